@@ -1,0 +1,49 @@
+"""A lasting catalog of PyTorch nightly wheels.
+
+The names in `__all__` are the public library; every submodule is private.
+"""
+
+__version__ = "0.1.0"
+
+# Not typing's constant: importing typing would slow every build script that imports this.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from crawler.errors import CannotTellError, CrawlerError, InputError, NotFoundError
+    from crawler.library import Catalog
+    from crawler.model import Wheel
+    from crawler.resolve.sets import Choice, WheelSet
+
+__all__ = [
+    "CannotTellError",
+    "Catalog",
+    "Choice",
+    "CrawlerError",
+    "InputError",
+    "NotFoundError",
+    "Wheel",
+    "WheelSet",
+]
+
+_HOMES = {
+    "CannotTellError": "errors",
+    "Catalog": "library",
+    "Choice": "resolve.sets",
+    "CrawlerError": "errors",
+    "InputError": "errors",
+    "NotFoundError": "errors",
+    "Wheel": "model",
+    "WheelSet": "resolve.sets",
+}
+
+if not TYPE_CHECKING:  # Hidden from type checkers, so that they still flag a mistyped name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

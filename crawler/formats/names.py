@@ -1,0 +1,130 @@
+"""Wheel paths, package names, versions and variant folders."""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+MAX_PATH_LENGTH = 400
+
+# These patterns are the gate for outside text: what passes is inert in a URL, a requirements
+# file, CSV, HTML and a terminal. They do not depend on the installed version of packaging,
+# whose idea of a valid name changes.
+_FOLDER = r"(?:(?:[A-Za-z0-9][\w.-]*)?/)*"
+_NAME = r"[A-Za-z0-9](?:[\w.]*[A-Za-z0-9])?"
+_VERSION = (
+    r"v?(?:\d+!)?\d+(?:\.\d+)*"
+    r"(?:[._]?(?:alpha|beta|preview|pre|rc|a|b|c)[._]?\d*)?"
+    r"(?:[._]?(?:post|rev|r)[._]?\d*)?"
+    r"(?:[._]?dev[._]?\d*)?"
+    r"(?:\+[a-z0-9]+(?:[._][a-z0-9]+)*)?"
+)
+_TAG = r"[a-z]\w*(?:\.[a-z]\w*)*"
+# A browser's " (1)" suffix has been uploaded and listed.
+_WHEEL_PATH = (
+    rf"({_FOLDER})({_NAME})-({_VERSION})(?:-(\d[\w.]*))?"
+    rf"-({_TAG})-({_TAG})-({_TAG}(?: \(\d+\))?)(?-i:\.whl)"
+)
+_VARIANT = r"(cu\d+|rocm\d+(?:\.\d+)+|cpu|xpu)(?:[-_][a-z0-9][a-z0-9_-]*)?"
+
+# Third parties' calendar versions (regex, mkl) are not build dates, so these are named.
+_CALENDAR_VERSIONED = ("fbgemm-gpu", "mslk", "torchrec", "torchao-nightly")
+
+
+class WheelPath(NamedTuple):
+    """A wheel's identity, its decoded path below the index, in parts that join losslessly."""
+
+    folder: str  # With its closing slash; empty at the top level.
+    spelling: str  # The package as the file name has it.
+    version: str
+    build: str
+    python: str
+    abi: str
+    platform: str
+
+    @property
+    def package(self) -> str:
+        return normalize_name(self.spelling)
+
+    @property
+    def date(self) -> dt.date | None:
+        return build_date(self.package, self.version)
+
+    def __str__(self) -> str:
+        parts = "-".join(part for part in self[1:] if part)
+        return f"{self.folder}{parts}.whl"
+
+
+@lru_cache(maxsize=1)
+def _wheel_path_pattern() -> re.Pattern[str]:
+    return re.compile(_WHEEL_PATH, re.ASCII | re.IGNORECASE)  # On demand: lookups never need it.
+
+
+def parse_wheel_path(path: str) -> WheelPath | None:
+    """The parts of a decoded path, or None if it names no valid wheel."""
+    match = _wheel_path_pattern().fullmatch(path) if len(path) <= MAX_PATH_LENGTH else None
+    return WheelPath._make(match.groups("")) if match else None
+
+
+@lru_cache(maxsize=4096)
+def normalize_name(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+@lru_cache(maxsize=16384)
+def build_date(package: str, version: str) -> dt.date | None:
+    """The day that a version names, if it names one."""
+    public = version.partition("+")[0]
+    match = re.search(r"\.dev(20\d\d)(\d\d)(\d\d)$", public)
+    if not match and package.startswith(_CALENDAR_VERSIONED):
+        match = re.fullmatch(r"(20\d\d)\.(\d\d?)\.(\d\d?)", public)
+    try:
+        return dt.date(*map(int, match.groups())) if match else None
+    except ValueError:
+        return None
+
+
+def base_version(version: str) -> str:
+    """What stays the same from night to night: `2.1.0`, or nothing in a calendar version."""
+    return version.partition("+")[0].rpartition(".dev")[0]
+
+
+def nightly_version(base: str, day: dt.date, local: str) -> str:
+    """The inverse of `base_version` and `build_date`."""
+    public = f"{base}.dev{day.year}{day.month:02}{day.day:02}"
+    if not base:
+        public = f"{day.year}.{day.month}.{day.day}"
+    return f"{public}+{local}" if local else public
+
+
+def numbers_in(text: str) -> tuple[int, ...]:
+    """A sort key that puts 2.10 after 2.9."""
+    return tuple(map(int, re.findall(r"[0-9]+", text)))
+
+
+def variant_of(folder: str) -> str | None:
+    return folder.strip("/").partition("/")[0] or None
+
+
+def plain_variant(name: str) -> str | None:
+    """`cu128` for `cu128` and `cu128_full`; None for a name that is not shaped like a variant."""
+    match = re.fullmatch(_VARIANT, name, re.ASCII)
+    return match[1] if match else None
+
+
+def cuda_of(variant: str | None) -> str | None:
+    match = re.match(r"cu([0-9]+)([0-9])(?:$|[-_])", variant or "")
+    return f"{match[1]}.{match[2]}" if match else None
+
+
+def variant_spellings(variant: str) -> tuple[str, ...]:
+    """The root page prints `cu128-full` for the folder `cu128_full`, but not every hyphen lies."""
+    return tuple(dict.fromkeys((variant, variant.replace("-", "_"), variant.replace("_", "-"))))
+
+
+def variant_order(variant: str) -> tuple[str, tuple[int, ...], str]:
+    """A sort key by family, then release."""
+    plain = plain_variant(variant) or variant
+    return plain.rstrip("0123456789."), numbers_in(plain), variant

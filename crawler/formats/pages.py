@@ -1,0 +1,155 @@
+"""Index pages: the links on them, and whether a page is whole."""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from urllib.parse import unquote, urljoin, urlsplit
+
+from lxml import etree
+
+from crawler.errors import InputError
+from crawler.formats.names import WheelPath, parse_wheel_path
+from crawler.formats.urls import LinkScope
+
+MAX_PAGE_BYTES = 64 * 2**20
+MAX_PAGE_LINKS = 250_000
+_ARCHIVES = (".whl", ".tar.gz", ".zip", ".tar.bz2", ".egg")
+_CHILD_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,199}", re.ASCII)
+_EDGE_BYTES = 4096
+
+
+class Link(NamedTuple):
+    wheel: WheelPath
+    sidecar: bytes | None  # The SHA-256 that the page gives for the wheel's .metadata file.
+    uploaded_at: int | None  # Unix milliseconds.
+
+
+@dataclass
+class Page:
+    links: list[Link] = field(default_factory=list)
+    children: list[str] = field(default_factory=list)
+    files: int = 0  # Links to distributions of any kind, on any index.
+    invalid: int = 0
+
+
+def parse_page(chunks: Iterable[bytes], url: str, scope: LinkScope) -> Page:
+    """Read a page fetched from `url`. Raises InputError if it is not a whole index page."""
+    collector = _Collector(url, scope)
+    # A parser target, because a tree silently drops links that are nested too deeply.
+    # The stubs demand every callback of one; lxml skips those that are missing, which is faster.
+    parser = etree.HTMLParser(target=collector, encoding="utf-8")  # type: ignore[call-overload]
+    head = tail = b""
+    try:
+        for chunk in chunks:
+            head += chunk[: _EDGE_BYTES - len(head)]
+            tail = (tail + chunk[-_EDGE_BYTES:])[-_EDGE_BYTES:]
+            parser.feed(chunk)
+        if head.strip():
+            parser.close()
+    except etree.LxmlError as error:
+        raise InputError(f"not HTML: {error}") from None
+    page = collector.page
+    if collector.asks_password:
+        raise InputError("a login page")
+    if not page.files and not page.children:
+        raise InputError("an empty page, or not an index page")
+    if not _is_whole(head.lower(), tail.lower()):
+        raise InputError("the page is cut off")
+    page.children = list(dict.fromkeys(page.children))
+    return page
+
+
+def _is_whole(head: bytes, tail: bytes) -> bool:
+    if b"<html" in head or b"<body" in head:
+        return b"</html>" in tail or b"</body>" in tail
+    # The flat layout is bare links, so all that can be seen is a cut inside one.
+    return tail.rstrip().endswith(b">") and tail.rfind(b"<a ") <= tail.rfind(b"</a>")
+
+
+class _Collector:
+    def __init__(self, url: str, scope: LinkScope) -> None:
+        self.page = Page()
+        self.asks_password = False
+        self._url = url if url.endswith(("/", ".html")) else f"{url}/"
+        self._own_path = scope.path_below(urljoin(self._url, "."))
+        self._scope = scope
+        self._folders: dict[str, str | None] = {}
+        self._anchors = 0
+
+    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        if tag == "a" and (href := attributes.get("href")):
+            self._anchors += 1
+            if self._anchors > MAX_PAGE_LINKS:
+                raise InputError(f"more than {MAX_PAGE_LINKS:,} links")
+            self._add(href.strip().partition("#")[0].partition("?")[0], attributes)
+        elif tag == "input" and attributes.get("type", "").lower() == "password":
+            self.asks_password = True
+
+    def close(self) -> None:
+        """lxml requires it of a target."""
+
+    def _add(self, href: str, attributes: Mapping[str, str]) -> None:
+        if not href.endswith(_ARCHIVES):
+            self._add_child(href)
+            return
+        self.page.files += 1
+        cut = href.rfind("/") + 1
+        folder = self._folder(href[:cut])
+        if folder is None or not href.endswith(".whl"):
+            return
+        if wheel := parse_wheel_path(folder + unquote(href[cut:].replace("%2B", "+"))):
+            sidecar = attributes.get("data-core-metadata") or attributes.get(
+                "data-dist-info-metadata"
+            )
+            uploaded = attributes.get("data-upload-time")
+            self.page.links.append(Link(wheel, _digest(sidecar), _milliseconds(uploaded)))
+        else:
+            self.page.invalid += 1
+
+    def _add_child(self, href: str) -> None:
+        parent, slash, name = href.removesuffix("index.html").removesuffix("/").rpartition("/")
+        if not _CHILD_NAME.fullmatch(name) or name.endswith(".html"):
+            return
+        if not slash or (
+            self._own_path is not None and self._folder(f"{parent}/") == self._own_path
+        ):
+            self.page.children.append(name)
+
+    def _folder(self, href: str) -> str | None:
+        """Where a link's folder lies below the index. Thousands of links share a few."""
+        if href not in self._folders:
+            try:
+                # urljoin drops the doubled slash that some real keys have.
+                relative = not href.startswith("/") and not urlsplit(href).scheme
+                url = urljoin(self._url, href or ".") if relative else href
+                if href.startswith("/") and not href.startswith("//"):
+                    url = urljoin(self._url, "/") + href[1:]
+                self._folders[href] = self._scope.path_below(url)
+            except ValueError:
+                self._folders[href] = None
+        return self._folders[href]
+
+
+def _digest(attribute: str | None) -> bytes | None:
+    if not attribute or not attribute.startswith("sha256=") or len(attribute) != 71:
+        return None
+    try:
+        return bytes.fromhex(attribute[7:])
+    except ValueError:
+        return None
+
+
+def _milliseconds(attribute: str | None) -> int | None:
+    if not attribute:
+        return None
+    try:
+        moment = dt.datetime.fromisoformat(attribute)
+    except ValueError:
+        return None
+    if not 2000 <= moment.year < 2100:
+        return None
+    return int((moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)).timestamp()) * 1000

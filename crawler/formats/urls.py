@@ -1,0 +1,99 @@
+"""Index URLs, and which links lie below one.
+
+URLs stay encoded strings throughout, and `encode_path` alone quotes them: URL libraries turn
+`%2B` into `+` or `%252B`, and the index refuses both.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from urllib.parse import quote, unquote, urlsplit
+
+from crawler.errors import InputError
+from crawler.formats.names import plain_variant
+
+UPSTREAM_PATH = "/whl/nightly/"
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+@dataclass(frozen=True)
+class IndexAddress:
+    """An index's root, and whatever else the URL that named it said."""
+
+    root: str  # Ends with a slash, and has no credentials.
+    variant: str | None = None
+    flat_page: str | None = None  # Its path below the root.
+    credentials: tuple[str, str] | None = field(default=None, repr=False)
+
+    def url_of(self, path: str) -> str:
+        return self.root + encode_path(path)
+
+
+def encode_path(path: str) -> str:
+    return quote(path, safe="/!()")
+
+
+def redact(text: str) -> str:
+    """The text without the user and password of any URL in it."""
+    return re.sub(r"(?<=://)[^\s/]*@", "", text)
+
+
+def origin_of(url: str) -> str:
+    """Scheme, host and port in one spelling. Raises ValueError unless it is an HTTP URL."""
+    parts = urlsplit(url)
+    host = (parts.hostname or "").encode("idna").decode()
+    if parts.scheme not in _DEFAULT_PORTS or not re.fullmatch(r"[\w.:-]+", host):
+        raise ValueError("not an http or https URL")
+    port = "" if parts.port in (None, _DEFAULT_PORTS[parts.scheme]) else f":{parts.port}"
+    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}"
+
+
+def parse_index_url(text: str) -> IndexAddress:
+    text = text.strip().strip("'\"")
+    try:
+        origin, parts = origin_of(text), urlsplit(text)
+        path = quote(parts.path, safe="/%:@+")
+        if parts.query or "@" in parts.fragment or (":" in parts.netloc and "@" in path):
+            raise ValueError("a query, or a password that is not percent-encoded")
+    except ValueError:
+        shown = re.sub(r"^(\w+://)?.*@", r"\1", text, flags=re.DOTALL).partition("?")[0]
+        raise InputError(
+            f"{shown!r} is not an index URL: give http(s)://host/path with no query,"
+            " and percent-encode any password"
+        ) from None
+    segments = [segment for segment in path.split("/") if segment not in ("", "index.html")]
+    page = segments.pop() if segments and segments[-1].endswith(".html") else None
+    variant = segments.pop().lower() if segments and plain_variant(segments[-1].lower()) else None
+    credentials = None
+    if parts.username is not None:
+        credentials = unquote(parts.username), unquote(parts.password or "")
+    return IndexAddress(
+        root="/".join((origin, *segments, "")),
+        variant=variant,
+        flat_page=page and unquote(f"{variant}/{page}" if variant else page),
+        credentials=credentials,
+    )
+
+
+class LinkScope:
+    """Tells the links below an index from links to other indexes. Only the path counts."""
+
+    def __init__(self, *roots: str) -> None:
+        paths = {UPSTREAM_PATH, *(urlsplit(root).path for root in roots)}
+        self._prefixes = sorted(paths - {"/"}, key=len, reverse=True)
+        # Every path lies below "/", so for such an index the host has to decide.
+        self._bare_hosts = {urlsplit(root).netloc for root in roots if urlsplit(root).path == "/"}
+
+    def path_below(self, url: str) -> str | None:
+        """The decoded path below the index, or None for another index's URL."""
+        try:
+            parts = urlsplit(url)
+        except ValueError:
+            return None
+        for prefix in self._prefixes:
+            if parts.path.startswith(prefix):
+                return unquote(parts.path[len(prefix) :])
+        if parts.netloc.rpartition("@")[2] in self._bare_hosts:
+            return unquote(parts.path[1:])
+        return None

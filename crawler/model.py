@@ -1,0 +1,49 @@
+"""Values that every layer shares.
+
+They are named tuples, not dataclasses, because importing dataclasses would add a fifth to the
+time of a lookup.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+from typing import Literal, NamedTuple
+
+State = Literal["listed", "unlisted", "unchecked", "gone"]
+STATES: tuple[State, ...] = ("listed", "unlisted", "unchecked", "gone")
+
+UPSTREAM_INDEX = "https://download.pytorch.org/whl/nightly/"
+CORE_PACKAGES = ("torch", "torchvision", "torchaudio")
+# Last built only for the CPU, to be installed beside any variant of torch.
+VARIANT_NEUTRAL_PACKAGES = ("torchtext", "torchdata")
+TORCH_FAMILY = (*CORE_PACKAGES, *VARIANT_NEUTRAL_PACKAGES)
+
+ONE_DAY = dt.timedelta(days=1)
+
+
+class Wheel(NamedTuple):
+    """One file of the index, and the latest evidence that it exists."""
+
+    package: str
+    version: str
+    date: dt.date | None
+    variant: str | None
+    cuda: str | None
+    python: str
+    abi: str
+    platform: str
+    filename: str
+    url: str
+    state: State
+    checked_at: dt.datetime | None
+
+
+class Dependencies(NamedTuple):
+    """What resolving needs from a wheel's METADATA."""
+
+    requires: tuple[str, ...]
+    requires_python: str | None
+
+
+def utc_today() -> dt.date:
+    return dt.datetime.now(dt.UTC).date()
