@@ -1,0 +1,1 @@
+"""All SQL. Reading needs only the standard library; writing goes through aiosqlite."""

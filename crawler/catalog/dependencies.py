@@ -1,0 +1,57 @@
+"""Storing what wheels depend on."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from crawler.catalog.probes import PATH_COLUMNS
+from crawler.catalog.reader import Reader
+from crawler.catalog.writer import FILE_IS, Writer
+from crawler.formats.names import WheelPath
+from crawler.formats.selectors import Selection
+from crawler.model import Dependencies
+
+
+def unread_sidecars(reader: Reader, selection: Selection) -> dict[bytes, list[WheelPath]]:
+    """Each advertised hash that has not been read, with the wheels that share it, newest first."""
+    condition, parameters = reader.where(selection)
+    rows = reader.stream(
+        f"""SELECT {PATH_COLUMNS}, sha256
+        FROM file_facts CROSS JOIN metadata ON metadata.id = sidecar_id
+        WHERE requires IS NULL AND metadata_id IS NULL AND state != 'gone' AND {condition}
+        ORDER BY day DESC""",
+        parameters,
+    )
+    wheels = defaultdict(list)
+    for row in rows:
+        wheels[row[-1]].append(WheelPath._make(row[:-1]))
+    return wheels
+
+
+def advertised_sidecar(reader: Reader, wheel: WheelPath) -> bytes | None:
+    rows = reader.rows(
+        f"SELECT sha256 FROM file_facts CROSS JOIN metadata ON metadata.id = sidecar_id"
+        f" WHERE ({PATH_COLUMNS}) = (?, ?, ?, ?, ?, ?, ?)",
+        wheel,
+    )
+    return rows[0][0] if rows else None
+
+
+async def store_dependencies(writer: Writer, records: Mapping[bytes, Dependencies]) -> None:
+    """Keep METADATA texts by their SHA-256."""
+    ids = await writer.metadata_ids(records)
+    await writer.db.executemany(
+        "UPDATE metadata SET requires = ?, requires_python = ? WHERE id = ? AND requires IS NULL",
+        [("\n".join(d.requires), d.requires_python, ids[digest]) for digest, d in records.items()],
+    )
+
+
+async def attach_metadata(writer: Writer, digests: Mapping[WheelPath, bytes]) -> None:
+    """Note which stored text was read from each of these very wheels."""
+    ids = await writer.metadata_ids(digests.values())
+    keys = await writer.file_keys(list(digests))
+    await writer.db.executemany(
+        f"UPDATE files SET metadata_id = ? WHERE {FILE_IS}",
+        [(ids[digest], *key) for key, digest in zip(keys, digests.values(), strict=True)],
+    )

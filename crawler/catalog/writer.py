@@ -1,0 +1,191 @@
+"""The one writer: its lock, its transactions, and the rows that many wheels share."""
+
+from __future__ import annotations
+
+import asyncio
+import datetime as dt
+import os
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+import aiosqlite
+import filelock
+
+from crawler.catalog.coverage import Scope
+from crawler.catalog.reader import Reader
+from crawler.catalog.storage import BUSY_SECONDS, prepare_for_writing, storage_errors
+from crawler.errors import CannotTellError
+from crawler.formats.days import Span, merge_spans
+from crawler.formats.names import WheelPath, build_date, cuda_of, normalize_name, variant_of
+from crawler.formats.text import printable
+
+FileKey = tuple[int, int, int]  # A release, a folder and a tag.
+FILE_IS = "release_id = ? AND folder_id = ? AND tag_id = ?"
+_MAX_PARAMETERS = 999  # The limit before SQLite 3.32.
+_Key = tuple[Any, ...]
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+@asynccontextmanager
+async def open_writer(path: str) -> AsyncIterator[Writer]:
+    """Raises CannotTellError at once if another writer has the catalog."""
+    with _lock(path), storage_errors(path):
+        prepare_for_writing(path)
+        async with aiosqlite.connect(path, timeout=BUSY_SECONDS, isolation_level=None) as db:
+            await db.execute("PRAGMA cache_size = -16000")
+            await db.execute("PRAGMA temp_store = MEMORY")
+            with Reader(path) as reader:
+                yield Writer(db, reader)
+
+
+@contextmanager
+def _lock(path: str) -> Iterator[None]:
+    lock = filelock.FileLock(f"{os.path.realpath(path)}.lock")
+    if not os.path.exists(lock.lock_file):
+        prepare_for_writing(path)  # First, so that no lock file lands beside a stranger's file.
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise CannotTellError(f"Another writer is using {path}; try again when it ends.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class Writer:
+    """Methods other than `transaction` expect to be called inside one.
+
+    `reader` blocks the event loop, so it must not be used while any task has a transaction open.
+    """
+
+    def __init__(self, db: aiosqlite.Connection, reader: Reader) -> None:
+        self.db = db
+        self.reader = reader
+        self._turn = asyncio.Lock()
+        self._folders = _SharedRows("folders", "path", "variant, cuda", _describe_folder)
+        self._releases = _SharedRows(
+            "releases", "spelling, version", "package, day", _describe_release
+        )
+        self._tags = _SharedRows("tags", "build, python, abi, platform")
+        self._metadata = _SharedRows("metadata", "sha256")
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[None]:
+        """Never await the network inside one: readers would wait for it too."""
+        async with self._turn:
+            with storage_errors(self.reader.path):
+                try:
+                    await self.db.execute("BEGIN IMMEDIATE")
+                    yield
+                    await self.db.commit()
+                except BaseException:
+                    for shared in (self._folders, self._releases, self._tags, self._metadata):
+                        shared.forget()
+                    await self.db.rollback()
+                    raise
+
+    async def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        return list(await self.db.execute_fetchall(sql, parameters))
+
+    async def file_keys(self, wheels: Sequence[WheelPath]) -> list[FileKey]:
+        releases = await self._releases.ids(self.db, [wheel[1:3] for wheel in wheels])
+        folders = await self._folders.ids(self.db, [wheel[:1] for wheel in wheels])
+        tags = await self._tags.ids(self.db, [wheel[3:] for wheel in wheels])
+        return list(zip(releases, folders, tags, strict=True))
+
+    async def metadata_ids(self, digests: Iterable[bytes | None]) -> dict[bytes | None, int]:
+        distinct = [digest for digest in dict.fromkeys(digests) if digest]
+        ids = await self._metadata.ids(self.db, [(digest,) for digest in distinct])
+        return dict(zip(distinct, ids, strict=True))
+
+    async def add_files(self, keys: Iterable[FileKey]) -> int:
+        """Record wheels with no evidence. Returns how many were new."""
+        cursor = await self.db.executemany(
+            "INSERT OR IGNORE INTO files (release_id, folder_id, tag_id) VALUES (?, ?, ?)", keys
+        )
+        return max(cursor.rowcount, 0)
+
+    async def set(self, name: str, value: str) -> None:
+        await self.db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
+
+    async def cover(self, scope: Scope, spans: Iterable[Span]) -> None:
+        await self.replace_coverage(scope, [*await self.covered(scope), *spans])
+
+    async def covered(self, scope: Scope) -> list[Span]:
+        rows = await self.rows(f"SELECT first_day, last_day FROM coverage WHERE {_SCOPE_IS}", scope)
+        return [(_day(first), _day(last)) for first, last in rows]
+
+    async def replace_coverage(self, scope: Scope, spans: Iterable[Span]) -> None:
+        await self.db.execute(f"DELETE FROM coverage WHERE {_SCOPE_IS}", scope)
+        await self.db.executemany(
+            "INSERT INTO coverage VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [(*scope, str(first), str(last)) for first, last in merge_spans(spans)],
+        )
+
+    async def start_crawl(self) -> None:
+        await self.db.execute("INSERT INTO crawls (started_at) VALUES (?)", (now(),))
+
+    async def finish_crawl(self, failures: Iterable[str]) -> None:
+        await self.db.execute(
+            "UPDATE crawls SET finished_at = ?, failures = ?"
+            " WHERE id = (SELECT max(id) FROM crawls)",
+            (now(), "\n".join(map(printable, failures))),
+        )
+
+
+_SCOPE_IS = "(package, variant, python, platform, source) = (?, ?, ?, ?, ?)"
+_day = dt.date.fromisoformat
+
+
+class _SharedRows:
+    """The ids of a lookup table's rows, which are added on first use."""
+
+    def __init__(
+        self, table: str, key: str, derived: str = "", derive: Callable[..., _Key] = lambda *_: ()
+    ) -> None:
+        self._table, self._key, self._derive = table, key, derive
+        columns = f"{key}, {derived}" if derived else key
+        self._insert = f"INSERT OR IGNORE INTO {table} ({columns}) VALUES {_marks(columns)}"
+        self._ids: dict[_Key, int] = {}
+
+    def forget(self) -> None:
+        self._ids.clear()
+
+    async def ids(self, db: aiosqlite.Connection, keys: list[_Key]) -> list[int]:
+        new = [key for key in dict.fromkeys(keys) if key not in self._ids]
+        if new:
+            await db.executemany(self._insert, [(*key, *self._derive(*key)) for key in new])
+            step = _MAX_PARAMETERS // len(new[0])
+            for start in range(0, len(new), step):
+                await self._look_up(db, new[start : start + step])
+        return [self._ids[key] for key in keys]
+
+    async def _look_up(self, db: aiosqlite.Connection, keys: list[_Key]) -> None:
+        values = ", ".join([_marks(self._key)] * len(keys))
+        rows = await db.execute_fetchall(
+            f"WITH wanted ({self._key}) AS (VALUES {values})"
+            f" SELECT id, {self._key} FROM wanted CROSS JOIN {self._table} USING ({self._key})",
+            [part for key in keys for part in key],
+        )
+        self._ids.update((tuple(row[1:]), row[0]) for row in rows)
+
+
+def _marks(columns: str) -> str:
+    return f"({', '.join('?' for _ in columns.split(','))})"
+
+
+def _describe_folder(path: str) -> _Key:
+    variant = variant_of(path)
+    return variant, cuda_of(variant)
+
+
+def _describe_release(spelling: str, version: str) -> _Key:
+    package = normalize_name(spelling)
+    day = build_date(package, version)
+    return package, day and str(day)
