@@ -1,0 +1,110 @@
+"""Choosing a command, and turning its errors into messages and exit codes."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from types import ModuleType
+
+from crawler import __version__
+from crawler.cli.output import PROGRAM, note
+from crawler.errors import CrawlerError, InputError
+from crawler.formats.text import suggestion
+
+COMMANDS = {
+    "crawl": "read the index into the catalog",
+    "query": "look up wheels, offline",
+    "status": "show what the catalog covers, and how the last crawl went",
+    "probe": "find wheels that the index no longer lists",
+    "import": "add wheel URLs from files, or merge another catalog",
+    "resolve": "turn a date into a set of wheels that installs",
+    "create_requirements": "write requirements files as TorchBench's nightly script does",
+    "diff": "show what changed between two nightlies",
+    "locate": "print where an installed NVIDIA library is",
+    "doctor": "check an environment against its nightly",
+    "bisect": "find the nightly that changed a command's result",
+    "commits": "map nightlies to PyTorch commits",
+    "calendar": "show which days install, variant by variant",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        try:
+            return _dispatch(list(sys.argv[1:] if argv is None else argv))
+        finally:
+            sys.stdout.flush()
+    except CrawlerError as error:
+        note(*str(error).split("\n"))
+        return error.exit_code
+    except ModuleNotFoundError as error:
+        if (error.name or "crawler").startswith("crawler"):
+            raise
+        note(
+            f"This needs the {error.name} package: run `make setup` in the checkout and use"
+            " .venv/bin/torch-nightlies, or `pip install .` there."
+        )
+        return InputError.exit_code
+    except KeyboardInterrupt as interrupt:
+        note("Stopped. What was saved is kept.")
+        return 128 + (interrupt.args[0] if interrupt.args else 2)
+    except BrokenPipeError:
+        _discard_stdout()
+        return 0
+    except OSError as error:
+        _discard_stdout()
+        note(f"{error.filename or 'Cannot go on'}: {error.strerror or error}")
+        return CrawlerError.exit_code
+
+
+def command_parser(name: str) -> tuple[argparse.ArgumentParser, ModuleType]:
+    """Import only the chosen command: most of a lookup's time is spent importing."""
+    module = import_module(f"crawler.cli.{'import_' if name == 'import' else name}")
+    parser = argparse.ArgumentParser(
+        prog=f"{PROGRAM} {name}",
+        description=module.__doc__,
+        allow_abbrev=False,
+        formatter_class=_formatter,
+    )
+    parser.add_argument("--db", metavar="PATH", help="the catalog (default: $CRAWLER_DB)")
+    module.configure(parser)
+    return parser, module
+
+
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    # Asking for the terminal's width would import shutil, and with it three compressors.
+    return argparse.RawDescriptionHelpFormatter(prog, width=80, max_help_position=28)
+
+
+def _dispatch(argv: list[str]) -> int:
+    if not argv:
+        note(*_overview())
+        return InputError.exit_code
+    name = argv[0].lower().replace("create-requirements", "create_requirements")
+    if name in ("-h", "--help", "help", "--version"):
+        print(f"{PROGRAM} {__version__}" if name == "--version" else "\n".join(_overview()))
+        return 0
+    if name.startswith("-"):
+        raise InputError(f"{argv[0].partition('=')[0]} must come after the command's name")
+    if name not in COMMANDS:
+        raise InputError(f"{argv[0]!r} is not a command.{suggestion(name, COMMANDS)}")
+    parser, module = command_parser(name)
+    return int(module.run(parser.parse_args(argv[1:])))
+
+
+def _overview() -> list[str]:
+    return [
+        f"usage: {PROGRAM} COMMAND [options]",
+        "",
+        *(f"  {name:<21}{summary}" for name, summary in COMMANDS.items()),
+        "",
+        f"`{PROGRAM} COMMAND --help` lists a command's options.",
+    ]
+
+
+def _discard_stdout() -> None:
+    """Python flushes once more at exit, and would complain again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -1,0 +1,84 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+
+from crawler.errors import InputError
+from crawler.formats.selectors import Selection, parse_selection
+
+
+def whole_number(least: int, most: int = 10**9) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        digits = text.strip().replace(",", "").replace("_", "")
+        if not (digits.isdecimal() and len(digits) < 12 and least <= int(digits) <= most):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a number from {least} to {most:,}")
+        return int(digits)
+
+    return parse
+
+
+def seconds(text: str) -> float:
+    try:
+        value = float(text.strip().removesuffix("s"))
+    except ValueError:
+        value = 0
+    if not 0 < value < 10**7:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+    return value
+
+
+def add_format(parser: argparse.ArgumentParser, *formats: str) -> None:
+    """The first format is the default."""
+    choices = formats or ("text", "json")
+    parser.add_argument(
+        "--format", type=str.lower, choices=choices, default=choices[0], help="default: %(default)s"
+    )
+
+
+def add_days(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--date", metavar="DAY", help="2023-06-01, a nightly version, or today")
+    parser.add_argument("--from", dest="start", metavar="DAY", help="the first day")
+    parser.add_argument("--to", dest="end", metavar="DAY", help="the last day, included")
+    parser.add_argument("--last", type=whole_number(1), metavar="N", help="the N days before today")
+    parser.add_argument("--latest", action="store_true", help="the newest day that matches")
+
+
+def add_packages_and_variants(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--package", action="append", metavar="NAME", help="repeatable")
+    parser.add_argument(
+        "--variant", "--cuda", action="append", metavar="V", help="cu121, 12.1, cpu, rocm6.4, xpu"
+    )
+
+
+def add_pythons_and_platforms(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--python", action="append", metavar="P", help="3.11, cp311, 3.13t")
+    parser.add_argument(
+        "--platform", action="append", metavar="P", help="linux, win_amd64, macosx_14_0_arm64"
+    )
+
+
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    add_days(parser)
+    add_packages_and_variants(parser)
+    add_pythons_and_platforms(parser)
+
+
+def add_state(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument("--state", action="append", metavar="S", help=meaning)
+
+
+def selection_from(arguments: argparse.Namespace) -> Selection:
+    """The selection in whichever of these options the command has."""
+    names = ("date", "start", "end", "last", "package", "variant", "python", "platform", "state")
+    given = {name: value for name, value in vars(arguments).items() if name in names}
+    if given.get("date") is not None and getattr(arguments, "latest", False):
+        raise InputError("give --date or --latest, not both")
+    return parse_selection(**given)
+
+
+def add_index_url(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--index-url", metavar="URL", help="default: $CRAWLER_INDEX_URL, else the catalog's own"
+    )

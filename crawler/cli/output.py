@@ -1,0 +1,34 @@
+"""Data to stdout, explanations to stderr."""
+
+from __future__ import annotations
+
+import datetime as dt
+import sys
+from collections.abc import Iterable
+
+from crawler.formats.text import printable, timestamp
+
+PROGRAM = "torch-nightlies"
+
+
+def note(*lines: str) -> None:
+    for line in lines:
+        print(printable(line), file=sys.stderr)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    text = "".join(f"{line}\n" for line in lines)
+    sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+    sys.stdout.flush()  # So that a note which follows also appears after it.
+
+
+def print_json(value: object) -> None:
+    import json
+
+    print_lines([json.dumps(value, indent=2, default=plain)])
+
+
+def plain(value: object) -> str:
+    """Times in UTC with a Z, and everything else as it prints."""
+    return timestamp(value) if isinstance(value, dt.datetime) else str(value)

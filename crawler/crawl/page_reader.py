@@ -1,0 +1,196 @@
+"""Fetching pages into the catalog: many workers download, and one parses and stores."""
+
+from __future__ import annotations
+
+import asyncio
+import tempfile
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import IO, NamedTuple
+
+from crawler.catalog.listings import (
+    PageRecord,
+    Reading,
+    adopt_index,
+    known_pages,
+    store_readings,
+)
+from crawler.catalog.writer import now
+from crawler.crawl.client import REFUSALS, Download, FetchError, Reply
+from crawler.crawl.readings import describe_page, interpret
+from crawler.crawl.run import Run
+from crawler.crawl.workers import for_each, together
+from crawler.errors import CannotTellError, InputError
+from crawler.formats.names import plain_variant
+from crawler.formats.pages import MAX_PAGE_BYTES, parse_page
+from crawler.formats.text import printable
+from crawler.formats.urls import LinkScope, encode_path
+
+_IN_MEMORY_BYTES = 2**18  # Larger pages wait on disk, so memory holds one parsed batch at most.
+_QUEUED_PAGES = 64
+_BATCH_LINKS = 5000
+_PAGE_HEADERS = {"Accept": "text/html, */*;q=0.1", "Accept-Encoding": "gzip"}
+
+
+class _Fetched(NamedTuple):
+    path: str
+    reply: Reply
+    body: IO[bytes]
+
+
+class PageReader:
+    """`pages` is what is known of each page, this run's readings included."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._index = run.client.index
+        self._is_own_index = run.reader.setting("index_url") == self._index.root
+        self.pages = known_pages(run.reader)
+        if not self._is_own_index:
+            self.pages = {p: replace(page, etag=None, read_at=0) for p, page in self.pages.items()}
+        self.asked: set[str] = set()
+        self._entry = ""
+        self._held: list[Reading] = []
+        self._refused: list[str] = []
+
+    async def read_entry(self, path: str) -> PageRecord:
+        """Read the page that all else hangs on, or fail with one line."""
+        self._entry = path
+        self.asked.add(path)
+        try:
+            reading = await self._read_entry()
+        except FetchError as error:
+            raise CannotTellError(
+                f"Cannot read {self._index.url_of(path)}: {error}. Lookups still work offline"
+                " (python -m crawler.query --date 2023-06-01), and so does `make demo`."
+            ) from None
+        await self._store([reading])
+        return reading.page
+
+    async def read(self, paths: Iterable[str]) -> None:
+        """Read each page once a run. A page that fails is reported, and changes nothing."""
+        fresh = [path for path in dict.fromkeys(paths) if path not in self.asked]
+        self.asked.update(fresh)
+        queue: asyncio.Queue[_Fetched | None] = asyncio.Queue(_QUEUED_PAGES)
+
+        async def download(path: str) -> None:
+            try:
+                await queue.put(await self._fetch(path, bodies))
+            except FetchError as error:
+                self._fail(path, error)
+            self._run.progress("pages")
+
+        async def download_all() -> None:
+            await for_each(fresh, download, self._run.workers)
+            await queue.put(None)
+
+        with ExitStack() as bodies:
+            await together(download_all(), self._store_all(queue))
+
+    async def finish(self) -> None:
+        """Believe the refusals only if the root still answers: a block refuses everything."""
+        if self._refused and self._is_own_index:
+            try:
+                await self._read_entry()
+            except FetchError as error:
+                self._fail(self._entry, f"it stopped answering during the crawl ({error})")
+                return
+            await self._store([Reading(PageRecord(p, "absent", now()), []) for p in self._refused])
+
+    @property
+    def stored_anything(self) -> bool:
+        return self._is_own_index
+
+    async def _read_entry(self) -> Reading:
+        with ExitStack() as bodies:
+            reading = self._interpret(await self._fetch(self._entry, bodies))
+        if not reading:
+            raise FetchError("it was refused (HTTP 403 or 404)")
+        return reading
+
+    async def _fetch(self, path: str, bodies: ExitStack) -> _Fetched:
+        etag = self.pages[path].etag if path in self.pages else None
+        headers = {**_PAGE_HEADERS, "If-None-Match": etag} if etag else _PAGE_HEADERS
+        body = bodies.enter_context(tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES))  # noqa: SIM115
+        try:
+            reply = await self._run.client.get(path, Download(body, MAX_PAGE_BYTES), headers)
+            if reply.status not in (200, *REFUSALS) and not (reply.status == 304 and etag):
+                wanted = "; check the credentials" if reply.status in (401, 407) else ""
+                raise FetchError(f"HTTP {reply.status}{wanted}")
+        except FetchError:
+            body.close()
+            raise
+        return _Fetched(path, reply, body)
+
+    async def _store_all(self, queue: asyncio.Queue[_Fetched | None]) -> None:
+        batch: list[Reading] = []
+        while fetched := await queue.get():
+            try:
+                if reading := self._interpret(fetched):
+                    batch.append(reading)
+                else:
+                    self._refused.append(fetched.path)
+            except FetchError as error:
+                self._fail(fetched.path, error)
+            if queue.empty() or sum(len(r.links or ()) for r in batch) >= _BATCH_LINKS:
+                await self._store(batch)
+                batch = []
+        await self._store(batch)
+
+    def _interpret(self, fetched: _Fetched) -> Reading | None:
+        """None for a page that was refused."""
+        path, reply, body = fetched
+        package_page = self.pages.get(path.partition("/")[2] or path)
+        has_full_listing = bool(package_page and package_page.days)
+        with body:
+            if reply.status in REFUSALS:
+                return None
+            if reply.status == 304:
+                return interpret(replace(self.pages[path], read_at=now()), None, has_full_listing)
+            moved_root = reply.url.removesuffix("index.html").removesuffix(encode_path(path))
+            scope = LinkScope(self._index.root, moved_root.removesuffix("/") + "/")
+            try:
+                page = parse_page(iter(partial(body.read, 2**16), b""), reply.url, scope)
+            except InputError as error:
+                raise FetchError(str(error)) from None
+        etag = reply.headers.get("ETag")
+        record = describe_page(path, page, now(), etag if etag and etag.isascii() else None)
+        if not self._is_plausible(record):
+            raise FetchError("not an index page")
+        self._run.report.invalid_names += page.invalid
+        return interpret(record, page.links, has_full_listing)
+
+    def _is_plausible(self, record: PageRecord) -> bool:
+        """Error and login pages have links too, but not the ones that belong here."""
+        if not record.path:
+            return record.kind == "folder"
+        if record.kind != "folder":
+            return True
+        known = self.pages.get(record.path)
+        name = record.path.removesuffix("/")
+        if "/" in name or name.endswith(".html") or (known and known.kind == "package"):
+            return False
+        return bool(plain_variant(name)) or not set(record.names).isdisjoint(self.pages[""].names)
+
+    async def _store(self, readings: list[Reading]) -> None:
+        for reading in readings:
+            self.pages[reading.page.path] = reading.page
+            self._run.report.pages += reading.page.kind != "absent"
+            self._run.report.unchanged_pages += reading.links is None
+        # An index is adopted only once it has shown a wheel, so a wrong URL binds nothing.
+        self._held += readings
+        if not self._held or not (self._is_own_index or any(r.links for r in readings)):
+            return
+        writer = self._run.writer
+        async with writer.transaction():
+            if not self._is_own_index:
+                await adopt_index(writer, self._index.root)
+                await writer.set("flat_page", self._entry)
+            await store_readings(writer, self._held)
+        self._is_own_index = True
+        self._held = []
+
+    def _fail(self, path: str, reason: object) -> None:
+        self._run.report.failures.append(printable(f"{self._index.url_of(path)}: {reason}"))

@@ -1,0 +1,139 @@
+"""One package's nightlies, arranged by day for the planner."""
+
+from __future__ import annotations
+
+import bisect
+import datetime as dt
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from crawler.formats.names import WheelPath, base_version, build_date, nightly_version, variant_of
+from crawler.formats.selectors import Selection
+
+REACH = 28  # Days over which one sighting suggests another. It bridges the longest outages.
+Interpreter = tuple[str, str]  # A Python tag and an ABI tag.
+
+
+class Line(NamedTuple):
+    """Wheels that differ only by day and Python."""
+
+    folder: str
+    local: str
+    platform: str
+
+
+class Guess(NamedTuple):
+    day: int  # A date's ordinal.
+    base: str
+    line: Line
+    interpreter: Interpreter
+
+
+def nearest(days: list[int], day: int, each_side: int, reach: float = REACH) -> list[int]:
+    """Of these sorted days, the few before and after `day`, closest first."""
+    left, right = bisect.bisect_left(days, day), bisect.bisect_right(days, day)
+    around = days[right : right + each_side] + days[max(0, left - each_side) : left]
+    return sorted((d for d in around if abs(d - day) <= reach), key=lambda d: abs(d - day))
+
+
+class Sightings:
+    def __init__(self) -> None:
+        self.days: list[int] = []
+        self.days_of_line: dict[Line, list[int]] = defaultdict(list)
+        self._lines: dict[int, dict[Line, frozenset[Interpreter]]] = {}
+        self._bases: dict[int, set[str]] = defaultdict(set)
+
+    def add(self, guess: Guess) -> None:
+        day, base, line, interpreter = guess
+        if day not in self._lines:
+            bisect.insort(self.days, day)
+        lines = self._lines.setdefault(day, {})
+        if line not in lines:
+            bisect.insort(self.days_of_line[line], day)
+        lines[line] = _with(lines.get(line, _NONE), interpreter)
+        self._bases[day].add(base)
+
+    def lines(self, day: int) -> dict[Line, frozenset[Interpreter]]:
+        return self._lines.get(day, {})
+
+    def lines_over(self, days: Iterable[int]) -> list[Line]:
+        return list(dict.fromkeys(line for day in days for line in sorted(self.lines(day))))
+
+    def bases_over(self, days: Iterable[int]) -> list[str]:
+        return list(
+            dict.fromkeys(base for day in days for base in sorted(self._bases.get(day, ())))
+        )
+
+    def interpreters_over(self, days: Iterable[int], line: Line | None = None) -> set[Interpreter]:
+        if line:
+            return set().union(*(self.lines(day).get(line, ()) for day in days))
+        return set().union(*(found for day in days for found in self.lines(day).values()))
+
+
+class History:
+    """`live` has the selected wheels that exist; `known` has every wheel ever heard of."""
+
+    def __init__(self, selection: Selection) -> None:
+        self.selection = selection
+        self.live = Sightings()
+        self.known = Sightings()
+        self._package = selection.packages[0]
+        self._asked: dict[tuple[int, str], dict[Line, frozenset[Interpreter]]] = defaultdict(dict)
+        self._spellings: Counter[str] = Counter()
+        self._selected: dict[tuple[Line, Interpreter], bool] = {}
+
+    def add_wheel(self, wheel: WheelPath, *, exists: bool) -> None:
+        guess = self.add_asked(wheel)
+        self._spellings[wheel.spelling] += 1
+        self.known.add(guess)
+        if exists and self.is_selected(guess.line, guess.interpreter):
+            self.live.add(guess)
+
+    def add_asked(self, wheel: WheelPath) -> Guess:
+        day, base, local = _version_parts(self._package, wheel.version)
+        line, interpreter = _line(wheel.folder, local, wheel.platform), (wheel.python, wheel.abi)
+        asked = self._asked[day, base]
+        asked[line] = _with(asked.get(line, _NONE), interpreter)
+        return Guess(day, base, line, interpreter)
+
+    def asked(self, day: int, base: str, line: Line) -> frozenset[Interpreter]:
+        return self._asked.get((day, base), {}).get(line, _NONE)
+
+    def is_open(self, guess: Guess) -> bool:
+        """Whether it is in the selection, and has not been asked."""
+        day, base, line, interpreter = guess
+        return interpreter not in self.asked(day, base, line) and self.is_selected(
+            line, interpreter
+        )
+
+    def is_selected(self, line: Line, interpreter: Interpreter) -> bool:
+        if (line, interpreter) not in self._selected:
+            self._selected[line, interpreter] = self.selection.accepts_variant(
+                variant_of(line.folder)
+            ) and self.selection.accepts_tags(*interpreter, line.platform)
+        return self._selected[line, interpreter]
+
+    def path_of(self, guess: Guess) -> WheelPath:
+        day, base, line, interpreter = guess
+        version = nightly_version(base, dt.date.fromordinal(day), line.local)
+        spelling = max(self._spellings, key=self._spellings.__getitem__)
+        return WheelPath(line.folder, spelling, version, "", *interpreter, line.platform)
+
+
+# A million wheels have few distinct lines and sets of Pythons, so the caches share them.
+_NONE: frozenset[Interpreter] = frozenset()
+_line = lru_cache(maxsize=4096)(Line)
+
+
+@lru_cache(maxsize=4096)
+def _with(interpreters: frozenset[Interpreter], one_more: Interpreter) -> frozenset[Interpreter]:
+    return interpreters | {one_more}
+
+
+@lru_cache(maxsize=4096)
+def _version_parts(package: str, version: str) -> tuple[int, str, str]:
+    day = build_date(package, version)
+    assert day, f"{version} is not a nightly"
+    return day.toordinal(), base_version(version), version.partition("+")[2]

@@ -1,0 +1,152 @@
+"""The order of a search: two weeks at a time, newest first, until nothing new turns up."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Callable, Iterable, Mapping
+
+from crawler.crawl.planner.filling import fill, likely_bases
+from crawler.crawl.planner.history import REACH, Guess, History, nearest
+from crawler.crawl.planner.scouting import Scout
+from crawler.formats.names import WheelPath
+from crawler.formats.selectors import EARLIEST_DAY
+
+_WINDOW = 14
+_FAR_STEP = 32  # Far guesses go a few at a time, since the first hit makes the rest needless.
+
+
+class Planner:
+    """Call `next_guesses` and `learn` in turn, until there are no guesses.
+
+    Each guess follows from the history alone, so a stopped search resumes and a finished one has
+    nothing to ask. It ends because no guess is made twice, and only a wheel that is found can
+    suggest more than the finite number that were suggested before.
+    """
+
+    def __init__(
+        self, history: History, variants: Iterable[str], skip: Callable[[dt.date], bool]
+    ) -> None:
+        selection = history.selection
+        assert selection.last, "a search needs a last day"
+        self._history = history
+        self._scout = Scout(history, variants)
+        self._skip = skip
+        self._open_ended = selection.first is None
+        self._first = (selection.first or EARLIEST_DAY).toordinal()
+        self._last = selection.last.toordinal()
+        self._pending: set[int] = set()
+        self._unanswered: set[int] = set()
+        self._searched: set[int] = set()
+        self._sampled: set[int] = set()
+        if self._open_ended:
+            self._revisit(history.live.days)
+        else:
+            self._pending.update(range(self._first // _WINDOW, self._last // _WINDOW + 1))
+        self._window: int | None = None
+
+    @property
+    def only_sampled(self) -> list[dt.date]:
+        """Days so far from any wheel that only some among them were asked for."""
+        return [dt.date.fromordinal(day) for day in sorted(self._sampled)]
+
+    def next_guesses(self) -> list[WheelPath]:
+        while self._pending or self._window is not None:
+            if self._window is None:
+                self._window = max(self._pending)
+            days = self._days_of(self._window)
+            if guesses := self._guesses_for(days):
+                return [self._history.path_of(guess) for guess in dict.fromkeys(guesses)]
+            self._close(self._window, days)
+            self._window = None
+        return []
+
+    def learn(self, answers: Mapping[WheelPath, bool | None]) -> None:
+        """None means no usable answer: it is not asked again, and its days stay unsettled."""
+        found = set()
+        for wheel, exists in answers.items():
+            day = self._history.add_asked(wheel).day
+            if exists:
+                self._history.add_wheel(wheel, exists=True)
+                found.add(day)
+            elif exists is None:
+                self._unanswered.add(day // _WINDOW)
+        self._revisit(found)
+
+    def take_searched(self) -> list[dt.date]:
+        """The days whose search has finished since the last call."""
+        days, self._searched = self._searched, set()
+        return [dt.date.fromordinal(day) for day in days]
+
+    def _revisit(self, live_days: Iterable[int]) -> None:
+        for day in live_days:
+            first, last = max(day - REACH, self._first), min(day + REACH, self._last)
+            if first <= last:
+                self._pending.update(range(first // _WINDOW, last // _WINDOW + 1))
+
+    def _days_of(self, window: int) -> list[int]:
+        """Newest first."""
+        first = max(window * _WINDOW, self._first)
+        last = min((window + 1) * _WINDOW - 1, self._last)
+        return [
+            day
+            for day in range(last, first - 1, -1)
+            if not self._skip(dt.date.fromordinal(day))
+            and (not self._open_ended or self._is_near_life(day))
+        ]
+
+    def _guesses_for(self, days: list[int]) -> list[Guess]:
+        """Cheap and likely guesses first: each step waits until those before have run dry."""
+        history = self._history
+        return (
+            [guess for day in days for guess in fill(history, day)]
+            or [guess for day in days for guess in self._from_hints(day)]
+            or next(filter(None, map(self._scout.scout, self._scouting_days(days))), [])
+            or [guess for day in days if day % 7 in (2, 5) for guess in self._scout.cross(day)]
+            or self._far_step(days)
+        )
+
+    def _from_hints(self, day: int) -> list[Guess]:
+        """Where only other wheels tell the base version, a few likely series ask for the day."""
+        if self._is_near_life(day) or not (bases := likely_bases(self._history, day)):
+            return []
+        series = self._scout.far_leads(day)[:4]
+        guesses = (Guess(day, base, *one) for base in bases for one in series)
+        return list(filter(self._history.is_open, guesses))
+
+    def _scouting_days(self, days: list[int]) -> list[int]:
+        """One fixed day a week, one with builds if that has none, and the ends of the range."""
+        is_built = self._history.live.lines
+        ends = [self._first] + [self._last] * (not is_built(self._last + 1))
+        weekly = [day for day in days if day % 7 == 0 and all(abs(day - end) > 3 for end in ends)]
+        chosen = weekly + [day for day in days if day in ends]
+        for week in {day // 7 for day in chosen if not is_built(day)}:
+            chosen += [day for day in days if day // 7 == week and is_built(day)][-1:]
+        anchored = (day for day in chosen if likely_bases(self._history, day))
+        return sorted(anchored, key=lambda day: not is_built(day))
+
+    def _far_days(self, days: list[int]) -> list[int]:
+        """In a window with no wheel at all: two days, or every day of a short range."""
+        if any(map(self._history.live.lines, days)):
+            return []
+        if self._last - self._first < _WINDOW:
+            unanchored = [day for day in days if not likely_bases(self._history, day)]
+            return unanchored or days[:1]
+        return days[:: _WINDOW // 2][: 1 if days and self._is_near_life(days[0]) else 2]
+
+    def _far_step(self, days: list[int]) -> list[Guess]:
+        for day in self._far_days(days):
+            if guesses := list(filter(self._history.is_open, self._scout.far_guesses(day))):
+                return guesses[:_FAR_STEP]
+        return []
+
+    def _close(self, window: int, days: list[int]) -> None:
+        self._pending.discard(window)
+        far = self._far_days(days)
+        searched = {day for day in days if day in far or likely_bases(self._history, day)}
+        self._sampled = (self._sampled | set(days)) - searched
+        if window not in self._unanswered:
+            self._searched |= searched
+
+    def _is_near_life(self, day: int) -> bool:
+        live = self._history.live
+        return bool(live.lines(day) or nearest(live.days, day, 1))

@@ -1,0 +1,175 @@
+"""Which pages to read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from crawler.catalog.listings import PageRecord, forget_pages
+from crawler.catalog.writer import now
+from crawler.crawl.page_reader import PageReader
+from crawler.crawl.run import Run
+from crawler.errors import CannotTellError, InputError
+from crawler.formats.names import normalize_name, plain_variant, variant_spellings
+from crawler.formats.selectors import Selection
+from crawler.formats.text import suggestion
+from crawler.model import CORE_PACKAGES
+
+MAX_PAGES = 700
+_MONTH = 30 * 24 * 3600 * 1000
+
+
+async def walk_index(run: Run, selection: Selection) -> None:
+    """Read the whole index, or the own pages of the selected packages and variants."""
+    pages = PageReader(run)
+    entry = await pages.read_entry(run.client.index.flat_page or "")
+    if entry.kind == "folder":
+        walk = _Walk(run, pages, entry)
+        await (walk.variants(selection) if selection.variants else walk.packages(selection))
+    await pages.finish()
+    if entry.kind == "folder":
+        _check_names(run, pages, selection)
+    if not pages.stored_anything and not run.report.failures:
+        raise CannotTellError(f"No page of {run.client.index.root} lists a wheel of that index.")
+
+
+async def read_pages_of(run: Run, selection: Selection, *, to_probe: bool = False) -> None:
+    """Read just the selected packages' pages, at the top level and in the selected variants."""
+    pages = PageReader(run)
+    entry = await pages.read_entry(run.client.index.flat_page or "")
+    if entry.kind == "folder":
+        walk = _Walk(run, pages, entry)
+        tops = [f"{package}/" for package in selection.packages]
+        await pages.read(tops)
+        await pages.read(walk.uncovered_pages(tops, selection.folders))
+        if to_probe and not selection.variants:
+            await pages.read(walk.doubtful_folders())
+    await pages.finish()
+
+
+class _Walk:
+    def __init__(self, run: Run, pages: PageReader, root: PageRecord) -> None:
+        self._run = run
+        self._pages = pages
+        self._root = root
+
+    async def packages(self, selection: Selection) -> None:
+        if selection.packages:
+            tops = deep = self._top_pages(selection.packages)
+        else:
+            # Known pages too: the root can lose a link for a day.
+            known = [p for p, page in self._pages.pages.items() if page.kind == "package"]
+            tops = [f"{name}/" for name in self._root.names]
+            tops += [path for path in known if path.count("/") == 1]
+            tops = [path for path in tops if not self._is_resting_folder(path)]
+            deep = self._top_pages(CORE_PACKAGES)
+        await self._pages.read(tops)
+        await self._forget_superseded()
+        wanted = self.uncovered_pages(deep, self._folders())
+        if not selection.packages:
+            wanted += filter(self._is_due, self._variant_pages())
+        # Those that do not fit go first next time, being the longest unread.
+        room = max(0, MAX_PAGES - len(self._pages.asked) - 1)
+        await self._pages.read(sorted(dict.fromkeys(wanted), key=self._read_at)[:room])
+
+    async def variants(self, selection: Selection) -> None:
+        folders = selection.folders
+        if selection.packages:
+            await self._pages.read(f"{v}/{name}/" for v in folders for name in selection.packages)
+            return
+        await self._pages.read(f"{folder}/" for folder in folders)
+        linked = [
+            f"{folder}/{name}/"
+            for folder in folders
+            if (page := self._pages.pages.get(f"{folder}/")) and page.kind == "folder"
+            for name in page.names
+        ]
+        known = [path for path in self._variant_pages() if path.partition("/")[0] in folders]
+        await self._pages.read([*linked, *known])
+
+    def uncovered_pages(self, tops: Iterable[str], folders: Iterable[str]) -> list[str]:
+        """The variants' own pages that these package pages do not speak for, and that are due."""
+        paths = []
+        for top in tops:
+            page = self._pages.pages.get(top)
+            current = page.names if page and page.kind == "package" else ()
+            paths += [f"{folder}/{top}" for folder in folders if folder not in current]
+        return list(filter(self._is_due, paths))
+
+    def doubtful_folders(self) -> list[str]:
+        """The variant links that may misspell their folder, which only asking shows."""
+        paths = (f"{name}/" for name in self._root.names if "-" in name and plain_variant(name))
+        return list(filter(self._is_due, paths))
+
+    def _top_pages(self, packages: Iterable[str]) -> list[str]:
+        spellings = {normalize_name(name): name for name in self._root.names}
+        return [f"{spellings.get(package, package)}/" for package in packages]
+
+    def _folders(self) -> list[str]:
+        """The root's variants under their real names, and any that only wheels' paths show."""
+        folders = []
+        for name in dict.fromkeys((*self._root.names, *self._run.reader.variants())):
+            page = self._pages.pages.get(f"{name}/")
+            if page and page.kind != "absent":
+                folders += [name] if page.kind == "folder" else []
+            elif plain_variant(name):
+                folders += variant_spellings(name)[:2]
+        return folders
+
+    def _variant_pages(self) -> list[str]:
+        pages = self._pages.pages.items()
+        return [path for path, page in pages if page.kind == "package" and path.count("/") == 2]
+
+    async def _forget_superseded(self) -> None:
+        """A narrowed crawl reads pages that a full one never returns to."""
+        pages = self._pages.pages
+        stale = [
+            path
+            for path in self._variant_pages()
+            if (top := pages.get(path.partition("/")[2]))
+            and top.kind == "package"
+            and top.read_at > pages[path].read_at
+            and _speaks_for(top, pages[path])
+        ]
+        if stale and self._pages.stored_anything:
+            async with self._run.writer.transaction():
+                await forget_pages(self._run.writer, stale)
+            for path in stale:
+                del pages[path]
+
+    def _is_resting_folder(self, path: str) -> bool:
+        page = self._pages.pages.get(path)
+        if not page or page.kind == "package" or self._is_due(path):
+            return False
+        return page.kind == "folder" or bool(plain_variant(path.removesuffix("/")))
+
+    def _read_at(self, path: str) -> int:
+        return self._pages.pages[path].read_at if path in self._pages.pages else 0
+
+    def _is_due(self, path: str) -> bool:
+        return now() - self._read_at(path) > _MONTH
+
+
+def _speaks_for(top: PageRecord, page: PageRecord) -> bool:
+    variant = page.path.partition("/")[0]
+    only_top_level_files = not page.names and not page.days
+    return variant in top.names or only_top_level_files
+
+
+def _check_names(run: Run, pages: PageReader, selection: Selection) -> None:
+    """Point out names that led to no page. If none led anywhere, they are the error."""
+    if run.report.failures:
+        return
+    found = {
+        normalize_name(part)
+        for path in pages.asked
+        if path in pages.pages and pages.pages[path].kind != "absent"
+        for part in path.split("/")
+    }
+    links = {*pages.pages[""].names, *run.reader.packages(), *run.reader.variants()}
+    known = set(map(normalize_name, links)) | found
+    for kind, names in (("package", selection.packages), ("variant", selection.variants)):
+        unknown = [name for name in names if normalize_name(name) not in known]
+        messages = [f"The index has no {kind} {n!r}.{suggestion(n, links)}" for n in unknown]
+        if unknown and len(unknown) == len(names):
+            raise InputError("\n".join(messages))
+        run.report.warnings += messages

@@ -1,0 +1,8 @@
+"""`python -m crawler.query`, short for `python -m crawler query`."""
+
+import sys
+
+from crawler.cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main(["query", *sys.argv[1:]]))

@@ -1,0 +1,1 @@
+"""A day's installable set of wheels, worked out offline."""
