@@ -123,6 +123,20 @@ CREATE TABLE refusals (
     PRIMARY KEY (package, folder, local, platform, python, abi, base, month)
 ) WITHOUT ROWID;
 
+-- Commits of PyTorch's nightly branch, and the commit of main that each was cut from.
+CREATE TABLE commits (
+    nightly TEXT PRIMARY KEY,
+    day TEXT NOT NULL,
+    main TEXT NOT NULL,
+    position INTEGER NOT NULL  -- on the branch, which orders two cuts of one day
+) WITHOUT ROWID;
+
+-- The `git_version` that a day's torch wheel reports: a commit of the nightly branch.
+CREATE TABLE built_commits (
+    day TEXT PRIMARY KEY,
+    nightly TEXT NOT NULL
+) WITHOUT ROWID;
+
 CREATE TABLE crawls (
     id INTEGER PRIMARY KEY,
     started_at INTEGER NOT NULL,

@@ -55,9 +55,8 @@ def _suspects(
 def control_wheels(reader: Reader, most: int = 5) -> list[WheelPath]:
     """The wheels likeliest to exist, each of another release."""
     rows = reader.rows(
-        f"""SELECT {PATH_COLUMNS} FROM file_facts WHERE id IN (
-            SELECT min(id) FROM files WHERE last_seen IS NOT NULL AND answered IS NOT 0
-            GROUP BY release_id)
+        f"""SELECT {PATH_COLUMNS} FROM file_facts
+        WHERE last_seen IS NOT NULL AND answered IS NOT 0 GROUP BY release_id
         -- A name with a plus also exposes a proxy that decodes it.
         ORDER BY {_ON_LIVE_PAGE} DESC, answered DESC, version LIKE '%+%' DESC, day DESC, id
         LIMIT ?""",

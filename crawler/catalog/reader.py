@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import datetime as dt
 import os
+import sqlite3
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple, Self
 
 from crawler.catalog.coverage import Coverage, Scope
@@ -53,6 +55,10 @@ class Reader:
         """For results too large to hold. Use them up before writing to the same file."""
         with storage_errors(self.path):
             yield from self._connection.execute(sql, parameters)
+
+    def copy_to(self, path: str) -> None:
+        with storage_errors(self.path), closing(sqlite3.connect(path)) as copy:
+            self._connection.backup(copy)
 
     def setting(self, name: str) -> str | None:
         rows = self.rows("SELECT value FROM settings WHERE name = ?", (name,))
@@ -115,6 +121,10 @@ class Reader:
         )
         return dt.date.fromisoformat(rows[0][0]) if rows else None
 
+    def narrow_to_latest(self, selection: Selection) -> Selection:
+        newest = self.edge_day(selection, newest=True)
+        return selection._replace(first=newest, last=newest) if newest else selection
+
     def coverage_records(self) -> list[tuple[Scope, Span]]:
         rows = self.rows(
             "SELECT package, variant, python, platform, source, first_day, last_day FROM coverage"
@@ -138,13 +148,14 @@ class Reader:
         names = {name for (name,) in rows} | set(filter(plain_variant, self.root_links()))
         return sorted(names, key=variant_order)
 
-    def has_looked_for(self, package: str, variant: str | None = None) -> bool:
-        """Whether a page that would list the package was read, or the root names no such page."""
-        paths = (f"{package}/", f"{variant}/{package}/")
-        if self.rows("SELECT 1 FROM pages WHERE path IN (?, ?)", paths):
-            return True
-        links = self.root_links()
-        return bool(links) and package not in links
+    def last_looked_for(self, package: str, variant: str | None = None) -> dt.date | None:
+        """When a page that would list the package was last read, or a root that names none."""
+        root = None if package in self.root_links() else ""
+        [(day,)] = self.rows(
+            "SELECT date(max(read_at) / 1000, 'unixepoch') FROM pages WHERE path IN (?, ?, ?)",
+            (f"{package}/", f"{variant}/{package}/", root),
+        )
+        return dt.date.fromisoformat(day) if day else None
 
 
 def _wheel(row: Sequence[Any]) -> Wheel:

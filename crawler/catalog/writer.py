@@ -104,12 +104,17 @@ class Writer:
         ids = await self._metadata.ids(self.db, [(digest,) for digest in distinct])
         return dict(zip(distinct, ids, strict=True))
 
-    async def add_files(self, keys: Iterable[FileKey]) -> int:
-        """Record wheels with no evidence. Returns how many were new."""
-        cursor = await self.db.executemany(
+    async def add_files(self, keys: Iterable[FileKey]) -> None:
+        await self.db.executemany(
             "INSERT OR IGNORE INTO files (release_id, folder_id, tag_id) VALUES (?, ?, ?)", keys
         )
-        return max(cursor.rowcount, 0)
+
+    async def count_wheels(self) -> int:
+        return int((await self.rows("SELECT count(*) FROM files"))[0][0])
+
+    async def get(self, name: str) -> str | None:
+        rows = await self.rows("SELECT value FROM settings WHERE name = ?", (name,))
+        return rows[0][0] if rows else None
 
     async def set(self, name: str, value: str) -> None:
         await self.db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))

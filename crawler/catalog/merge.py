@@ -1,0 +1,173 @@
+"""Taking in another catalog. Of two pieces of evidence, the newer is kept.
+
+The other file is outside text like any page, so its rows are parsed again rather than copied.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from crawler.catalog.commits import merge_commits
+from crawler.catalog.coverage import Scope
+from crawler.catalog.dependencies import store_dependencies
+from crawler.catalog.listings import known_pages, store_page_records
+from crawler.catalog.probes import refused_guesses, store_refusals
+from crawler.catalog.reader import Reader
+from crawler.catalog.writer import FILE_IS, FileKey, Writer
+from crawler.formats.names import WheelPath, parse_wheel_path
+from crawler.formats.selectors import parse_platform
+from crawler.model import Dependencies
+
+_BATCH = 5000
+_HASH_OF = "(SELECT sha256 FROM metadata WHERE id = {})"
+_FILE_ID = f"(SELECT id FROM files WHERE {FILE_IS})"
+# In an UPDATE, every column on the right still has its old value.
+_THEIR_PROBE_IS_NEWER = (
+    ":answered IS NOT NULL AND :probed_at > coalesce(probed_at, 0)"
+    " AND :probed_at >= coalesce(last_seen, 0)"
+)
+_THEIR_FILE_IS_NEWER = "coalesce(:last_seen, 0) > coalesce(last_seen, 0)"
+_REUPLOADED = "(:sidecar != sidecar_id OR :uploaded_at != uploaded_at)"
+_THIS_FILE = "release_id = :release AND folder_id = :folder AND tag_id = :tag"
+
+
+def wheels_of(other: Reader) -> Iterator[WheelPath]:
+    for batch in _batches(other, "SELECT folder || filename FROM file_facts"):
+        yield from (wheel for wheel, _ in batch)
+
+
+async def add_wheels(writer: Writer, wheels: Iterable[WheelPath]) -> None:
+    """Put wheels on record. What is known of any of them stays as it is."""
+    pending = iter(wheels)
+    while batch := list(islice(pending, _BATCH)):
+        await writer.add_files(await writer.file_keys(batch))
+
+
+async def merge_catalog(writer: Writer, other: Reader) -> None:
+    """Merge a catalog of the same index, inside the caller's transaction."""
+    await add_wheels(writer, wheels_of(other))
+    await _merge_dependencies(writer, other)
+    # Listings first: a wheel that left its page loses its probe, which theirs may then replace.
+    await _merge_listings(writer, other)
+    await _merge_files(writer, other)
+    await _merge_reuploads(writer, other)
+    spans = defaultdict(list)
+    for scope, span in other.coverage_records():
+        spans[_checked(scope)].append(span)
+    for scope, of_scope in spans.items():
+        await writer.cover(scope, of_scope)
+    for (package,) in other.rows("SELECT DISTINCT package FROM refusals"):
+        guesses = (parse_wheel_path(str(guess)) for guess in refused_guesses(other, package))
+        await store_refusals(writer, list(filter(None, guesses)))
+    await merge_commits(writer, other)
+
+
+def _checked(scope: Scope) -> Scope:
+    return scope._replace(platform=scope.platform and str(parse_platform(scope.platform)))
+
+
+def _batches(other: Reader, sql: str) -> Iterator[list[tuple[WheelPath, Any]]]:
+    """Rows whose first column is a valid wheel's path: the wheel, and the other columns."""
+    rows = ((parse_wheel_path(str(row[0])), row[1:]) for row in other.stream(sql))
+    valid = ((wheel, rest) for wheel, rest in rows if wheel)
+    while batch := list(islice(valid, _BATCH)):
+        yield batch
+
+
+async def _keyed(writer: Writer, batch: list[tuple[WheelPath, Any]]) -> list[tuple[FileKey, Any]]:
+    keys = await writer.file_keys([wheel for wheel, _ in batch])
+    return [(key, rest) for key, (_, rest) in zip(keys, batch, strict=True)]
+
+
+async def _merge_dependencies(writer: Writer, other: Reader) -> None:
+    rows = other.stream(
+        "SELECT sha256, requires, requires_python FROM metadata WHERE requires IS NOT NULL"
+    )
+    while batch := list(islice(rows, _BATCH)):
+        records = {row[0]: Dependencies(tuple(row[1].splitlines()), row[2]) for row in batch}
+        await store_dependencies(writer, records)
+
+
+async def _merge_files(writer: Writer, other: Reader) -> None:
+    numbers = ("first_seen", "last_seen", "probed_at", "answered", "uploaded_at", "due")
+    sql = f"""SELECT folder || filename,
+        {_HASH_OF.format("sidecar_id")}, {_HASH_OF.format("metadata_id")},
+        {", ".join(f"CAST({name} AS INTEGER)" for name in numbers)} FROM file_facts"""
+    for batch in _batches(other, sql):
+        files = await _keyed(writer, batch)
+        ids = await writer.metadata_ids(digest for _, row in files for digest in row[:2])
+        rows = [
+            dict(zip(("release", "folder", "tag", *numbers), (*key, *row[2:]), strict=True))
+            | {"sidecar": ids.get(row[0]), "metadata": ids.get(row[1])}
+            for key, row in files
+        ]
+        await writer.db.executemany(
+            f"""INSERT OR IGNORE INTO reuploads
+            SELECT id, :last_seen, uploaded_at, coalesce(metadata_id, sidecar_id) FROM files
+            WHERE {_THIS_FILE} AND {_REUPLOADED} AND {_THEIR_FILE_IS_NEWER}""",
+            rows,
+        )
+        await writer.db.executemany(
+            f"""UPDATE files SET
+                {_of_newer_upload("sidecar_id", ":sidecar")},
+                {_of_newer_upload("metadata_id", ":metadata")},
+                {_of_newer_upload("uploaded_at", ":uploaded_at")},
+                answered = CASE WHEN {_THEIR_PROBE_IS_NEWER} THEN :answered ELSE answered END,
+                probed_at = CASE WHEN {_THEIR_PROBE_IS_NEWER} THEN :probed_at ELSE probed_at END,
+                due = CASE WHEN {_THEIR_PROBE_IS_NEWER} THEN :due IS 1 ELSE due END,
+                first_seen = coalesce(min(first_seen, :first_seen), first_seen, :first_seen),
+                last_seen = coalesce(max(last_seen, :last_seen), last_seen, :last_seen)
+            WHERE {_THIS_FILE}""",
+            rows,
+        )
+
+
+def _of_newer_upload(ours: str, theirs: str) -> str:
+    return f"""{ours} = CASE
+        WHEN {_REUPLOADED} IS NOT 1 THEN coalesce({ours}, {theirs})
+        WHEN {_THEIR_FILE_IS_NEWER} THEN {theirs} ELSE {ours} END"""
+
+
+async def _merge_listings(writer: Writer, other: Reader) -> None:
+    """A page that they read later than we did replaces our reading of it."""
+    ours = dict(await writer.rows("SELECT path, read_at FROM pages"))
+    newer = [p for p in known_pages(other).values() if p.read_at > ours.get(p.path, -1)]
+    page_ids = await store_page_records(writer, newer)
+    theirs: dict[str, set[FileKey]] = {page.path: set() for page in newer}
+    sql = """SELECT folder || filename, pages.path FROM file_facts
+        CROSS JOIN listings ON file_id = file_facts.id CROSS JOIN pages ON pages.id = page_id"""
+    for batch in _batches(other, sql):
+        for key, (path,) in await _keyed(writer, batch):
+            theirs.get(path, set()).add(key)
+    for path, listed in theirs.items():
+        page_id = page_ids[path]
+        before = set(
+            await writer.rows(
+                "SELECT release_id, folder_id, tag_id FROM files"
+                " WHERE id IN (SELECT file_id FROM listings WHERE page_id = ?)",
+                (page_id,),
+            )
+        )
+        await writer.db.executemany(
+            f"INSERT INTO listings VALUES ({_FILE_ID}, ?)",
+            [(*key, page_id) for key in sorted(listed - before)],
+        )
+        await writer.db.executemany(
+            f"DELETE FROM listings WHERE file_id = {_FILE_ID} AND page_id = ?",
+            [(*key, page_id) for key in sorted(before - listed)],
+        )
+
+
+async def _merge_reuploads(writer: Writer, other: Reader) -> None:
+    sql = f"""SELECT folder || filename, noticed_at, earlier_uploaded_at,
+        {_HASH_OF.format("earlier_metadata_id")}
+        FROM file_facts CROSS JOIN reuploads ON file_id = file_facts.id"""
+    for batch in _batches(other, sql):
+        ids = await writer.metadata_ids(row[2] for _, row in batch)
+        await writer.db.executemany(
+            f"INSERT OR IGNORE INTO reuploads VALUES ({_FILE_ID}, ?, ?, ?)",
+            [(*key, *row[:2], ids.get(row[2])) for key, row in await _keyed(writer, batch)],
+        )
