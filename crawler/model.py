@@ -45,5 +45,12 @@ class Dependencies(NamedTuple):
     requires_python: str | None
 
 
+class Gaps(NamedTuple):
+    """What an offline answer lacked."""
+
+    wheels: set[str]  # The paths of wheels whose metadata has not been read.
+    packages: set[str]  # Packages whose pages have not been read.
+
+
 def utc_today() -> dt.date:
     return dt.datetime.now(dt.UTC).date()

@@ -63,7 +63,7 @@ def explain_empty(reader: Reader, selection: Selection) -> CrawlerError:
     if not (first or last):
         variants = selection.variants or (None,)
         packages = selection.packages or ("torch",)
-        if all(reader.has_looked_for(name, variant) for name in packages for variant in variants):
+        if all(reader.last_looked_for(name, variant) for name in packages for variant in variants):
             return NotFoundError("No wheel in the catalog matches.")
         return CannotTellError(f"No wheel in the catalog matches. {next_step(reader, selection)}")
     nearest = _nearest_days(reader, selection)

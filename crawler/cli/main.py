@@ -92,7 +92,10 @@ def _dispatch(argv: list[str]) -> int:
     if name not in COMMANDS:
         raise InputError(f"{argv[0]!r} is not a command.{suggestion(name, COMMANDS)}")
     parser, module = command_parser(name)
-    return int(module.run(parser.parse_args(argv[1:])))
+    arguments, extra = parser.parse_known_args(argv[1:])
+    if extra:  # Slower, but it takes names on both sides of an option, and reports the rest.
+        arguments = parser.parse_intermixed_args(argv[1:])
+    return int(module.run(arguments))
 
 
 def _overview() -> list[str]:

@@ -47,9 +47,17 @@ def add_days(parser: argparse.ArgumentParser) -> None:
 
 def add_packages_and_variants(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--package", action="append", metavar="NAME", help="repeatable")
+    add_variants(parser)
+
+
+def add_variants(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--variant", "--cuda", action="append", metavar="V", help="cu121, 12.1, cpu, rocm6.4, xpu"
     )
+
+
+def add_package_arguments(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument("packages", nargs="*", metavar="PACKAGE", help=meaning)
 
 
 def add_pythons_and_platforms(parser: argparse.ArgumentParser) -> None:
@@ -75,6 +83,7 @@ def selection_from(arguments: argparse.Namespace) -> Selection:
     given = {name: value for name, value in vars(arguments).items() if name in names}
     if given.get("date") is not None and getattr(arguments, "latest", False):
         raise InputError("give --date or --latest, not both")
+    given["package"] = [*getattr(arguments, "packages", []), *(given.get("package") or [])]
     return parse_selection(**given)
 
 

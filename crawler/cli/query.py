@@ -26,11 +26,11 @@ def run(arguments: argparse.Namespace) -> int:
     selection = options.selection_from(arguments)
     with Reader(arguments.db) as reader:
         check_names(reader, selection)
-        newest = reader.edge_day(selection, newest=True) if arguments.latest else None
-        if newest:
-            selection = selection._replace(first=newest, last=newest)
-            note(f"The newest match is from {newest}: {describe_age(newest, utc_today())}.")
+        if arguments.latest:
+            selection = reader.narrow_to_latest(selection)
         wheels = reader.wheels(selection)
+        if arguments.latest and wheels and (day := wheels[0].date):
+            note(f"The newest match is from {day}: {describe_age(day, utc_today())}.")
         shown = wheels
         if arguments.format == "urls" and "gone" not in selection.states:
             shown = [wheel for wheel in wheels if wheel.state != "gone"]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 from crawler.errors import InputError
+from crawler.formats.days import Span
 from crawler.formats.names import normalize_name, variant_spellings
 from crawler.formats.tags import Platform, Python, platform_of_tag
 from crawler.model import ONE_DAY, STATES, State, utc_today
@@ -117,16 +118,26 @@ def parse_days(
     if (date is not None) + (start is not None or end is not None) + (last is not None) > 1:
         raise InputError("give only one of --date, --from with --to, and --last")
     if last is not None:
-        today = utc_today()
-        if not 1 <= last <= (most := (today - EARLIEST_DAY).days):
-            raise InputError(f"--last takes 1 to {most} days, not {last}")
-        return today - last * ONE_DAY, today - ONE_DAY
+        return last_days(last)
     if date is not None:
         start = end = date
-    first, final = (None if day is None else parse_date(day) for day in (start, end))
-    if first and final and first > final:
-        raise InputError(f"the range starts on {first}, after its end on {final}")
-    return first, final
+    if start is not None and end is not None:
+        return parse_span(start, end)
+    return None if start is None else parse_date(start), None if end is None else parse_date(end)
+
+
+def parse_span(start: DateLike, end: DateLike) -> Span:
+    first, last = parse_date(start), parse_date(end)
+    if first > last:
+        raise InputError(f"the range starts on {first}, after its end on {last}")
+    return first, last
+
+
+def last_days(number: int) -> Span:
+    today = utc_today()
+    if not 1 <= number <= (most := (today - EARLIEST_DAY).days):
+        raise InputError(f"--last takes 1 to {most} days, not {number}")
+    return today - number * ONE_DAY, today - ONE_DAY
 
 
 def parse_package(value: str) -> str:

@@ -1,0 +1,159 @@
+"""Turn a date into wheels that install together, as a requirements file.
+
+The date is the build date of the first package.
+"""
+
+from __future__ import annotations
+
+import argparse
+import datetime as dt
+from collections.abc import Sequence
+from pathlib import Path
+
+from crawler.catalog.reader import Reader
+from crawler.cli import online, options
+from crawler.cli.day_files import no_day_error, note_days
+from crawler.cli.explain import NEVER_CRAWLED, check_names
+from crawler.cli.files import write_atomically
+from crawler.cli.output import note, print_json, print_lines
+from crawler.cli.set_formats import SUFFIXES, as_json, render
+from crawler.errors import CannotTellError, CrawlerError, InputError, NotFoundError
+from crawler.formats.days import describe_age, each_day
+from crawler.formats.selectors import Selection
+from crawler.formats.target import targets_of
+from crawler.model import CORE_PACKAGES, Gaps, utc_today
+from crawler.resolve.resolver import Resolver, retired_on
+from crawler.resolve.sets import NoSet, WheelSet
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_package_arguments(parser, "default: torch torchvision torchaudio")
+    options.add_selection(parser)
+    parser.add_argument(
+        "--output-dir", type=Path, metavar="DIR", help="write one file a day and target here"
+    )
+    parser.add_argument("--strict", action="store_true", help="refuse a set that is unverified")
+    online.add_online(parser)
+    options.add_format(parser, *SUFFIXES)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    selection = options.selection_from(arguments)
+    selection = selection._replace(packages=selection.packages or CORE_PACKAGES)
+    if not (arguments.latest or selection.first):
+        raise InputError("give --date, --latest, --last, or --from with --to")
+    targets = targets_of(selection)
+    is_single = len(targets) == 1 and (arguments.latest or arguments.date is not None)
+    if not (is_single or arguments.output_dir or arguments.format == "json"):
+        raise InputError("a range or several targets need --output-dir, or --format json")
+
+    def resolve(reader: Reader, gaps: Gaps) -> tuple[list[Resolver], list[dt.date]]:
+        resolvers = [
+            Resolver(reader, target, selection.packages, strict=arguments.strict, gaps=gaps)
+            for target in targets
+        ]
+        return resolvers, _days(resolvers, selection, arguments.latest)
+
+    def find_gaps(reader: Reader, gaps: Gaps) -> None:
+        resolvers, days = resolve(reader, gaps)
+        for resolver in resolvers:
+            # With no day at hand, any day shows which pages have not been read.
+            for day in days or [utc_today()]:
+                resolver.on(day)
+
+    if arguments.online:
+        online.go_online(arguments, targets[0].variant, find_gaps)
+    with Reader(arguments.db) as reader:
+        check_names(reader, selection)
+        if not reader.setting("index_url"):
+            note(NEVER_CRAWLED)
+        resolvers, days = resolve(reader, Gaps(set(), set()))
+        if arguments.latest:
+            _note_latest(resolvers, selection, days)
+        if arguments.latest or arguments.date is not None:
+            _one_day(arguments, resolvers, days[0])
+        else:
+            _range(arguments, resolvers, days)
+    return 0
+
+
+def _days(resolvers: Sequence[Resolver], selection: Selection, latest: bool) -> list[dt.date]:
+    first, last = selection.first or dt.date.min, selection.last or dt.date.max
+    if not latest:
+        return each_day(first, selection.last or max(first, utc_today()))
+    for day in reversed(resolvers[0].days()):
+        if first <= day <= last and all(isinstance(r.on(day), WheelSet) for r in resolvers):
+            return [day]
+    return []
+
+
+def _note_latest(resolvers: Sequence[Resolver], selection: Selection, days: list[dt.date]) -> None:
+    if not days:
+        raise _no_latest(resolvers, selection)
+    note(f"The newest complete set is from {days[0]}: {describe_age(days[0], utc_today())}.")
+    package, variant = selection.packages[0], selection.variants[0]
+    if ended := retired_on(resolvers[0].shelf.reader, package, variant):
+        note(f"{variant} looks retired: its last {package} is from {ended}, and others go on.")
+
+
+def _no_latest(resolvers: Sequence[Resolver], selection: Selection) -> CrawlerError:
+    for resolver in resolvers:
+        days = [day for day in resolver.days() if day <= (selection.last or day)]
+        if not days:
+            shelf, package = resolver.shelf, selection.packages[0]
+            is_known = shelf.reader.last_looked_for(package, shelf.target.variant)
+            message = f"The catalog has no {package} for {shelf.target}."
+            return (NotFoundError if is_known else CannotTellError)(message)
+        if isinstance(newest := resolver.on(days[-1]), NoSet):
+            note("No day in the catalog has a complete set. On the newest:")
+            return resolver.error(newest)
+    return NotFoundError("No day in the catalog has a complete set for all of these targets.")
+
+
+def _one_day(arguments: argparse.Namespace, resolvers: Sequence[Resolver], day: dt.date) -> None:
+    try:
+        sets = [resolver.require(day) for resolver in resolvers]
+    except CrawlerError:
+        if arguments.format == "json":
+            _print_json([resolver.on(day) for resolver in resolvers])
+        raise
+    note(*dict.fromkeys(warning for found in sets for warning in found.warnings))
+    if arguments.output_dir:
+        _write(arguments, sets, several=len(sets) > 1)
+    elif arguments.format == "json":
+        _print_json(sets)
+    else:
+        print_lines(render(sets[0], arguments.format).splitlines())
+
+
+def _print_json(outcomes: Sequence[WheelSet | NoSet]) -> None:
+    print_json(as_json(outcomes[0]) if len(outcomes) == 1 else list(map(as_json, outcomes)))
+
+
+def _range(
+    arguments: argparse.Namespace, resolvers: Sequence[Resolver], days: list[dt.date]
+) -> None:
+    outcomes = [resolver.on(day) for day in days for resolver in resolvers]
+    sets = [outcome for outcome in outcomes if isinstance(outcome, WheelSet)]
+    if arguments.output_dir:
+        _write(arguments, sets, several=len(resolvers) > 1)
+    else:
+        print_json(list(map(as_json, outcomes)))
+    for resolver in resolvers:
+        note_days(resolver, list(map(resolver.on, days)))
+    in_doubt = any(isinstance(o, NoSet) and not o.is_certain for o in outcomes)
+    if not sets or (arguments.strict and in_doubt):
+        raise no_day_error(outcomes)
+
+
+def _write(arguments: argparse.Namespace, sets: Sequence[WheelSet], *, several: bool) -> None:
+    paths = []
+    for found in sets:
+        target = f"-py{found.python}-{found.platform}" if several else ""
+        name = f"requirements-{found.date}{target}.{SUFFIXES[arguments.format]}"
+        paths.append(arguments.output_dir / name)
+        write_atomically(paths[-1], render(found, arguments.format))
+    if arguments.format == "json":
+        print_json(paths)
+    else:
+        print_lines(map(str, paths))

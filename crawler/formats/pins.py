@@ -1,0 +1,77 @@
+"""Requirements, as they apply to one environment."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from packaging.markers import Marker
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
+from crawler.formats.names import normalize_name
+
+
+class Pin(NamedTuple):
+    name: str
+    specifier: str  # Such as `==2.29.7`; empty for any version.
+    extras: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return self.name + self.constraint
+
+    @property
+    def constraint(self) -> str:
+        return (f"[{','.join(self.extras)}]" if self.extras else "") + self.specifier
+
+    @property
+    def exact(self) -> str | None:
+        """The one version that it names."""
+        match = re.fullmatch(r"===?([^,*]+)", self.specifier)
+        return match[1] if match else None
+
+    def accepts(self, version: str) -> bool:
+        return satisfies(version, self.specifier)
+
+
+class Pins(NamedTuple):
+    applicable: tuple[Pin, ...]
+    unreadable: tuple[str, ...]  # Lines that may or may not apply.
+
+
+@lru_cache(maxsize=8192)
+def satisfies(version: str, specifier: str) -> bool:
+    try:
+        return SpecifierSet(specifier).contains(version, prereleases=True)
+    except ValueError:
+        return False
+
+
+def pins_for(requires: Iterable[str], environment: Mapping[str, str]) -> Pins:
+    """`environment` has the marker variables, `extra` among them."""
+    applicable, unreadable = [], []
+    variables = tuple(environment.items())
+    for line in requires:
+        try:
+            if pin := _evaluate(line, variables):
+                applicable.append(pin)
+        except (ValueError, KeyError, RecursionError):
+            unreadable.append(line)
+    return Pins(tuple(dict.fromkeys(applicable)), tuple(unreadable))
+
+
+@lru_cache(maxsize=8192)
+def _evaluate(line: str, variables: tuple[tuple[str, str], ...]) -> Pin | None:
+    pin, marker = _parse(line)
+    return pin if not marker or marker.evaluate(dict(variables)) else None
+
+
+@lru_cache(maxsize=8192)
+def _parse(line: str) -> tuple[Pin, Marker | None]:
+    # torch has shipped `python_version != "3.13t"`. No Python reports that version, and releases
+    # of packaging differ on whether it is an error, so it is compared as one that cannot exist.
+    requirement = Requirement(re.sub(r"""([!=]= ?["'])3\.\d+t(["'])""", r"\g<1>0\2", line))
+    name, extras = normalize_name(requirement.name), tuple(sorted(requirement.extras))
+    return Pin(name, str(requirement.specifier), extras), requirement.marker

@@ -1,0 +1,195 @@
+"""Choosing one day's wheels so that every pin among them holds."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from crawler.catalog.reader import Record
+from crawler.formats.names import build_date
+from crawler.formats.pins import Pin
+from crawler.model import ONE_DAY, TORCH_FAMILY, Gaps, utc_today
+from crawler.resolve.sets import NoSet, Obstacle
+from crawler.resolve.shelf import Shelf
+
+# A companion pins the newest torch at its build, so it lags only across an outage of torch.
+_LAGS = (*range(1, 15), -1)
+_LAGS_WORTH_READING = 3
+
+
+class Pick(NamedTuple):
+    record: Record
+    reason: str
+
+
+Picks = dict[str, Pick]
+_Demand = tuple[str, Pin]  # A chosen package, and its pin on another.
+
+
+class Solver:
+    def __init__(self, shelf: Shelf, packages: Sequence[str], gaps: Gaps) -> None:
+        self._shelf = shelf
+        self._packages = packages
+        self._gaps = gaps
+
+    def solve(self, day: dt.date) -> Picks | NoSet:
+        return self._extend(day, {}, frozenset())
+
+    def _extend(self, day: dt.date, picks: Picks, left_out: frozenset[str]) -> Picks | NoSet:
+        """Depth first, so that a day with two base versions falls back on the other."""
+        name = next((n for n in self._needs(picks) if n not in picks and n not in left_out), None)
+        if name is None:
+            return picks
+        demands = [
+            (by, pin) for by in picks for pin in self._pins(picks[by].record) if pin.name == name
+        ]
+        failure = None
+        for pick in self._candidates(name, day, picks, demands):
+            outcome = self._extend(day, {**picks, name: pick}, left_out)
+            if not isinstance(outcome, NoSet):
+                return outcome
+            failure = failure or outcome
+        if name not in self._packages and not any(_lives_only_here(pin) for _, pin in demands):
+            return self._extend(day, picks, left_out | {name})  # The installer can find it.
+        return failure or self._why_not(name, day, picks, demands)
+
+    def _needs(self, picks: Picks) -> Iterator[str]:
+        """What is pinned comes before the next companion, which has to agree with it."""
+        pins = [pin for pick in picks.values() for pin in self._pins(pick.record)]
+        yield from (pin.name for pin in pins if pin.exact and _is_followed(pin))
+        yield from self._packages
+        yield from (pin.name for pin in pins if _is_followed(pin))
+
+    def _pins(self, record: Record) -> tuple[Pin, ...]:
+        pins = self._shelf.pins(record)
+        return pins.applicable if pins else ()
+
+    def _candidates(
+        self, name: str, day: dt.date, picks: Picks, demands: list[_Demand]
+    ) -> Iterator[Pick]:
+        def fits(record: Record) -> bool:
+            return record.wheel.state != "gone" and not self._objection(record, picks, demands)
+
+        if exact := [(by, pin) for by, pin in demands if pin.exact]:
+            reason = f"{exact[0][0]} pins {exact[0][1]}"
+            yield from (Pick(r, reason) for r in self._pinned(exact[0][1]) if fits(r))
+            return
+        same_day = list(filter(fits, self._shelf.on(name, day)))
+        if not picks:
+            yield from (Pick(record, f"built on {day}") for record in same_day)
+            return
+        for record in same_day:
+            if tie := self._tie(record, picks):
+                yield Pick(record, f"built that day, and pins {tie}")
+            elif record.metadata_id:
+                yield Pick(record, "built that day, and pins no exact version of the others")
+        for record in filter(fits, self._other_days(name, day)):
+            if tie := self._tie(record, picks):
+                yield Pick(record, f"built on {record.wheel.date}, and pins {tie}")
+        reason = "built that day; its metadata has not been read"
+        yield from (Pick(record, reason) for record in same_day if not record.metadata_id)
+
+    def _pinned(self, pin: Pin) -> list[Record]:
+        day = build_date(pin.name, pin.exact or "")
+        records = self._shelf.by_day(pin.name).get(day, [])
+        return [record for record in records if pin.accepts(record.wheel.version)]
+
+    def _other_days(self, name: str, day: dt.date, lags: Sequence[int] = _LAGS) -> Iterator[Record]:
+        return (record for lag in lags for record in self._shelf.on(name, day + lag * ONE_DAY))
+
+    def _tie(self, record: Record, picks: Picks) -> Pin | None:
+        """Its exact pin on a chosen nightly: the only proof that two builds belong together."""
+        pins = (pin for pin in self._pins(record) if pin.exact and pin.name in picks)
+        return next((pin for pin in pins if picks[pin.name].record.wheel.date), None)
+
+    def _objection(self, record: Record, picks: Picks, demands: list[_Demand]) -> str | None:
+        wheel = record.wheel
+        for by, pin in demands:
+            if not pin.accepts(wheel.version):
+                return f"{by} pins {pin}, but that day's {wheel.package} is {wheel.version}"
+        for pin in self._pins(record):
+            if pin.name in picks and not pin.accepts(
+                version := picks[pin.name].record.wheel.version
+            ):
+                return f"{wheel.package} {wheel.version} pins {pin}, not {version}"
+        if wanted := self._shelf.unmet_python(record):
+            return f"{wheel.package} {wheel.version} needs Python {wanted}"
+        return None
+
+    def _why_not(self, name: str, day: dt.date, picks: Picks, demands: list[_Demand]) -> NoSet:
+        exact = next(((by, pin) for by, pin in demands if pin.exact), None)
+        records = self._pinned(exact[1]) if exact else self._shelf.on(name, day)
+        usable = [record for record in records if record.wheel.state != "gone"]
+        later = [] if exact or not picks else self._later_unread(name, day)
+        self._gaps.wheels.update(record.path for record in later)
+        if usable:
+            reason = self._objection(usable[0], picks, demands) or f"no {name} fits"
+            if later:
+                reason += f"; a later {name} may fit, but its metadata has not been read"
+                return NoSet(day, "unread", name, reason, "run it again with --online")
+            following = day + ONE_DAY
+            if (
+                picks
+                and not exact
+                and following < utc_today()
+                and not self._is_known(name, following)
+            ):
+                reason += f"; the next day's may fit, but the catalog does not cover {following}"
+                return NoSet(day, "uncovered", name, reason, self._probe(name, following))
+            return NoSet(day, "conflict", name, reason)
+        if records:
+            wheel = records[0].wheel
+            return NoSet(day, "gone", name, f"{name} {wheel.version} is gone from the index")
+        return self._why_missing(name, day, exact, "partial" if picks else "none")
+
+    def _why_missing(
+        self, name: str, day: dt.date, exact: _Demand | None, obstacle: Obstacle
+    ) -> NoSet:
+        shelf = self._shelf
+        wanted = f"{exact[0]} pins {exact[1]}, but " if exact else ""
+        built = build_date(name, exact[1].exact or "") if exact else day
+        if shelf.covers(name, built) if built else shelf.has_looked_for(name, day):
+            found = "the index has no such wheel" if exact else f"no {name} was built or found"
+            return NoSet(day, obstacle, name, f"{wanted}{found} for this target")
+        if not shelf.has_looked_for(name, day + ONE_DAY):
+            self._gaps.packages.add(name)
+        if not built:
+            reason = f"{wanted}the catalog has not read that package's page since"
+            return NoSet(day, "uncovered", name, reason, f"torch-nightlies crawl --package {name}")
+        reason = f"{wanted}the catalog does not cover {built} for {name}"
+        return NoSet(day, "uncovered", name, reason, self._probe(name, built))
+
+    def _later_unread(self, name: str, day: dt.date) -> list[Record]:
+        later = self._other_days(name, day, _LAGS[:_LAGS_WORTH_READING])
+        return [r for r in later if not r.metadata_id and r.wheel.state != "gone"]
+
+    def _is_known(self, name: str, day: dt.date) -> bool:
+        return bool(self._shelf.on(name, day)) or self._shelf.covers(name, day)
+
+    def _probe(self, name: str, day: dt.date) -> str:
+        own = self._shelf.selection(name)
+        # One command for all the packages that it suits, or each would block in its turn.
+        alike = (p for p in self._packages if self._shelf.selection(p).variants == own.variants)
+        selection = own._replace(first=day, last=day, packages=tuple(dict.fromkeys((*alike, name))))
+        return f"torch-nightlies probe {selection.as_options()}"
+
+
+def _is_triton(name: str) -> bool:
+    return name.removeprefix("pytorch-").removeprefix("torch").partition("-")[0] == "triton"
+
+
+def _lives_only_here(pin: Pin) -> bool:
+    """Public registries take no local versions, and have no nightlies or PyTorch's own tritons."""
+    if not pin.exact:
+        return False
+    is_own_triton = _is_triton(pin.name) and pin.name != "triton"
+    return "+" in pin.exact or is_own_triton or build_date(pin.name, pin.exact) is not None
+
+
+def _is_followed(pin: Pin) -> bool:
+    return (
+        _lives_only_here(pin)
+        or pin.name in TORCH_FAMILY
+        or bool(pin.exact and _is_triton(pin.name))
+    )
