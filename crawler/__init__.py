@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Not typing's constant: importing typing would slow every build script that imports this.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from crawler.environment.nvidia import find_nccl_root, find_nvshmem_root, find_pkg_root
     from crawler.errors import CannotTellError, CrawlerError, InputError, NotFoundError
     from crawler.library import Catalog
     from crawler.model import Wheel
@@ -22,6 +23,9 @@ __all__ = [
     "NotFoundError",
     "Wheel",
     "WheelSet",
+    "find_nccl_root",
+    "find_nvshmem_root",
+    "find_pkg_root",
 ]
 
 _HOMES = {
@@ -33,6 +37,9 @@ _HOMES = {
     "NotFoundError": "errors",
     "Wheel": "model",
     "WheelSet": "resolve.sets",
+    "find_nccl_root": "environment.nvidia",
+    "find_nvshmem_root": "environment.nvidia",
+    "find_pkg_root": "environment.nvidia",
 }
 
 if not TYPE_CHECKING:  # Hidden from type checkers, so that they still flag a mistyped name.

@@ -91,3 +91,9 @@ def add_index_url(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--index-url", metavar="URL", help="default: $CRAWLER_INDEX_URL, else the catalog's own"
     )
+
+
+def add_python_exe(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--python-exe", metavar="PATH", help="inspect this Python or environment, not our own"
+    )

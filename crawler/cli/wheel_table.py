@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import groupby
 
-from crawler.formats.tags import Python, platform_of_tag, python_of_tags
+from crawler.formats.tags import Python, machine_of_tag, python_of_tags
 from crawler.formats.text import align
 from crawler.model import Wheel
 
@@ -27,9 +27,8 @@ def wheel_table(wheels: list[Wheel]) -> list[str]:
 def _rows(wheels: Iterable[Wheel]) -> list[tuple[str, ...]]:
     builds: dict[tuple[str, ...], dict[str, list[Wheel]]] = defaultdict(lambda: defaultdict(list))
     for wheel in wheels:
-        built = platform_of_tag(wheel.platform)
         build = builds[wheel.package, wheel.version, wheel.variant or "any", wheel.state]
-        build[str(built.machine) if built else wheel.platform].append(wheel)
+        build[str(machine_of_tag(wheel.platform))].append(wheel)
     rows = []
     for key, by_machine in builds.items():
         # Platforms share a row only if they have the same Pythons, so no row implies a wheel.

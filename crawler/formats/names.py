@@ -73,6 +73,11 @@ def normalize_name(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
+def is_triton(package: str) -> bool:
+    """Any of the names that torch's own triton has had."""
+    return re.fullmatch(r"(pytorch-|torch)?triton(-rocm|-xpu)?", package) is not None
+
+
 @lru_cache(maxsize=16384)
 def build_date(package: str, version: str) -> dt.date | None:
     """The day that a version names, if it names one."""

@@ -132,3 +132,9 @@ def platform_of_tag(tag: str) -> Platform | None:
     if match and head in _SYSTEM_OF_FAMILY:
         return Platform(_SYSTEM_OF_FAMILY[head], match[3], head, (int(match[1]), int(match[2])))
     return None
+
+
+def machine_of_tag(tag: str) -> Platform:
+    """The system and processor. A tag that names none, such as `any`, stands for itself."""
+    built = platform_of_tag(tag)
+    return built.machine if built else Platform(tag)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from crawler.catalog.reader import Record
-from crawler.formats.names import build_date
+from crawler.formats.names import build_date, is_triton
 from crawler.formats.pins import Pin
 from crawler.model import ONE_DAY, TORCH_FAMILY, Gaps, utc_today
 from crawler.resolve.sets import NoSet, Obstacle
@@ -175,21 +175,15 @@ class Solver:
         return f"torch-nightlies probe {selection.as_options()}"
 
 
-def _is_triton(name: str) -> bool:
-    return name.removeprefix("pytorch-").removeprefix("torch").partition("-")[0] == "triton"
-
-
 def _lives_only_here(pin: Pin) -> bool:
     """Public registries take no local versions, and have no nightlies or PyTorch's own tritons."""
     if not pin.exact:
         return False
-    is_own_triton = _is_triton(pin.name) and pin.name != "triton"
+    is_own_triton = is_triton(pin.name) and pin.name != "triton"
     return "+" in pin.exact or is_own_triton or build_date(pin.name, pin.exact) is not None
 
 
 def _is_followed(pin: Pin) -> bool:
     return (
-        _lives_only_here(pin)
-        or pin.name in TORCH_FAMILY
-        or bool(pin.exact and _is_triton(pin.name))
+        _lives_only_here(pin) or pin.name in TORCH_FAMILY or bool(pin.exact and is_triton(pin.name))
     )

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from crawler.crawl.planner.history import Interpreter, Line
 from crawler.formats.names import plain_variant, variant_order
-from crawler.formats.tags import Platform, Python, platform_of_tag
+from crawler.formats.tags import Platform, Python, machine_of_tag
 
 LINUX = Platform("linux", "x86_64")
 _LINUX_ARM = Platform("linux", "aarch64")
@@ -39,8 +39,7 @@ _MACHINES_OF_FAMILY = {
 
 @lru_cache(maxsize=4096)
 def machine_of(line: Line) -> Platform:
-    built = platform_of_tag(line.platform)
-    return built.machine if built else Platform(line.platform)
+    return machine_of_tag(line.platform)
 
 
 def variant_of_line(line: Line) -> str:

@@ -1,0 +1,1 @@
+"""This machine: installed packages, NVIDIA libraries, private environments and git clones."""

@@ -1,0 +1,83 @@
+"""The distributions on a search path. Nothing in them is imported or run."""
+
+from __future__ import annotations
+
+import csv
+import os
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+from crawler.formats.names import normalize_name
+
+
+class Installed:
+    """One `.dist-info` folder. What cannot be read in it counts as empty."""
+
+    def __init__(self, site: str, folder: str, place: int) -> None:
+        self.site = site
+        self.place = place  # Of `site` on the search path.
+        self._folder = os.path.join(site, folder)
+        name, _, self._named_version = os.path.splitext(folder)[0].partition("-")
+        self.name = normalize_name(name)
+
+    @cached_property
+    def version(self) -> str:
+        return next(iter(self.fields("METADATA", "Version")), self._named_version.partition("-")[0])
+
+    @cached_property
+    def requires(self) -> list[str]:
+        return self.fields("METADATA", "Requires-Dist")
+
+    @cached_property
+    def files(self) -> list[str]:
+        """Paths relative to `site`, with forward slashes. Empty without a RECORD."""
+        try:
+            rows = csv.reader(self.read("RECORD").splitlines())
+            return sorted(row[0].replace("\\", "/") for row in rows if row)
+        except csv.Error:
+            return []
+
+    def fields(self, file: str, name: str) -> list[str]:
+        headers = re.sub(r"\n[ \t]+", " ", self.read(file).partition("\n\n")[0])
+        return [value.strip() for value in re.findall(rf"^{name}:(.*)$", headers, re.M | re.I)]
+
+    def read(self, file: str) -> str:
+        return read_text(os.path.join(self._folder, file))
+
+    def path_of(self, file: str) -> str:
+        return os.path.normpath(os.path.join(self.site, file))
+
+
+def read_text(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            return file.read()
+    except OSError:
+        return ""
+
+
+def installed_on(search_path: Iterable[str]) -> list[Installed]:
+    """In the order of the path, then by name.
+
+    Names come from the folders, where importlib.metadata would parse every METADATA to get
+    them: that is slow, and one broken package would stop it.
+    """
+    found = []
+    sites = dict.fromkeys(os.path.abspath(entry) for entry in search_path if isinstance(entry, str))
+    for place, site in enumerate(sites):
+        try:
+            folders = sorted(os.listdir(site))
+        except (OSError, ValueError):
+            continue
+        found += [
+            Installed(site, folder, place)
+            for folder in folders
+            if folder.lower().endswith((".dist-info", ".egg-info"))
+        ]
+    return found
+
+
+def by_name(distributions: list[Installed]) -> dict[str, Installed]:
+    """The copy of each that Python would find."""
+    return {distribution.name: distribution for distribution in reversed(distributions)}

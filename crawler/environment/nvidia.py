@@ -1,0 +1,152 @@
+"""Where pip put an NVIDIA library. Build scripts import this, so it stays light."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import sys
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Literal, overload
+
+from crawler.environment.installed import Installed, by_name, installed_on
+from crawler.errors import InputError, NotFoundError
+from crawler.formats.names import normalize_name
+
+KNOWN_LIBRARIES = {"nccl": "libnccl.so", "nvshmem": "libnvshmem_host.so"}
+_FIRST_UNSUFFIXED_CUDA = 13
+
+
+@overload
+def find_pkg_root(
+    name: str, lib_name: str | None = None, optional: Literal[False] = False
+) -> str: ...
+@overload
+def find_pkg_root(name: str, lib_name: str | None = None, optional: bool = False) -> str | None: ...
+def find_pkg_root(name: str, lib_name: str | None = None, optional: bool = False) -> str | None:
+    """The folder that holds an NVIDIA library's `lib` and `include`.
+
+    `EP_<NAME>_ROOT_DIR` wins, then `<NAME>_DIR`, then the distribution `nvidia-<name>[-cuNN]`.
+    With `lib_name`, that file must be in it. If nothing is found it raises NotFoundError, or
+    returns None when `optional`. A variable that points nowhere always raises InputError.
+    """
+    try:
+        return locate(name, lib_name, sys.path)
+    except NotFoundError:
+        if optional:
+            return None
+        raise
+
+
+@lru_cache
+def find_nccl_root(optional: bool = False) -> str | None:
+    """`find_pkg_root` for NCCL, cached."""
+    return find_pkg_root("nccl", KNOWN_LIBRARIES["nccl"], optional)
+
+
+@lru_cache
+def find_nvshmem_root(optional: bool = False) -> str | None:
+    """`find_pkg_root` for NVSHMEM, cached."""
+    return find_pkg_root("nvshmem", KNOWN_LIBRARIES["nvshmem"], optional)
+
+
+def split_name(name: str) -> tuple[str, int | None]:
+    """`nvidia-nccl-cu12` is nccl for CUDA 12."""
+    bare = normalize_name(name.strip()).removeprefix("nvidia-")
+    match = re.fullmatch(r"(.+)-cu([0-9]{2})", bare)
+    return (match[1], int(match[2])) if match else (bare, None)
+
+
+def is_library(file: str) -> bool:
+    return re.search(r"\.(so(\.[0-9]+)*|dll|a|lib|dylib)$", file) is not None
+
+
+def locate(name: str, lib_name: str | None, search_path: Iterable[str]) -> str:
+    library, cuda = split_name(name)
+    if not re.fullmatch(r"[a-z0-9-]+", library):
+        raise InputError(f"{name!r} is not a library's name: try nccl or cudnn")
+    stem = library.upper().replace("-", "_")
+    variables = (f"EP_{stem}_ROOT_DIR", f"{stem}_DIR")
+    for variable in variables:
+        if value := os.environ.get(variable, "").strip():
+            if not os.path.isdir(path := os.path.expanduser(value)):
+                raise InputError(f"{variable} is set to {value!r}, which is not a folder")
+            return os.path.abspath(path)
+    installed = installed_on(search_path)
+    owners = [
+        found
+        for found in installed
+        if found.name.startswith("nvidia-")
+        and split_name(found.name)[0] == library
+        and cuda in (None, _cuda_of(found))
+    ]
+    wanted = _cuda_wanted_by(by_name(installed).get("torch"), library)
+    owners.sort(key=lambda found: (found.place, _cuda_of(found) != wanted, -_cuda_of(found)))
+    for owner in owners:
+        if root := _root_with(owner, lib_name) if lib_name else _root_of(owner):
+            return root
+    problem = f"nvidia-{library} is not installed"
+    if owners:
+        problem = f"{owners[0].name} is installed, but has no {lib_name or 'files'}"
+    raise NotFoundError(f"{problem}. Install it, or set {' or '.join(variables)}.")
+
+
+def _cuda_of(distribution: Installed) -> int:
+    return split_name(distribution.name)[1] or _FIRST_UNSUFFIXED_CUDA
+
+
+def _cuda_wanted_by(torch: Installed | None, library: str) -> int | None:
+    """Its pin on this library says best; else its toolkit, any other pin, or its version."""
+    if not torch:
+        return None
+    pins = "\n".join(torch.requires).lower().replace("_", "-")
+    if own := re.search(rf"^nvidia-{library}(?:-cu([0-9]{{2}}))?(?![\w-])", pins, re.M):
+        return int(own[1] or _FIRST_UNSUFFIXED_CUDA)
+    other = (
+        re.search(r"^cuda-toolkit(?:\[[^]]*])?[ (]*[=>~]=\s*([0-9]{2})", pins, re.M)
+        or re.search(r"^nvidia-[\w-]+-cu([0-9]{2})\b", pins, re.M)
+        or re.search(r"\+cu([0-9]{2})[0-9]", torch.version)
+    )
+    return int(other[1]) if other else None
+
+
+def _usual_folders(owner: Installed) -> list[str]:
+    """For when there is no RECORD. CUDA 13's wheels mostly share one folder."""
+    own = split_name(owner.name)[0].replace("-", "_")
+    folders = [f"nvidia/{own}", f"nvidia/cu{_cuda_of(owner)}", own]
+    if not split_name(owner.name)[1]:  # Then nvidia/<name> may be a CUDA 12 wheel's.
+        folders.insert(0, folders.pop(1))
+    return [folder for folder in folders if os.path.isdir(owner.path_of(folder))]
+
+
+def _root_with(owner: Installed, lib_name: str) -> str | None:
+    files = owner.files or [
+        f"{folder}/{file}"
+        for folder in _usual_folders(owner)
+        for file in sorted(glob.glob("**", root_dir=owner.path_of(folder), recursive=True))
+    ]
+    versioned = re.compile(rf"{re.escape(lib_name)}(\.[0-9]+)*")
+    for file in sorted(files, key=lambda file: file.count("/")):  # lib/ before lib/stubs/
+        if versioned.fullmatch(os.path.basename(file)) and os.path.isfile(owner.path_of(file)):
+            return _above_lib(os.path.dirname(owner.path_of(file)))
+    return None
+
+
+def _root_of(owner: Installed) -> str | None:
+    own = [file for file in owner.files if "-info/" not in file and not file.startswith("..")]
+    folders = [
+        "/".join(file.split("/")[:2])
+        if file.startswith("nvidia/")
+        else _above_lib(os.path.dirname(file))
+        for file in list(filter(is_library, own)) or own
+        if "__pycache__" not in file
+    ]
+    existing = [
+        f for f in folders or _usual_folders(owner) if f and os.path.isdir(owner.path_of(f))
+    ]
+    return owner.path_of(max(existing, key=existing.count)) if existing else None
+
+
+def _above_lib(folder: str) -> str:
+    return os.path.dirname(folder) if os.path.basename(folder) == "lib" else folder
