@@ -30,12 +30,6 @@ def commits_of(reader: Reader, day: dt.date, built_from: str | None = None) -> C
     return Commits(*cuts[0]) if cuts else Commits()
 
 
-def branch_span(reader: Reader) -> tuple[dt.date, dt.date] | None:
-    """The first and last day of the nightly branch, as far as it has been read."""
-    [(first, last)] = reader.rows("SELECT min(day), max(day) FROM commits")
-    return (dt.date.fromisoformat(first), dt.date.fromisoformat(last)) if first else None
-
-
 async def store_cuts(writer: Writer, oldest_first: Iterable[Cut]) -> None:
     await writer.db.executemany(
         "INSERT OR REPLACE INTO commits VALUES (?, ?, ?, ?)",

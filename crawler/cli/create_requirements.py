@@ -13,9 +13,9 @@ from crawler.catalog.reader import Reader
 from crawler.cli import online, options
 from crawler.cli.day_files import no_day_error, note_days
 from crawler.cli.explain import check_names
-from crawler.cli.files import write_atomically
 from crawler.cli.output import print_json, print_lines
 from crawler.errors import InputError
+from crawler.files import write_atomically
 from crawler.formats.days import each_day
 from crawler.formats.selectors import parse_selection, parse_span
 from crawler.formats.target import one_target

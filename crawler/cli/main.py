@@ -92,6 +92,10 @@ def _dispatch(argv: list[str]) -> int:
     if name not in COMMANDS:
         raise InputError(f"{argv[0]!r} is not a command.{suggestion(name, COMMANDS)}")
     parser, module = command_parser(name)
+    if parser.get_default("command") is not None and "--" in argv:
+        # Not left to argparse, whose handling of `--` differs between Python releases.
+        parser.set_defaults(command=argv[argv.index("--") + 1 :])
+        argv = argv[: argv.index("--")]
     arguments, extra = parser.parse_known_args(argv[1:])
     if extra:  # Slower, but it takes names on both sides of an option, and reports the rest.
         arguments = parser.parse_intermixed_args(argv[1:])

@@ -14,10 +14,10 @@ from crawler.catalog.reader import Reader
 from crawler.cli import online, options
 from crawler.cli.day_files import no_day_error, note_days
 from crawler.cli.explain import NEVER_CRAWLED, check_names
-from crawler.cli.files import write_atomically
 from crawler.cli.output import note, print_json, print_lines
 from crawler.cli.set_formats import SUFFIXES, as_json, render
 from crawler.errors import CannotTellError, CrawlerError, InputError, NotFoundError
+from crawler.files import write_atomically
 from crawler.formats.days import describe_age, each_day
 from crawler.formats.selectors import Selection
 from crawler.formats.target import targets_of

@@ -60,25 +60,30 @@ class Run:
 
 @asynccontextmanager
 async def open_run(settings: RunSettings) -> AsyncIterator[Run]:
-    given = settings.index_url
-    if given is None:
-        given = os.environ.get("CRAWLER_INDEX_URL") or None
-    asked = None if given is None else parse_index_url(given)
-    async with open_writer(settings.db) as writer:
-        index = _choose_index(writer.reader, asked, settings.switch_index)
-        async with Client(index, settings.network) as client:
-            yield Run(writer, client, settings.progress)
+    _asked_index(settings)  # A bad URL is refused before any file is made.
+    async with (
+        open_writer(settings.db) as writer,
+        Client(choose_index(writer.reader, settings), settings.network) as client,
+    ):
+        yield Run(writer, client, settings.progress)
 
 
-def _choose_index(reader: Reader, asked: IndexAddress | None, switch: bool) -> IndexAddress:
-    own = reader.setting("index_url")
+def choose_index(reader: Reader, settings: RunSettings) -> IndexAddress:
+    own, asked = reader.setting("index_url"), _asked_index(settings)
     if not asked:
         # A catalog that has only ever read a flat page may have no root page to go to.
         flat_page = "" if reader.root_links() else reader.setting("flat_page") or ""
         return parse_index_url((own or UPSTREAM_INDEX) + flat_page)
-    if own and own != asked.root and not switch:
+    if own and own != asked.root and not settings.switch_index:
         raise InputError(
             f"This catalog belongs to {own}, not {asked.root}. A partial mirror would mark real"
             " history gone: use another --db, or `crawl --switch-index` if the index has moved."
         )
     return asked
+
+
+def _asked_index(settings: RunSettings) -> IndexAddress | None:
+    given = settings.index_url
+    if given is None:
+        given = os.environ.get("CRAWLER_INDEX_URL") or None
+    return None if given is None else parse_index_url(given)

@@ -56,7 +56,7 @@ def machines_of(selection: Selection) -> tuple[list[Python], list[Platform]]:
     """A system alone means its usual processor, whichever machine asks."""
     platforms = dict.fromkeys(
         platform._replace(processor=platform.processor or _USUAL_PROCESSOR[platform.system])
-        for platform in selection.platforms or [_running_platform()]
+        for platform in selection.platforms or [running_platform()]
     )
     return list(selection.pythons or [running_python()]), list(platforms)
 
@@ -66,7 +66,7 @@ def running_python() -> Python:
     return Python(major, minor, bool(sysconfig.get_config_var("Py_GIL_DISABLED")), micro)
 
 
-def _running_platform() -> Platform:
+def running_platform() -> Platform:
     try:
         machine = parse_platform(f"{host.system()}_{host.machine()}")
     except InputError:

@@ -1,0 +1,1 @@
+"""Finding the nightly that changed a result."""

@@ -1,0 +1,142 @@
+"""What a finished bisection found, ready to paste into a bug report."""
+
+from __future__ import annotations
+
+import datetime as dt
+import shlex
+from dataclasses import dataclass
+
+from crawler.bisect.search import Search
+from crawler.bisect.state import State
+from crawler.catalog.commits import Commits, commits_of
+from crawler.formats.days import each_day
+from crawler.formats.text import align, printable
+from crawler.resolve.changes import (
+    PinChange,
+    build_of,
+    describe_change,
+    pin_changes,
+    recorded_constraints,
+)
+from crawler.resolve.resolver import Resolver
+from crawler.resolve.sets import NoSet
+
+_COMPARE = "https://github.com/pytorch/pytorch/compare/{}...{}"
+
+
+@dataclass(frozen=True)
+class Side:
+    """One of the two days that the change lies between."""
+
+    day: dt.date
+    version: str
+    commits: Commits
+
+
+class Report:
+    def __init__(self, state: State, search: Search, resolver: Resolver) -> None:
+        self._state = state
+        self._is_fix = search.old == "bad"
+        bracket = search.bracket()
+        self._old, self._new = (_side(state, resolver, day) for day in (bracket[0], bracket[-1]))
+        self._skipped: dict[dt.date, str] = {}
+        for day in each_day(bracket[0], bracket[-1])[1:-1]:
+            outcome = resolver.on(day)
+            if day in state.steps:
+                self._skipped[day] = state.steps[day].reason or "skipped"
+            # A day on which torch was not built cannot be the first to show the change.
+            elif isinstance(outcome, NoSet) and outcome.obstacle != "none":
+                self._skipped[day] = outcome.reason
+        self._pins = _changed_pins(resolver, self._old.day, self._new.day)
+
+    def as_json(self) -> dict[str, object]:
+        old, new = self._old, self._new
+        ends = ("last_bad", "first_good") if self._is_fix else ("last_good", "first_bad")
+        return {
+            **dict.fromkeys(("last_good", "first_bad", "last_bad", "first_good")),
+            **dict(zip(ends, (old.day, new.day), strict=True)),
+            "skipped": list(self._skipped),
+            "certain": not self._skipped,
+            "versions": {"before": old.version, "after": new.version},
+            "pins": self._pins and [change._asdict() for change in self._pins],
+            "commits": {"before": old.commits._asdict(), "after": new.commits._asdict()},
+            "compare_url": self._compare_url(),
+            "git_bisect": self._git_bisect(),
+            "steps": [
+                {"date": day, "verdict": step.verdict, "reason": step.reason}
+                for day, step in self._state.steps.items()
+            ],
+            "logs": self._state.folder,
+        }
+
+    def as_lines(self) -> list[str]:
+        question = self._state.question
+        labels = ("Last bad", "First good") if self._is_fix else ("Last good", "First bad")
+        sides = zip(labels, (self._old, self._new), strict=True)
+        lines = align(
+            [
+                *((label, f"{side.day}  torch {side.version}") for label, side in sides),
+                *(("Skipped", f"{day}  {reason}") for day, reason in self._skipped.items()),
+                ("Target", str(question.target)),
+                *([("Command", shlex.join(question.command))] if question.command else []),
+            ]
+        )
+        if self._skipped:
+            lines.append(f"The change may have come on {self._new.day} or on any skipped day.")
+        if self._pins:
+            lines += ["", "Pins that changed:", *align(list(map(describe_change, self._pins)))]
+        else:
+            lines += ["", "The pins are not known." if self._pins is None else "No pin changed."]
+        return [printable(line) for line in (*lines, "", *self._commit_lines())]
+
+    def _commit_lines(self) -> list[str]:
+        old, new = self._old.commits, self._new.commits
+        rows = [
+            (str(side.day), side.commits.nightly or "not known", side.commits.main or "not known")
+            for side in (self._old, self._new)
+        ]
+        lines = align([("COMMITS", "NIGHTLY BRANCH", "MAIN"), *rows])
+        lines += filter(None, (self._compare_url(), self._git_bisect()))
+        if not (old.main and new.main):
+            known = (
+                "Only nightly-branch commits are known"
+                if old.nightly and new.nightly
+                else "Not all commits are known"
+            )
+            lines.append(
+                f"{known}, and git bisect needs main's. They are in those commits' titles: run"
+                " `torch-nightlies commits --repo PATH` on a PyTorch clone, then this again."
+            )
+        elif old.main == new.main:
+            lines.append("Both were cut from one commit of main: suspect the pins or the build.")
+        return lines
+
+    def _compare_url(self) -> str | None:
+        old, new = self._old.commits, self._new.commits
+        pair = (old.main, new.main) if old.main and new.main else (old.nightly, new.nightly)
+        return _COMPARE.format(*pair) if all(pair) and pair[0] != pair[1] else None
+
+    def _git_bisect(self) -> str | None:
+        old, new = self._old.commits.main, self._new.commits.main
+        terms = " --term-old=broken --term-new=fixed" * self._is_fix
+        return f"git bisect start{terms} {new} {old}" if old and new and old != new else None
+
+
+def _side(state: State, resolver: Resolver, day: dt.date) -> Side:
+    installed = state.steps[day].commit if day in state.steps else None
+    version = resolver.require(day).wheels[0].version
+    return Side(day, version, commits_of(resolver.shelf.reader, day, installed))
+
+
+def _changed_pins(resolver: Resolver, old: dt.date, new: dt.date) -> list[PinChange] | None:
+    """Pins among the nightlies themselves move every day, and are left out."""
+    shelf, changes = resolver.shelf, []
+    for package in resolver.packages:
+        before, after = (
+            recorded_constraints(shelf, build_of(shelf, package, d)) for d in (old, new)
+        )
+        if before is not None and after is not None:
+            changes += pin_changes(package, before, after)
+        elif package == "torch":
+            return None
+    return [change for change in changes if change.dependency not in resolver.packages]

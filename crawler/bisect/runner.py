@@ -1,0 +1,108 @@
+"""A bisection that installs and tests each day itself."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Callable
+
+from crawler.bisect.preparation import exactly_pinned, installable_days
+from crawler.bisect.search import Search
+from crawler.bisect.state import State
+from crawler.bisect.trial import Trials
+from crawler.crawl.run import RunSettings
+from crawler.crawl.wheel_facts import total_size
+from crawler.crawl.workers import run_until_stopped
+from crawler.environment.processes import unwinding_on_termination
+from crawler.errors import CannotTellError, CrawlerError, NotFoundError
+from crawler.formats.text import count
+from crawler.resolve.resolver import Resolver
+
+
+def search_of(state: State, resolver: Resolver) -> Search:
+    return Search(installable_days(resolver, state.question), state.question.old, state.verdicts)
+
+
+class Runner:
+    def __init__(
+        self, state: State, resolver: Resolver, uv: str | None, say: Callable[..., None]
+    ) -> None:
+        self._state, self._resolver, self._say = state, resolver, say
+        self._days = installable_days(resolver, state.question)
+        self._trials = Trials(state, uv, exactly_pinned(resolver, self._days))
+
+    def announce(self, settings: RunSettings) -> None:
+        if done := len(self._state.steps):
+            self._say(f"Resuming with {count(done, 'saved verdict')}; --restart forgets them.")
+        if not (steps := self._steps_left()):
+            return
+        sample = self._resolver.require(self._days[len(self._days) // 2])
+        size = run_until_stopped(total_size(settings, [wheel.url for wheel in sample.wheels]))
+        self._say(
+            f"{count(len(self._days), 'day')} to search, with about {count(steps, 'step')} left.",
+            "The download size is not known."
+            if size is None
+            else f"That downloads about {_bytes(size * steps)} of nightlies"
+            f" ({_bytes(size)} a step), plus their dependencies.",
+        )
+
+    def run(self) -> None:
+        with unwinding_on_termination():
+            try:
+                for end in self._state.question.ends:
+                    self._test(end)
+                self._check_ends()
+                while day := search_of(self._state, self._resolver).next_day():
+                    self._test(day)
+            finally:
+                self._trials.clean_up()
+
+    def _steps_left(self) -> int:
+        ends = sum(end not in self._state.steps for end in self._state.question.ends)
+        return ends + search_of(self._state, self._resolver).steps_left()
+
+    def _test(self, day: dt.date) -> None:
+        if day in self._state.steps:
+            return
+        found = self._resolver.require(day)
+        self._say(
+            f"Testing {day}; about {count(self._steps_left(), 'step')} left.", *found.warnings
+        )
+        step = self._state.steps[day] = self._trials.run(found)
+        self._state.save()
+        why = f" ({step.reason}; see {self._state.log_of(day)})" if step.reason else ""
+        self._say(f"{day} is {step.verdict}{why}.")
+
+    def _check_ends(self) -> None:
+        if error := self._ends_error():
+            # The usual cause is a fault in the command, so its verdicts must not outlive the fix.
+            self._state.steps.clear()
+            self._state.held = None
+            self._state.save()
+            raise error
+
+    def _ends_error(self) -> CrawlerError | None:
+        ends = self._state.question.ends
+        first, last = (self._state.steps[end].verdict for end in ends)
+        for end, inner in zip(ends, (self._days[1], self._days[-2]), strict=True):
+            if (step := self._state.steps[end]).verdict == "skip":
+                other = f" The next day with a set is {inner}." if inner not in ends else ""
+                return CannotTellError(
+                    f"Cannot tell: the end {end} could not be tested ({step.reason})."
+                    f" See {self._state.log_of(end)}.{other}"
+                )
+        if first == last:
+            return NotFoundError(
+                f"The ends do not differ: {ends[0]} and {ends[1]} are both {first}."
+            )
+        if first != self._state.question.old:
+            advice = "add" if first == "bad" else "drop"
+            return NotFoundError(
+                f"The ends are the other way round: {ends[0]} is {first}, and {ends[1]} is {last}."
+                f" Swap --good and --bad, and {advice} --find-fix."
+            )
+        return None
+
+
+def _bytes(size: float) -> str:
+    unit, scale = ("GB", 1e9) if size >= 1e9 else ("MB", 1e6) if size >= 1e6 else ("kB", 1e3)
+    return f"{size / scale:.1f} {unit}"

@@ -1,0 +1,92 @@
+"""A throwaway environment that holds one day's wheels."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import IO
+
+from crawler.environment.interpreter import python_in
+from crawler.environment.processes import run_logged
+from crawler.errors import InputError
+from crawler.formats.tags import Python
+from crawler.formats.target import running_python
+
+_COMPILE_CACHES = (
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TRITON_CACHE_DIR",
+    "TORCH_EXTENSIONS_DIR",
+    "PYTORCH_KERNEL_CACHE_PATH",
+    "CUDA_CACHE_PATH",
+)
+# Each of these could send an install into the user's own environment, or make it skip one.
+_REDIRECTING = (
+    "CONDA_PREFIX",
+    "PIP_PREFIX",
+    "PIP_PYTHON",
+    "PIP_ROOT",
+    "PIP_TARGET",
+    "PIP_USER",
+    "PYTHONPATH",
+    "UV_PYTHON",
+    "UV_SYSTEM_PYTHON",
+)
+
+
+def find_uv() -> str | None:
+    """On PATH, or beside this Python, where the `uv` extra puts it."""
+    return shutil.which("uv") or shutil.which("uv", path=os.path.dirname(sys.executable))
+
+
+def find_python(python: Python, uv: str | None) -> str:
+    """An executable, or a request that uv can meet."""
+    if python[:3] == running_python()[:3]:
+        return sys.executable
+    if uv:
+        return str(python)
+    if found := shutil.which(f"python{python}"):
+        return found
+    raise InputError(f"python{python} is not on PATH; install it, or install uv")
+
+
+class PrivateEnvironment:
+    """It lives in `folder`, which it takes for its own. uv's cache in `cache` outlasts it."""
+
+    def __init__(self, folder: Path, cache: Path, base_python: str, uv: str | None) -> None:
+        self._folder, self._cache, self._base_python, self._uv = folder, cache, base_python, uv
+        self._venv = str(folder / "venv")
+        self.python = python_in(self._venv)
+        self.environ = {
+            **{name: value for name, value in os.environ.items() if name != "PYTHONHOME"},
+            **{name: str(folder / "caches" / name.lower()) for name in _COMPILE_CACHES},
+            "VIRTUAL_ENV": self._venv,
+            "PATH": os.pathsep.join((os.path.dirname(self.python), *os.get_exec_path())),
+        }
+
+    def install(self, arguments: Sequence[str], log: IO[bytes]) -> bool:
+        """Create the environment, and install with these arguments, which pip and uv share."""
+        for name in _COMPILE_CACHES:
+            os.makedirs(self.environ[name], exist_ok=True)
+        if self._uv:
+            create = [self._uv, "venv", "--no-project", "--python", self._base_python]
+            install = [self._uv, "pip", "install", "--python", self.python]
+        else:
+            create = [self._base_python, "-m", "venv"]
+            install = [self.python, "-m", "pip", "install", "--no-cache-dir", "--no-user"]
+        return self._run([*create, self._venv], log) and self._run([*install, *arguments], log)
+
+    def remove(self, nightlies: Iterable[str], log: IO[bytes]) -> None:
+        """The nightlies leave the cache too; what they depend on is kept for the next day."""
+        if self._uv:
+            self._run([self._uv, "cache", "clean", *nightlies], log)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _run(self, command: list[str], log: IO[bytes]) -> bool:
+        environ = {name: value for name, value in self.environ.items() if name not in _REDIRECTING}
+        environ |= {"UV_CACHE_DIR": str(self._cache), "TMPDIR": str(self._folder)}
+        log.write(f"$ {shlex.join(command)}\n".encode(errors="replace"))
+        return run_logged(command, environ, log) == 0
