@@ -148,6 +148,16 @@ class Reader:
         names = {name for (name,) in rows} | set(filter(plain_variant, self.root_links()))
         return sorted(names, key=variant_order)
 
+    def variants_with(self, selection: Selection) -> list[str]:
+        return [name for (name,) in self._distinct("variant", selection) if name]
+
+    def tags_with(self, selection: Selection) -> list[tuple[str, str, str]]:
+        return self._distinct("python, abi, platform", selection)
+
+    def _distinct(self, columns: str, selection: Selection) -> list[Any]:
+        condition, parameters = self.where(selection)
+        return self.rows(f"SELECT DISTINCT {columns} FROM file_facts WHERE {condition}", parameters)
+
     def last_looked_for(self, package: str, variant: str | None = None) -> dt.date | None:
         """When a page that would list the package was last read, or a root that names none."""
         root = None if package in self.root_links() else ""

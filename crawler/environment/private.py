@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -43,14 +44,16 @@ def find_uv() -> str | None:
 
 
 def find_python(python: Python, uv: str | None) -> str:
-    """An executable, or a request that uv can meet."""
     if python[:3] == running_python()[:3]:
         return sys.executable
     if uv:
-        return str(python)
-    if found := shutil.which(f"python{python}"):
-        return found
-    raise InputError(f"python{python} is not on PATH; install it, or install uv")
+        find = [uv, "python", "find", "--no-project", "--no-python-downloads", str(python)]
+        found = subprocess.run(find, capture_output=True, text=True).stdout.strip()
+    else:
+        found = shutil.which(f"python{python}") or ""
+    if not found:
+        raise InputError(f"Python {python} is not installed, or is not on PATH")
+    return found
 
 
 class PrivateEnvironment:

@@ -6,6 +6,7 @@ packaging.tags describes only the running machine, and a lookup may use only the
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 Rank = tuple[int, ...]  # Higher is a closer fit.
@@ -36,6 +37,7 @@ class Python(NamedTuple):
             return f"{self.tag}t"
         return self.tag if self[:2] >= (3, 8) else f"{self.tag}m"
 
+    @lru_cache(maxsize=4096)  # noqa: B019 - instances are small and immutable
     def rank(self, python: str, abi: str) -> Rank | None:
         """How well a wheel's Python and ABI tags fit, or None if they do not install."""
         ranks = (
@@ -96,6 +98,7 @@ class Platform(NamedTuple):
             return False
         return not self.release or (self.family == other.family and other.release <= self.release)
 
+    @lru_cache(maxsize=4096)  # noqa: B019
     def rank(self, platform: str) -> Rank | None:
         """How well a wheel's platform tag fits, or None if it does not install."""
         ranks = map(self._rank, platform.lower().split("."))

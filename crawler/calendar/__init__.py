@@ -1,0 +1,1 @@
+"""Availability by day, for the terminal and as a web page."""

@@ -1,0 +1,59 @@
+"""The grid as lines of text."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from crawler.calendar.grid import LEGEND, Cell, Row
+
+_STYLES: dict[Cell, str] = {
+    "complete": "green",
+    "unverified": "cyan",
+    "partial": "bold yellow",
+    "gone": "red",
+    "none": "",
+    "uncovered": "dim",
+}
+_FEWEST_CELLS = 7
+
+
+def calendar_lines(rows: Sequence[Row], days: Sequence[dt.date], width: int) -> Iterator[Text]:
+    """Days that do not fit go on in another block below."""
+    endings = [f"  {row.last_complete or 'never'}{' retired' * row.retired}" for row in rows]
+    indent = max(len(row.variant) for row in rows) + 2
+    room = max(_FEWEST_CELLS, width - indent - max(map(len, endings)))
+    for start in range(0, len(days), room):
+        block = days[start : start + room]
+        yield from (Text((" " * indent + line).rstrip()) for line in _heading(block))
+        for row, ending in zip(rows, endings, strict=True):
+            cells = [(LEGEND[cell][0], _STYLES[cell]) for cell in map(row.cell, block)]
+            yield Text.assemble(row.variant.ljust(indent), *cells, ending)
+        yield Text()
+    yield from _legend(width)
+
+
+def _heading(days: Sequence[dt.date]) -> tuple[str, str]:
+    """Month names above day numbers, each starting over its own column."""
+    months = numbers = ""
+    for column, day in enumerate(days):
+        soon_next_month = any(later.day == 1 for later in days[column + 1 : column + 8])
+        if day.day == 1 or (column == 0 and not soon_next_month):
+            months = months.ljust(column) + f"{day:%Y-%m}"
+        is_marked = column == 0 or day.day in (1, 5, 10, 15, 20, 25)
+        if is_marked and (column == 0 or len(numbers) < column):
+            numbers = numbers.ljust(column) + str(day.day)
+    return months, numbers.ljust(len(days) + 1) + " last set"
+
+
+def _legend(width: int) -> Iterator[Text]:
+    line = Text()
+    for cell, (symbol, meaning) in LEGEND.items():
+        entry = Text.assemble((symbol, _STYLES[cell]), f" {meaning}")
+        if line and len(line) + 3 + len(entry) > width:
+            yield line
+            line = Text()
+        line = Text("   ").join((line, entry)) if line else entry
+    yield line
