@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from crawler.crawl.planner.bases import bases_between, is_between
 from crawler.crawl.planner.history import Guess, History, Interpreter, Line, nearest
 from crawler.crawl.planner.spellings import LINUX, machine_of
 from crawler.formats.names import numbers_in
+from crawler.formats.tags import Platform
 
 _DAY_LEADS = 4
 _BASE_STEPS = 3
@@ -80,11 +83,19 @@ def _fan_out(history: History, day: int) -> list[Guess]:
     built, own_bases, bases = live.lines(day), live.bases_over([day]), likely_bases(history, day)
     adjacent = set(live.lines_over(nearest(live.days, day, 1)))
     current = live.interpreters_over([day])
+    remembered = nearest(live.days, day, _LINE_MEMORY)
+    lines = live.lines_over([day, *remembered])
+    # When a tag is renamed, the new line takes over the Pythons of the one that is missing.
+    orphans: dict[tuple[str, Platform], set[Interpreter]] = defaultdict(set)
+    for line in (line for line in lines if line not in built):
+        orphans[line.folder, machine_of(line)] |= live.interpreters_over(remembered, line) & current
     guesses = []
-    for line in live.lines_over([day, *nearest(live.days, day, _LINE_MEMORY)]):
+    for line in lines:
         for base in bases:
             if line in built and base in own_bases:
-                wanted = _expected(history, day, line, current) - history.asked(day, base, line)
+                wanted = _expected(history, day, line, current)
+                wanted |= orphans[line.folder, machine_of(line)]
+                wanted -= history.asked(day, base, line)
                 guesses += [Guess(day, base, line, interpreter) for interpreter in sorted(wanted)]
             else:
                 tries = 4 if line in adjacent and base in own_bases else 1

@@ -1,0 +1,204 @@
+"""Whole bisections of real, tiny wheels."""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support.days import ago
+from tests.support.repository import Repository
+from tests.support.wheels import commit_of, nightly, wheel
+
+TAGS = "py3-none-any"
+# It fails from the day in its first argument, and hangs, with a child, on the day in its second.
+CHECK = """
+import os, subprocess, sys, time, torch
+day = torch.__version__.partition("dev")[2][:8]
+print("checking", day)
+with open("runs", "a") as runs:
+    print(day, os.environ["TORCHINDUCTOR_CACHE_DIR"], file=runs)
+if day in sys.argv[2:] and not os.path.exists("child"):
+    child = subprocess.Popen(["sleep", "60"])
+    with open("child.tmp", "w") as note:
+        print(child.pid, file=note)
+    os.rename("child.tmp", "child")
+    time.sleep(60)
+sys.exit(day >= sys.argv[1])
+"""
+
+
+def torch(back):
+    return nightly(ago(back), variant="cpu", tags=TAGS)
+
+
+def stamp(back):
+    return f"{ago(back):%Y%m%d}"
+
+
+def line(good, bad, options=""):
+    return f"bisect --good {ago(good)} --bad {ago(bad)} --variant cpu --work-dir work {options}"
+
+
+def ends(report):
+    return report["last_good"], report["first_bad"], report["skipped"]
+
+
+def runs():
+    return [row.split()[0] for row in Path("runs").read_text().splitlines()]
+
+
+def eventually(condition):
+    for _ in range(1200):
+        if condition():
+            return True
+        time.sleep(0.05)
+    return False
+
+
+def child_has_ended():
+    try:
+        return Path(f"/proc/{int(Path('child').read_text())}/stat").read_text().split()[2] == "Z"
+    except OSError:
+        return True
+
+
+@pytest.fixture
+def publish(cli, index):
+    def run(days, **facts):
+        Path("check.py").write_text(CHECK)
+        index.add(*(path for path in map(torch, days) if path not in index.files), **facts)
+        cli("crawl --probe-budget 0")
+
+    return run
+
+
+def test_thirty_days_and_the_report(cli, index, publish, tmp_path):
+    repo = Repository(tmp_path / "pytorch")
+    mains = {back: repo.commit(f"Change {back}") for back in (13, 12)}
+    for back, main in mains.items():
+        members = {
+            "torch/__init__.py": f"__version__ = 'dev{stamp(back)}'",
+            "torch/version.py": f"git_version = '{repo.cut(ago(back), main)}'",
+        }
+        requires = [f'triton==3.{back}+gitabc; os_name == "posix"']
+        index.add(torch(back), requires=requires, content=wheel(torch(back), requires, members))
+        index.add(f"triton-3.{back}+gitabc-{TAGS}.whl")
+    publish(range(1, 31))
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work/mine").touch()
+    command = f"{line(30, 1)} -- python check.py {stamp(12)}"
+    result = cli(command)
+    assert f"Last good  {ago(13)}" in result.out
+    assert f"First bad  {ago(12)}" in result.out
+    assert "==3.13+gitabc -> ==3.12+gitabc" in result.out
+    assert "Only nightly-branch commits are known" in result.out
+    assert "checking" in result.err
+    assert "checking" not in result.out
+    assert "kB of nightlies" in result.err
+    assert len(runs()) == len(set(Path("runs").read_text().split()[1::2])) <= 7
+    assert (tmp_path / "work/mine").exists()
+    assert not list(tmp_path.glob("work/*/scratch"))
+    cli("commits --repo pytorch")
+    before, again = runs(), cli(command).out
+    assert f"git bisect start {mains[12]} {mains[13]}" in again
+    assert f"https://github.com/pytorch/pytorch/compare/{mains[13]}...{mains[12]}" in again
+    assert runs() == before
+
+
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+def test_a_broken_wheel_and_a_gap_beside_the_culprit(cli, index, publish, installer):
+    index.add(torch(3), content=b"not a wheel")
+    publish([5, 2])
+    result = cli(
+        f"{line(5, 2)} --installer {installer} --format json -- python check.py {stamp(2)}"
+    )
+    assert ends(result.json) == (str(ago(5)), str(ago(2)), [str(ago(3))])
+    assert result.json["certain"] is False
+    assert result.json["commits"]["after"]["nightly"] == commit_of(torch(2))
+    assert "install" in Path(result.json["logs"], f"{ago(3)}.log").read_text()
+
+
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+def test_a_timeout_ends_the_whole_process_group(cli, publish, installer):
+    publish([2, 1])
+    options = f"--installer {installer} --timeout 3 --format json"
+    report = cli(f"{line(2, 1, options)} -- python check.py 9 {stamp(1)}").json
+    assert report["steps"][-1] == {"date": str(ago(1)), "verdict": "bad", "reason": "it timed out"}
+    assert eventually(child_has_ended)
+
+
+@pytest.mark.parametrize(("installer", "stop"), [("uv", signal.SIGINT), ("pip", signal.SIGTERM)])
+def test_an_interrupted_run_resumes(cli, publish, installer, stop):
+    publish([3, 2, 1])
+    check = f"python check.py {stamp(2)} {stamp(2)}"
+    command = f"{line(3, 1)} --installer {installer} --format json -- {check}"
+    with cli.start(command) as process:
+        assert eventually(Path("child").exists)
+        process.send_signal(stop)
+        assert "Traceback" not in process.communicate()[1]
+    assert eventually(child_has_ended)
+    assert ends(cli(command).json) == (str(ago(3)), str(ago(2)), [])
+    assert runs() == [stamp(3), stamp(1), stamp(2), stamp(2)]
+
+
+def test_ends_that_do_not_differ_are_tested_afresh_next_time(cli, publish):
+    publish([3, 2, 1])
+    for _ in range(2):
+        assert "both good" in cli(f"{line(3, 1)} -- python check.py 9", code=1).err
+    assert len(runs()) == 4
+
+
+def test_mistakes_are_explained(cli, publish):
+    publish([5, 3, 1])
+    assert f"{ago(5)} before, {ago(3)} after" in cli(f"{line(4, 1)} -- true", code=1).err
+    assert "--find-fix" in cli(f"{line(1, 5)} -- true", code=2).err
+    assert "cannot start 'no-such-program'" in cli(f"{line(5, 1)} -- no-such-program", code=2).err
+    assert "could not be tested" in cli(f"{line(5, 1)} -- sh -c", "exit 125", code=3).err
+
+
+def test_find_fix_with_a_flaky_command_and_unprobed_days(cli, index, publish):
+    index.add(*map(torch, range(5, 10)), listed=False, sidecar=False)
+    publish([4])
+    flaky = f"! python check.py {stamp(6)} || [ $(($(wc -l < runs) % 2)) = 1 ]"
+    result = cli(f"{line(4, 9)} --find-fix --repeat 2 --format json -- sh -c", flaky)
+    assert (result.json["last_bad"], result.json["first_good"]) == (str(ago(7)), str(ago(6)))
+    assert "Probing" in result.err
+
+
+def test_companions_and_held_requirements(cli, index, publish, tmp_path):
+    for back in (2, 1):
+        index.add(nightly(ago(back), "torchvision", variant="cpu", tags=TAGS))
+    publish([2, 1])
+    (tmp_path / "links").mkdir()
+    for folder, version in (("links", 1), (".", 2)):
+        name = f"helper-{version}-{TAGS}.whl"
+        (tmp_path / folder / name).write_bytes(wheel(name))
+    Path("r.txt").write_text(f"--no-index\n--find-links {tmp_path}/links\nhelper\n", "utf-16")
+    show = "import helper, torchvision; print('helper', helper.__version__)"
+    script = f'python -c "{show}" && cp helper-2* links && python check.py {stamp(1)}'
+    result = cli(f"{line(2, 1)} --with torchvision --requirements r.txt -- sh -c", script)
+    assert result.err.count("helper 1\n") == 2
+
+
+def test_a_torch_on_pythonpath_is_not_mistaken_for_the_nightly(cli, publish, tmp_path, monkeypatch):
+    publish([2, 1])
+    (tmp_path / "own/torch-1.0.dist-info").mkdir(parents=True)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "own"))
+    assert "torch is 1.0" in cli(f"{line(2, 1)} -- true", code=3).err
+    assert os.listdir(tmp_path / "own") == ["torch-1.0.dist-info"]
+    assert "torch" not in sys.modules
+
+
+def test_by_hand(cli, index, publish):
+    publish(range(1, 10))
+    assert "bisect start" in cli("bisect good --work-dir work", code=2).err
+    shown = cli(f"{line(9, 1).replace('bisect', 'bisect start')} --platform windows").out
+    while "torch @" in shown:
+        [back] = [n for n in range(1, 10) if index.url_of(torch(n)) in shown]
+        verdict = "skip" if back == 5 else "good" if back > 3 else "bad"
+        shown = cli(f"bisect {verdict} --work-dir work").out
+    report = cli("bisect status --work-dir work --format json").json
+    assert ends(report) == (str(ago(4)), str(ago(3)), [])

@@ -1,0 +1,118 @@
+import json
+import os
+import socket
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from crawler.cli.main import main
+from tests.support.standin import StandIn
+
+ROOT = Path(__file__).parent.parent
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=1000 if os.environ.get("CRAWLER_LONG_TESTS") else 60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def dead_url():
+    """A loopback port that is ours, and on which nothing listens."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path, dead_url):
+    """No test, nor any process that it starts, can reach beyond loopback or the user's files."""
+    for name in list(os.environ):
+        is_setting = name.startswith(("PIP_", "UV_", "EP_", "NCCL_", "NVSHMEM_", "GIT_"))
+        if is_setting or name.lower().endswith("_proxy") or name in ("NETRC", "LD_LIBRARY_PATH"):
+            monkeypatch.delenv(name)
+    for name, value in {
+        "CRAWLER_INDEX_URL": f"{dead_url}/whl/nightly/",
+        "CRAWLER_DB": tmp_path / "catalog.db",
+        "http_proxy": dead_url,
+        "https_proxy": dead_url,
+        "no_proxy": "127.0.0.1",
+        "HOME": tmp_path,
+        "XDG_DATA_HOME": tmp_path / "data",
+        "XDG_CACHE_HOME": tmp_path / "cache",
+        "PIP_CONFIG_FILE": os.devnull,
+        "PIP_NO_INDEX": "1",
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        "UV_DEFAULT_INDEX": f"{dead_url}/simple/",
+        "UV_NO_CONFIG": "1",
+        "UV_PYTHON_DOWNLOADS": "never",
+        "COLUMNS": "80",
+    }.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("crawler.crawl.client._FIRST_BACKOFF", 0.002)
+
+
+@pytest.fixture
+def index(monkeypatch):
+    with StandIn() as server:
+        monkeypatch.setenv("CRAWLER_INDEX_URL", server.url)
+        yield server
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+class Cli:
+    """Runs commands in this process. A string is split at spaces; other arguments stay whole."""
+
+    def __init__(self, capture, db):
+        self._capture = capture
+        self.db = db
+
+    def __call__(self, line, *arguments, code=0):
+        self._capture.readouterr()
+        try:
+            returned = main([*line.split(), *map(str, arguments)])
+        except SystemExit as stop:
+            returned = stop.code
+        result = Result(returned, *self._capture.readouterr())
+        assert code in (None, result.code), result
+        return result
+
+    def start(self, line, *arguments, **options):
+        command = [sys.executable, "-m", "crawler", *line.split(), *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(command, **(pipes | options))
+
+    def sql(self, statement, *parameters, db=None):
+        with closing(sqlite3.connect(db or self.db)) as connection, connection:
+            return connection.execute(statement, parameters).fetchall()
+
+    def states(self, db=None):
+        """Every wheel's state by path, less the built-in history."""
+        rows = self.sql("SELECT path, state FROM wheel_details", db=db)
+        return {path: state for path, state in rows if "cp39-cp39-linux_x86_64" not in path}
+
+
+@pytest.fixture
+def cli(capfd, tmp_path):
+    return Cli(capfd, tmp_path / "catalog.db")

@@ -1,0 +1,219 @@
+import pytest
+from aiohttp import web
+
+from crawler import Catalog
+from tests.support.days import ago, between
+from tests.support.standin import html, refusal
+from tests.support.wheels import nightly
+
+LIST = "crawl --probe-budget 0 --no-metadata"
+CONTROL, LEFT, PURGED = (nightly(ago(n)) for n in (1, 2, 3))
+
+
+@pytest.fixture
+def two_left(cli, index):
+    index.add(CONTROL, LEFT, PURGED)
+    cli(LIST)
+    index.unlist(LEFT)
+    del index.files[PURGED]
+
+
+@pytest.fixture
+def history(cli, index):
+    """Five days listed, and forty before them that are not."""
+    paths = [
+        nightly(ago(n), tags=f"{p}-{p}-win_amd64") for n in range(1, 46) for p in ("cp311", "cp312")
+    ]
+    index.add(*paths[:10])
+    index.add(*paths[10:], listed=False)
+    return paths
+
+
+@pytest.mark.usefixtures("two_left")
+def test_probing_settles_states(cli):
+    cli("crawl --probe-budget 1000")
+    assert cli.states() == {CONTROL: "listed", LEFT: "unlisted", PURGED: "gone"}
+    [built_in] = Catalog().query(date="2023-06-01")
+    assert built_in.state == "gone"
+    assert built_in.checked_at.date() >= ago(1)
+
+
+@pytest.mark.usefixtures("two_left")
+def test_a_later_purge_is_noticed(cli, index):
+    cli("crawl --probe-budget 100")
+    del index.files[LEFT]
+    cli("crawl --probe-budget 100")
+    assert cli.states()[LEFT] == "gone"
+
+
+@pytest.mark.usefixtures("two_left")
+def test_gone_holds_until_a_probe_succeeds(cli, index):
+    cli("crawl --probe-budget 50")
+    index.add(PURGED)
+    cli(LIST)
+    assert cli.states()[PURGED] == "gone"
+    cli("crawl --probe-budget 50")
+    assert cli.states()[PURGED] == "listed"
+
+
+def test_wheels_on_a_frozen_page_are_probed(cli, index):
+    kept, purged = (nightly(day, variant="cu121") for day in ("2024-11-11", "2024-11-12"))
+    index.add(CONTROL)
+    index.add(kept, listed=False)
+    index.root_links.append("cu121")
+    index.pages |= {"cu121/": html("torch/"), "cu121/torch/": index.listing([kept, purged])}
+    cli("crawl --probe-budget 20 --no-metadata")
+    assert cli.states() == {CONTROL: "listed", kept: "listed", purged: "gone"}
+
+
+@pytest.mark.usefixtures("two_left")
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda path: refusal(),
+        lambda path: web.Response(status=500) if path in (LEFT, PURGED) else None,
+        lambda path: web.Response(text="Sign in", content_type="text/html"),
+        lambda path: web.Response(body=b"yes to everything"),
+    ],
+)
+def test_answers_that_prove_nothing_record_nothing(cli, index, answer):
+    index.fault = lambda request, path: answer(path) if request.method == "HEAD" else None
+    cli("crawl --probe-budget 60", code=3)
+    assert cli.states() == {CONTROL: "listed", LEFT: "unchecked", PURGED: "unchecked"}
+
+
+@pytest.mark.usefixtures("two_left")
+def test_a_short_block_between_two_good_checks_erases_nothing(cli, index):
+    index.fault = lambda _, path: (
+        refusal() if path == LEFT and index.asked("HEAD").count(LEFT) == 1 else None
+    )
+    cli("crawl --probe-budget 50")
+    assert cli.states()[LEFT] == "unlisted"
+
+
+def test_a_block_midway_drops_its_refusals_and_the_next_run_recovers(cli, index, history):
+    index.fault = lambda request, _: (
+        refusal() if request.method == "HEAD" and len(index.asked("HEAD")) > 30 else None
+    )
+    assert "control wheel" in cli("probe --last 45", code=3).err
+    assert not Catalog().covers(ago(45))
+    index.fault = lambda *_: None
+    cli("probe --last 45")
+    assert set(cli.states()) == set(history)
+
+
+@pytest.mark.parametrize("budget", [1, 2, 3, 7, 40])
+def test_the_budget_is_a_hard_cap_that_includes_retries(cli, index, history, budget):
+    def fault(request, _):
+        number = len(index.asked("HEAD"))
+        if request.method == "HEAD" and number % 5 == 0:
+            request.transport.abort()
+        return web.Response(status=503) if request.method == "HEAD" and number % 3 == 0 else None
+
+    index.fault = fault
+    assert "run it again" in cli(f"probe --last 45 --budget {budget} --retries 9", code=3).err
+    assert budget - 1 <= len(index.asked("HEAD")) <= budget
+
+
+def test_small_runs_add_up_and_a_repeat_asks_nothing(cli, index, history):
+    codes = [
+        cli(f"probe --from {ago(50)} --to {ago(4)} --budget 40", code=None).code for _ in range(30)
+    ]
+    assert codes[0] == 3
+    assert codes[-1] == 0
+    assert set(cli.states()) == set(history)
+    index.seen.clear()
+    cli(f"probe --from {ago(50)} --to {ago(4)}")
+    assert index.asked("HEAD") == []
+
+
+def test_crawls_deepen_newest_first_and_stop_when_history_runs_out(cli, index, history):
+    cli("crawl --probe-budget 470 --no-metadata")
+    found = set(cli.states())
+    assert history[10] in found
+    assert history[-1] not in found
+    cli("crawl")
+    assert set(cli.states()) == set(history)
+    index.seen.clear()
+    cli("crawl")
+    assert set(index.asked("HEAD")) - set(history) == {
+        p for p in index.asked("HEAD") if "dev1970" in p
+    }
+
+
+def test_probed_not_found_and_recheck(cli, index, history):
+    late = nightly(ago(50), tags="cp311-cp311-win_amd64")
+    selection = f"--date {ago(50)} --variant cu130 --python 3.11"
+    cli(f"probe {selection}")
+    assert "Probed, not found" in cli(f"query {selection}", code=1).err
+    cli(f"query --date {ago(50)} --variant cu130", code=3)
+    index.add(late, listed=False)
+    cli(f"probe {selection}")
+    assert late not in cli.states()
+    cli(f"probe {selection} --recheck")
+    assert cli.states()[late] == "unlisted"
+
+
+def test_today_is_not_settled(cli, index, history):
+    cli("probe --date today")
+    cli("query --date today", code=3)
+    index.add(nightly(ago(0), tags="cp311-cp311-win_amd64"), listed=False)
+    cli("probe --date today")
+    cli("query --date today")
+
+
+def test_a_far_date_on_a_new_catalog(cli, index):
+    wanted = set()
+    for package, listed, base, tag in [
+        ("torch", "2.13.0", "2.7.0", "manylinux_2_28_x86_64"),
+        ("torchvision", "0.28.0", "0.22.0", "linux_x86_64"),
+        ("torchaudio", "2.11.0", "0.14.0", "linux_x86_64"),
+    ]:
+        index.add(nightly(ago(1), package, listed))
+        wanted.add(nightly("2025-01-15", package, base, "cu124", f"cp311-cp311-{tag}"))
+    index.add(*wanted, listed=False)
+    cli("probe --date 2025-01-15 --variant cu124 --python 3.11 --platform linux")
+    assert {path for path, state in cli.states().items() if state == "unlisted"} == wanted
+    assert len(index.asked("HEAD")) < 400
+
+
+def test_days_that_were_only_sampled_stay_uncovered(cli, index):
+    index.add(CONTROL)
+    result = cli("probe --from 2020-01-01 --to 2020-01-31 --package torch")
+    assert "only sampled" in result.err
+    assert 0 < sum(map(Catalog().covers, between("2020-01-01", "2020-01-31"))) < 10
+
+
+def test_an_import_is_a_starting_point(cli, index, tmp_path):
+    old = [
+        nightly(day, base="0.3.7", variant="cu999") for day in between("2021-03-01", "2021-03-20")
+    ]
+    index.add(CONTROL)
+    index.add(*old, listed=False)
+    (tmp_path / "urls").write_text(index.url_of(old[10]))
+    cli("import urls")
+    cli("crawl")
+    assert set(cli.states()) == {CONTROL, *old}
+
+
+@pytest.mark.parametrize("command", ["probe --from 2022-12-21 --to 2024-03-17", "crawl"])
+def test_one_series_over_the_whole_built_in_span(cli, index, command):
+    runs = [
+        ("cu118", "2.0.0", "2022-12-21", "2023-02-28"),
+        ("cu118", "2.1.0", "2023-03-01", "2023-04-10"),
+        ("cu121", "2.1.0", "2023-04-11", "2023-09-04"),
+        ("cu121", "2.2.0", "2023-09-05", "2023-12-12"),
+        ("cu121", "2.3.0", "2023-12-12", "2024-03-13"),
+        ("cu121", "2.4.0", "2024-03-14", "2024-03-17"),
+    ]
+    outage = between("2023-07-01", "2023-07-16")
+    paths = [
+        nightly(day, base=base, variant=variant, tags="cp310-cp310-linux_x86_64")
+        for variant, base, *span in runs
+        for day in between(*span)
+        if day not in outage
+    ]
+    index.add(*paths[:-2], listed=False)
+    index.add(*paths[-2:])
+    cli(command)
+    assert set(cli.states()) == set(paths)

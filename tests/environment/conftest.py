@@ -1,0 +1,33 @@
+import subprocess
+import sys
+import venv
+
+import pytest
+from uv import find_uv_bin
+
+from tests.support import wheels
+
+
+class Environment:
+    """A real virtual environment, without this project."""
+
+    def __init__(self, folder):
+        venv.create(folder, symlinks=True)
+        self.folder, self.python = folder, folder / "bin/python"
+        self.site = folder / "lib/python{}.{}/site-packages".format(*sys.version_info)
+
+    def install(self, name, version, *files, requires=(), source="", tags="py3-none-any"):
+        path = self.folder / f"{name.replace('-', '_')}-{version}-{tags}.whl"
+        path.write_bytes(wheels.wheel(path.name, requires, dict.fromkeys(files, source)))
+        command = [find_uv_bin(), "pip", "install", "-q", "--no-deps", "-p", self.python, path]
+        subprocess.run([*command, "--link-mode=copy"], check=True)
+
+
+@pytest.fixture
+def make_env(tmp_path):
+    return lambda name: Environment(tmp_path / name)
+
+
+@pytest.fixture
+def env(make_env):
+    return make_env("env")

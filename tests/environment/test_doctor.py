@@ -1,0 +1,128 @@
+import sysconfig
+
+import pytest
+
+from tests.support.days import ago
+from tests.support.wheels import nightly
+
+PUBLIC = f"2.9.0.dev{ago(1):%Y%m%d}"
+COMMIT = "a" * 40
+NCCL = "nvidia/nccl/lib/libnccl.so.2"
+PLATFORM = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+TAGS = f"cp39-abi3-{PLATFORM}"
+PINS = [
+    "nvidia-nccl-cu13==2.28.3",
+    "cuda-toolkit[nvtx]==13.0.2",
+    "triton==3.6.0+gitabc",
+    'nvidia-never==1; sys_platform == "plan9"',
+    "sympy",
+]
+TOOLKIT = ['nvidia-nvtx==13.0.85.*; extra == "nvtx"', 'nvidia-cufft==1; extra == "cufft"']
+
+
+@pytest.fixture
+def doctor(cli, env):
+    source = f"git_version = '{COMMIT}'\nraise SystemExit('torch was imported')"
+    files = ("torch/__init__.py", "torch/version.py")
+    env.install("torch", f"{PUBLIC}+cu130", *files, requires=PINS, source=source, tags=TAGS)
+    env.install("torchvision", "0.24.0+cu130", requires=[f"torch=={PUBLIC}"])
+    env.install("cuda-toolkit", "13.0.2", requires=TOOLKIT)
+    env.install("nvidia-nvtx", "13.0.85", "nvidia/cu13/lib/libnvtx3interop.so.1")
+    env.install("nvidia-nccl-cu13", "2.28.3", NCCL)
+    env.install("triton", "3.6.0+gitabc", "triton/__init__.py")
+    return lambda form="json", code=0: cli(
+        f"doctor --format {form} --python-exe", env.folder, code=code
+    )
+
+
+def test_a_healthy_environment(doctor, cli, index):
+    report = doctor().json
+    assert report["problems"] == []
+    facts = report["torch"]
+    assert (facts["date"], facts["variant"], facts["commit"]) == (str(ago(1)), "cu130", COMMIT)
+    assert {(pin["package"], pin["pinned_by"]) for pin in report["pins"]} == {
+        *((name, "torch") for name in ("nvidia-nccl-cu13", "cuda-toolkit", "triton")),
+        ("nvidia-nvtx", "cuda-toolkit"),
+        ("torch", "torchvision"),
+    }
+    assert not cli.db.exists()
+    index.add(nightly(ago(1), tags=TAGS), nightly(ago(1), tags="cp39-abi3-win_arm64"))
+    cli("crawl --probe-budget 0")
+    shown = doctor("text").out
+    assert index.url_of(nightly(ago(1), tags=TAGS)) in shown
+    assert "listed" in shown
+
+
+@pytest.mark.parametrize(
+    ("change", "requires", "severity", "words", "fix"),
+    [
+        (
+            ("nvidia-nccl-cu13", "2.27.0", NCCL),
+            [],
+            "error",
+            "too old",
+            "install nvidia-nccl-cu13==2.28.3",
+        ),
+        (
+            ("nvidia-nccl-cu13", "2.30.0", NCCL),
+            [],
+            "note",
+            "newer",
+            "install nvidia-nccl-cu13==2.28.3",
+        ),
+        (("nvidia-nvtx", "13.0.39"), [], "error", "cuda-toolkit pins", "nvidia-nvtx==13.0.85.*"),
+        (("triton", "3.6.0+gitfff"), [], "error", "different", "--index-url"),
+        (
+            ("nvidia-nccl-cu12", "2.28.3", NCCL),
+            [],
+            "error",
+            "both own nccl",
+            "install nvidia-nccl-cu13==",
+        ),
+        (
+            ("pytorch-triton", "3.4.0"),
+            [],
+            "error",
+            "both own triton",
+            "uninstall -y pytorch-triton triton",
+        ),
+        (
+            ("nvidia-nvtx-cu12", "12.8", "nvidia/nvtx/lib/libx.so.1"),
+            [],
+            "note",
+            "each have a copy",
+            "uninstall",
+        ),
+        (
+            ("torchaudio", "2.9.0+cpu"),
+            [],
+            "error",
+            "built for cpu",
+            f"--date {ago(1)} --variant cu130",
+        ),
+        (("torchaudio", "2.9.0+cu130"), ["torch==2.8.0"], "error", "pins torch==2.8.0", "resolve"),
+    ],
+)
+def test_each_problem_comes_with_its_fix(doctor, env, change, requires, severity, words, fix):
+    env.install(*change, requires=requires)
+    [problem] = doctor(code=int(severity == "error")).json["problems"]
+    assert problem["severity"] == severity
+    assert words in problem["message"]
+    assert fix in problem["fix"]
+
+
+def test_a_missing_pin(doctor, env):
+    next(env.site.glob("nvidia_nccl*")).rename(env.folder / "removed")
+    assert "nvidia-nccl-cu13==2.28.3, but it is not installed" in doctor("text", code=1).out
+
+
+def test_a_copy_on_the_library_path_is_a_note(doctor, env, tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{env.site}/nvidia/nccl/lib:{tmp_path}")
+    assert doctor().json["problems"] == []
+    (tmp_path / "libnccl.so.2").touch()
+    [problem] = doctor().json["problems"]
+    assert problem["fix"] == f"export LD_LIBRARY_PATH={env.site}/nvidia/nccl/lib"
+
+
+def test_no_torch(cli, env):
+    assert "torch is not installed" in cli("doctor --python-exe", env.python, code=1).out

@@ -1,0 +1,47 @@
+"""Tiny wheels that really install."""
+
+import hashlib
+import io
+import zipfile
+
+
+def nightly(day, package="torch", base="2.9.0", variant="cu130", tags=None, local=True):
+    """A wheel's path below the index. `day` is a date or ISO text."""
+    version = f"{base}.dev{str(day).replace('-', '')}" + (f"+{variant}" if local else "")
+    return f"{variant}/{package}-{version}-{tags or 'cp311-cp311-manylinux_2_28_x86_64'}.whl"
+
+
+def parts(path):
+    """Name, version and tags."""
+    name, version, *tags = path.rpartition("/")[2].removesuffix(".whl").split("-")
+    return name, version, "-".join(tags[-3:])
+
+
+def commit_of(path):
+    return hashlib.sha1(parts(path)[1].partition("+")[0].encode()).hexdigest()
+
+
+def metadata(path, requires=()):
+    name, version, _ = parts(path)
+    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    lines += [r if r.startswith("Requires-Python") else f"Requires-Dist: {r}" for r in requires]
+    return "\n".join([*lines, "", "A long description."]).encode()
+
+
+def wheel(path, requires=(), members=None):
+    name, version, tags = parts(path)
+    info = f"{name}-{version}.dist-info"
+    if members is None:
+        source = f"__version__ = '{version}'\ngit_version = '{commit_of(path)}'\n"
+        members = {f"{name}/__init__.py": source, f"{name}/version.py": source}
+    members = {
+        **members,
+        f"{info}/METADATA": metadata(path, requires),
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tags}\n",
+    }
+    members[f"{info}/RECORD"] = "".join(f"{m},,\n" for m in [*members, f"{info}/RECORD"])
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for member, content in members.items():
+            archive.writestr(zipfile.ZipInfo(member), content, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()

@@ -1,0 +1,76 @@
+"""The real index, as recorded: `make test-recordings`."""
+
+import lzma
+import re
+import socket
+from urllib.parse import unquote
+
+import pytest
+
+from tests.support.recordings import FOLDER, replay, stats
+
+pytestmark = [
+    pytest.mark.recordings,
+    pytest.mark.skipif(not FOLDER, reason="CRAWLER_RECORDINGS is not set"),
+]
+TARGET = "--python 3.11 --platform linux"
+
+
+def test_2026_05_19(cli, tmp_path):
+    with replay("2026-05-19") as url:
+        assert "Skipped 4 invalid" in cli(f"crawl --index-url {url}").err
+        first = stats(url)
+        cli(f"crawl --index-url {url}")
+        assert stats(url)["body bytes"] == first["body bytes"]
+    assert first["GET page"] <= 700
+    assert first["GET metadata"] < 2600
+    listed = "SELECT count(*), sum(package = 'torch') FROM wheels WHERE state = 'listed'"
+    assert cli.sql(listed) == [(50_768, 7_448)]
+    day = "query --date 2026-05-01 --package torch --format json"
+    assert len(cli(day).json) == 115
+    assert len(cli(f"{day} --cuda 13.0 --python 3.13 --platform linux_x86_64").json) == 1
+    assert "triton @ " in cli(f"resolve --date 2026-04-13 --variant cu130 {TARGET}").out
+    blocked = cli(f"resolve --date 2026-04-14 --variant cu130 {TARGET} --format json", code=1)
+    assert blocked.json["blocker"] == "torchvision"
+    assert re.search(r"^cu128 .* 2026-04-08 retired$", cli(f"calendar torch {TARGET}").out, re.M)
+
+
+def test_a_day_with_half_its_links_loses_nothing(cli):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    seen = []
+    for day in ("2025-09-23", "2025-09-24", "2025-09-25"):
+        with replay(day, "--port", port) as url:
+            cli(f"crawl --probe-budget 0 --no-metadata --index-url {url}")
+        seen.append(cli.states())
+    assert set(seen[0]) <= set(seen[1]) <= set(seen[2])
+    assert [list(states.values()).count("listed") for states in seen] == [37_370, 22_144, 37_589]
+    assert not any("gone" in states.values() for states in seen)
+
+
+def test_the_flat_page_of_2021(cli, index):
+    page = (FOLDER / "recorded/2021-02-16-cu102-torch_nightly.html").read_text()
+    index.pages["cu102/torch_nightly.html"] = page
+    cli(f"crawl --probe-budget 0 --index-url {index.url}cu102/torch_nightly.html")
+    assert len(cli.sql("SELECT 1 FROM wheels WHERE state = 'listed'")) == 2_730
+
+
+def test_probing_recovers_the_unlisted_months(cli):
+    with lzma.open(FOLDER / "recorded/history.txt.xz", "rt") as lines:
+        existing = {unquote(line.strip()) for line in lines}
+    dated = (re.search(r"/torch(?:vision|audio)?-[\d.]+dev(\d{8})", path) for path in existing)
+    hidden = {match.string for match in dated if match and "20250701" <= match[1] <= "20251019"}
+    line = "probe --from 2025-07-01 --to 2025-10-19 --budget 60000 --index-url"
+    with replay("2025-12-25", "--history") as url:
+        cli(line, url)
+        requests = stats(url)["requests"]
+        cli(line, url)
+        assert stats(url)["requests"] - requests < 10
+    states = cli.states()
+    found = {path for path, state in states.items() if state == "unlisted"}
+    unlisted = {path for path in hidden if states.get(path) != "listed"}
+    assert len(unlisted) == 34_562
+    assert found <= unlisted
+    assert len(found) >= 0.995 * len(unlisted)
+    assert requests <= 1.35 * len(found)
