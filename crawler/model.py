@@ -1,10 +1,8 @@
 """Values that every layer shares.
 
-They are named tuples, not dataclasses, because importing dataclasses would add a fifth to the
-time of a lookup.
+What a lookup imports uses named tuples, and no postponed annotations: dataclasses is slow to
+import, and a named tuple would compile each annotation.
 """
-
-from __future__ import annotations
 
 import datetime as dt
 from typing import Literal, NamedTuple

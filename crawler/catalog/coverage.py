@@ -1,7 +1,5 @@
 """Which days the catalog can speak for."""
 
-from __future__ import annotations
-
 import datetime as dt
 from collections.abc import Iterable
 from itertools import product

@@ -1,7 +1,5 @@
 """Looking things up in a catalog."""
 
-from __future__ import annotations
-
 import datetime as dt
 import os
 import sqlite3

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -50,6 +51,7 @@ def add_network_options(parser: argparse.ArgumentParser) -> None:
 
 @contextmanager
 def run_settings(arguments: argparse.Namespace) -> Iterator[RunSettings]:
+    gc.set_threshold(50_000)  # A crawl makes tuples by the million, and next to no cycles.
     with _progress(sys.stderr.isatty() and not arguments.quiet) as progress:
         yield RunSettings(
             db=catalog_path(arguments.db),

@@ -45,7 +45,7 @@ async def probe(settings: RunSettings, selection: Selection, budget: int, rechec
         await settle(run, prober, probes.due_wheels(run.reader, selection, budget + 1))
         if not selection.states:
             await discover(run, prober, selection, warn=True)
-        prober.finish()
+        await prober.finish()
         return run.report
 
 
@@ -62,7 +62,7 @@ async def _crawl(run: Run, selection: Selection, budget: int, metadata: bool) ->
         rechecks = probes.stalest_wheels(run.reader, selection, max(1, budget // _RECHECK_SHARE))
         await settle(run, prober, rechecks + probes.due_wheels(run.reader, selection, budget))
         await discover(run, prober, _with_default_packages(selection), warn=False)
-        prober.finish()
+        await prober.finish()
 
 
 async def _finish(run: Run, failures: list[str]) -> None:

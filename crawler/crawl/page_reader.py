@@ -29,8 +29,9 @@ from crawler.formats.text import printable
 from crawler.formats.urls import LinkScope, encode_path
 
 _IN_MEMORY_BYTES = 2**18  # Larger pages wait on disk, so memory holds one parsed batch at most.
-_QUEUED_PAGES = 64
+_QUEUED_PAGES = 128
 _BATCH_LINKS = 5000
+_IDLE_SECONDS = 0.25
 _PAGE_HEADERS = {"Accept": "text/html, */*;q=0.1", "Accept-Encoding": "gzip"}
 
 
@@ -125,19 +126,31 @@ class PageReader:
         return _Fetched(path, reply, body)
 
     async def _store_all(self, queue: asyncio.Queue[_Fetched | None]) -> None:
+        """In batches, since each commit waits for the disk."""
         batch: list[Reading] = []
-        while fetched := await queue.get():
+        while True:
             try:
-                if reading := self._interpret(fetched):
-                    batch.append(reading)
-                else:
-                    self._refused.append(fetched.path)
-            except FetchError as error:
-                self._fail(fetched.path, error)
-            if queue.empty() or sum(len(r.links or ()) for r in batch) >= _BATCH_LINKS:
+                async with asyncio.timeout(_IDLE_SECONDS if batch else None):
+                    fetched = await queue.get()
+            except TimeoutError:
                 await self._store(batch)
                 batch = []
-        await self._store(batch)
+                continue
+            if not fetched:
+                return await self._store(batch)
+            batch += self._accept(fetched)
+            if sum(len(reading.links or ()) for reading in batch) >= _BATCH_LINKS:
+                await self._store(batch)
+                batch = []
+
+    def _accept(self, fetched: _Fetched) -> list[Reading]:
+        try:
+            if reading := self._interpret(fetched):
+                return [reading]
+            self._refused.append(fetched.path)
+        except FetchError as error:
+            self._fail(fetched.path, error)
+        return []
 
     def _interpret(self, fetched: _Fetched) -> Reading | None:
         """None for a page that was refused."""

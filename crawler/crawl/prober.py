@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 
 from crawler.catalog.probes import control_wheels
@@ -14,22 +15,25 @@ from crawler.formats.names import WheelPath
 from crawler.formats.text import count
 
 Answers = dict[WheelPath, bool]
-_BATCH = 256  # The most refusals that one control check vouches for.
-_OVERLAPPING_BATCHES = 2  # So that connections stay busy while a batch is checked and stored.
+Keep = Callable[[Answers], Awaitable[None]]
+_HELD = 256  # Answers between two control checks, which is about what a kill can cost.
 
 
 class Prober:
-    """A proxy that blocks us answers 403, as the index does for a missing file. So every batch
-    with a refusal ends by asking for a control wheel, which is known to exist.
+    """A proxy that blocks us answers 403, as the index does for a missing file. So refusals are
+    held back until a control wheel, which is known to exist, has answered after them.
     """
 
     def __init__(self, run: Run, budget: int) -> None:
         self._run = run
         self._limit = budget
-        self._budget = Budget(budget)
+        # Set aside, or the last refusals of a budget could never be confirmed.
+        self._reserve = Budget(min(1, budget))
+        self._budget = Budget(budget - self._reserve.left)
         self._controls = control_wheels(run.reader)
-        self._starting = asyncio.Lock()
-        self._started = False
+        self._checking = asyncio.Lock()
+        self._is_calibrated = False
+        self._held: list[tuple[Keep, WheelPath, bool | None]] = []
         self._unanswered: list[str] = []
         self._blocked: str | None = None
 
@@ -41,24 +45,52 @@ class Prober:
     def stopped(self) -> bool:
         return self._run.report.budget_spent or self._blocked is not None
 
-    async def ask(
-        self, wheels: Sequence[WheelPath], keep: Callable[[Answers], Awaitable[None]]
-    ) -> None:
-        """Hand `keep` the answers that can be believed, batch by batch, and leave out the rest."""
+    async def ask(self, wheels: Sequence[WheelPath], keep: Keep) -> Answers:
+        """Returns answers to plan with. `keep` is later handed those that can be believed."""
+        answers: Answers = {}
 
-        async def ask_batch(start: int) -> None:
-            if not self.stopped and (answers := await self._batch(wheels[start : start + _BATCH])):
+        async def probe(wheel: WheelPath) -> None:
+            if self.stopped:
+                return
+            try:
+                answers[wheel] = await self._exists(wheel, self._budget)
+            except BudgetSpent:
+                self._run.report.budget_spent = True
+                return
+            except FetchError as error:
+                self._unanswered.append(f"{wheel}: {error}")
+            self._held.append((keep, wheel, answers.get(wheel)))
+            self._run.progress("probes")
+            if len(self._held) >= _HELD and not self._checking.locked():
+                await self.confirm()
+
+        if wheels and not self._is_calibrated:
+            await self._calibrate()
+        # One worker more than there are connections, as one is often busy confirming.
+        await for_each(wheels, probe, min(len(wheels), self._run.workers + 1))
+        return answers
+
+    async def confirm(self, budget: Budget | None = None) -> bool:
+        """Hand over the held answers. False if the refusals among them could not be vouched for."""
+        async with self._checking:
+            held, self._held = self._held, []
+            believed = all(exists for _, _, exists in held) or (
+                not self._blocked and await self._control_answers(budget or self._budget)
+            )
+            batches: dict[Keep, Answers] = defaultdict(dict)
+            for keep, wheel, exists in held:
+                if exists or (believed and exists is not None):
+                    batches[keep][wheel] = exists
+                elif not believed:
+                    self._held.append((keep, wheel, exists))
+            for keep, answers in batches.items():
                 await keep(answers)
+        return believed and not self._blocked
 
-        async with self._starting:
-            if wheels and not self._started:
-                self._started = True
-                await self._calibrate()
-        await for_each(range(0, len(wheels), _BATCH), ask_batch, _OVERLAPPING_BATCHES)
-
-    def finish(self) -> None:
+    async def finish(self) -> None:
+        await self.confirm(self._budget if self._budget.left else self._reserve)
         report = self._run.report
-        report.probes = self._limit - self._budget.left
+        report.probes = self._limit - self._budget.left - self._reserve.left
         if self._blocked:
             report.failures.append(f"Probing stopped: {self._blocked}")
         elif self._unanswered:
@@ -69,38 +101,18 @@ class Prober:
 
     async def _calibrate(self) -> None:
         """The host must tell a wheel that exists from one that cannot."""
-        if not await self._control_answers(self._budget):
-            return
-        impossible = self._controls[0]._replace(version="0.0.0.dev19700101")
-        try:
-            if await self._exists(impossible, self._budget):
-                self._blocked = "the host answers even for wheels that cannot exist."
-        except BudgetSpent:
-            self._run.report.budget_spent = True
-        except FetchError:
-            pass  # No false yes, at least.
-
-    async def _batch(self, wheels: Sequence[WheelPath]) -> Answers:
-        answers: Answers = {}
-
-        async def probe(wheel: WheelPath) -> None:
+        async with self._checking:
+            if self._is_calibrated or self.stopped or not await self._control_answers(self._budget):
+                return
+            impossible = self._controls[0]._replace(version="0.0.0.dev19700101")
             try:
-                if not self.stopped:
-                    answers[wheel] = await self._exists(wheel, self._budget)
-                    self._run.progress("probes")
+                if await self._exists(impossible, self._budget):
+                    self._blocked = "the host answers even for wheels that cannot exist."
             except BudgetSpent:
                 self._run.report.budget_spent = True
-            except FetchError as error:
-                self._unanswered.append(f"{wheel}: {error}")
-
-        # Set aside first, or the last refusals of a budget could never be confirmed.
-        check = Budget(min(1, self._budget.left), then=self._budget)
-        self._budget.left -= check.left
-        await for_each(wheels, probe, min(len(wheels), self._run.workers))
-        in_doubt = not all(answers.values()) or (len(answers) < len(wheels) and not self.stopped)
-        believed = not in_doubt or (not self._blocked and await self._control_answers(check))
-        self._budget.left += check.left
-        return answers if believed else {wheel: True for wheel, exists in answers.items() if exists}
+            except FetchError:
+                pass  # No false yes, at least.
+            self._is_calibrated = True
 
     async def _control_answers(self, budget: Budget) -> bool:
         reason = "the catalog has none"

@@ -49,7 +49,9 @@ async def settle(run: Run, prober: Prober, suspects: Sequence[Suspect]) -> None:
     while start < len(suspects) and not prober.stopped:
         size = max(1, min(_SETTLE_BATCH, prober.left * 2 // 5))  # Leaves room to ask twice.
         await prober.ask([s.wheel for s in suspects[start : start + size]], keep_unless_in_doubt)
+        await prober.confirm()
         await prober.ask(sorted(refused_once), keep)
+        await prober.confirm()
         refused_once.clear()
         start += size
 
@@ -91,7 +93,6 @@ async def _search(
     run: Run, prober: Prober, planner: Planner, selection: Selection, warn: bool
 ) -> None:
     writer, settled = run.writer, last_settled_day()
-    answers: Answers = {}
 
     async def keep(batch: Answers) -> None:
         found = {wheel: True for wheel, exists in batch.items() if exists}
@@ -102,18 +103,18 @@ async def _search(
             await probes.store_answers(writer, found)
             await probes.store_refusals(writer, refused)
         run.report.found += len(found)
-        answers.update(batch)
 
     while True:
         guesses = planner.next_guesses()
-        if searched := spans_of(day for day in planner.take_searched() if day <= settled):
+        searched = spans_of(day for day in planner.take_searched() if day <= settled)
+        if searched and await prober.confirm():
             async with writer.transaction():
                 for scope in probe_scopes(selection):
                     await writer.cover(scope, searched)
         if not guesses or prober.stopped:
             break
-        await prober.ask(guesses, keep)
-        planner.learn({guess: answers.pop(guess, None) for guess in guesses})
+        answers = await prober.ask(guesses, keep)
+        planner.learn({guess: answers.get(guess) for guess in guesses})
     if warn and not guesses and (sampled := spans_of(planner.only_sampled)):
         run.report.warnings.append(
             f"No {selection.packages[0]} was found near {describe_spans(sampled)}, so those days"

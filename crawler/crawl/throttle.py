@@ -13,17 +13,13 @@ class BudgetSpent(Exception):  # noqa: N818 - the normal end of a run, not an er
 class Budget:
     """A hard cap on requests. Retries and redirects count."""
 
-    def __init__(self, requests: int, then: Budget | None = None) -> None:
+    def __init__(self, requests: int) -> None:
         self.left = requests
-        self._then = then
 
     def spend(self) -> None:
-        if self.left > 0:
-            self.left -= 1
-        elif self._then:
-            self._then.spend()
-        else:
+        if self.left <= 0:
             raise BudgetSpent
+        self.left -= 1
 
 
 class Throttle:

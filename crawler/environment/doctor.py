@@ -160,7 +160,14 @@ class Doctor:
         return [owner.path_of(file) for file in owner.files if is_library(file)]
 
     def _pip(self, *arguments: str) -> str:
-        return shlex.join((self._interpreter.executable, "-m", "pip", *arguments))
+        python = self._interpreter.executable
+        if "pip" not in self._installed and "\nuv = " in read_text(
+            f"{os.path.dirname(python)}/../pyvenv.cfg"
+        ):
+            return shlex.join(
+                ("uv", "pip", *(a for a in arguments if a != "-y"), "--python", python)
+            )
+        return shlex.join((python, "-m", "pip", *arguments))
 
     def _install(self, name: str, pin: str, index: str) -> str:
         if is_triton(name) and ("+" in pin or name != "triton"):

@@ -1,7 +1,5 @@
 """Wheel paths, package names, versions and variant folders."""
 
-from __future__ import annotations
-
 import datetime as dt
 import re
 from functools import lru_cache
@@ -23,10 +21,8 @@ _VERSION = (
 )
 _TAG = r"[a-z]\w*(?:\.[a-z]\w*)*"
 # A browser's " (1)" suffix has been uploaded and listed.
-_WHEEL_PATH = (
-    rf"({_FOLDER})({_NAME})-({_VERSION})(?:-(\d[\w.]*))?"
-    rf"-({_TAG})-({_TAG})-({_TAG}(?: \(\d+\))?)(?-i:\.whl)"
-)
+_TAGS = rf"(?:(\d[\w.]*)-)?({_TAG})-({_TAG})-({_TAG}(?: \(\d+\))?)(?-i:\.whl)"
+_RELEASE = rf"({_FOLDER})({_NAME})-({_VERSION})"
 _VARIANT = r"(cu\d+|rocm\d+(?:\.\d+)+|cpu|xpu)(?:[-_][a-z0-9][a-z0-9_-]*)?"
 
 # Third parties' calendar versions (regex, mkl) are not build dates, so these are named.
@@ -57,15 +53,20 @@ class WheelPath(NamedTuple):
         return f"{self.folder}{parts}.whl"
 
 
-@lru_cache(maxsize=1)
-def _wheel_path_pattern() -> re.Pattern[str]:
-    return re.compile(_WHEEL_PATH, re.ASCII | re.IGNORECASE)  # On demand: lookups never need it.
-
-
 def parse_wheel_path(path: str) -> WheelPath | None:
     """The parts of a decoded path, or None if it names no valid wheel."""
-    match = _wheel_path_pattern().fullmatch(path) if len(path) <= MAX_PATH_LENGTH else None
-    return WheelPath._make(match.groups("")) if match else None
+    cut = path.find("-", path.find("-", path.rfind("/") + 1) + 1)
+    if cut < 0 or len(path) > MAX_PATH_LENGTH:
+        return None
+    release, tags = _groups(_RELEASE, path[:cut]), _groups(_TAGS, path[cut + 1 :])
+    return WheelPath._make(release + tags) if release and tags else None
+
+
+@lru_cache(maxsize=8192)
+def _groups(pattern: str, text: str) -> tuple[str, ...] | None:
+    """Both halves of a name repeat often, so caching saves time, and shares their strings."""
+    match = re.fullmatch(pattern, text, re.ASCII | re.IGNORECASE)
+    return match.groups("") if match else None
 
 
 @lru_cache(maxsize=4096)

@@ -1,7 +1,5 @@
 """Dates, packages, variants, Pythons and platforms, as people type them."""
 
-from __future__ import annotations
-
 import datetime as dt
 import re
 from collections.abc import Callable, Iterable

@@ -3,8 +3,6 @@
 packaging.tags describes only the running machine, and a lookup may use only the standard library.
 """
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 from typing import NamedTuple
@@ -89,10 +87,10 @@ class Platform(NamedTuple):
         return f"{self.system}_{self.processor}"
 
     @property
-    def machine(self) -> Platform:
+    def machine(self) -> "Platform":
         return Platform(self.system, self.processor)
 
-    def includes(self, other: Platform) -> bool:
+    def includes(self, other: "Platform") -> bool:
         """Whether every wheel that `other` matches is matched here too."""
         if self.system != other.system or self.processor not in ("", other.processor):
             return False

@@ -40,7 +40,7 @@ def leads(history: History, day: int) -> list[tuple[Line, Interpreter]]:
     near = [day] if live.lines(day) else nearest(live.days, day, 2)
     lines = sorted(live.lines_over(near), key=lambda line: machine_of(line) != LINUX)
     return [
-        (line, _in_turn(live.interpreters_over(near, line), day + place)[0])
+        (line, in_turn(live.interpreters_over(near, line), day + place)[0])
         for place, line in enumerate(lines)
     ]
 
@@ -97,6 +97,9 @@ def _fan_out(history: History, day: int) -> list[Guess]:
                 wanted |= orphans[line.folder, machine_of(line)]
                 wanted -= history.asked(day, base, line)
                 guesses += [Guess(day, base, line, interpreter) for interpreter in sorted(wanted)]
+            elif line in built:
+                if built[line].isdisjoint(history.asked(day, base, line)):
+                    guesses.append(Guess(day, base, line, max(built[line])))
             else:
                 tries = 4 if line in adjacent and base in own_bases else 1
                 guesses += _next_lead(history, day, base, line, tries)
@@ -109,7 +112,8 @@ def _expected(
     """The Pythons that a line had lately. One that no line has today is given up sooner."""
     live, days = history.live, history.live.days_of_line[line]
     near = nearest(days, day, _PYTHON_MEMORY)
-    lately = live.interpreters_over(near, line) & current
+    lacking = current - live.lines(day)[line]
+    lately = live.interpreters_over(near, line) & lacking if lacking else set()
     if len(near) < 2:  # Too new to have habits, so it borrows those of its platform.
         lately.update(
             *(found for peer, found in live.lines(day).items() if peer.platform == line.platform)
@@ -124,10 +128,10 @@ def _next_lead(history: History, day: int, base: str, line: Line, tries: int) ->
         return []
     near = nearest(history.live.days_of_line[line], day, 2)
     unasked = history.live.interpreters_over([day, *near], line) - asked
-    return [Guess(day, base, line, interpreter) for interpreter in _in_turn(unasked, day)[:1]]
+    return [Guess(day, base, line, interpreter) for interpreter in in_turn(unasked, day)[:1]]
 
 
-def _in_turn(interpreters: set[Interpreter], turn: int) -> list[Interpreter]:
+def in_turn(interpreters: set[Interpreter], turn: int) -> list[Interpreter]:
     """Rotated, so that no one Python's absence hides a line day after day."""
     ordered = sorted(interpreters, key=lambda tags: (numbers_in(tags[0]), tags[1]))
     start = turn % max(1, len(ordered))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Callable, Iterable, Mapping
 
+from crawler.crawl.planner.crossing import cross
 from crawler.crawl.planner.filling import fill, likely_bases
 from crawler.crawl.planner.history import REACH, Guess, History, nearest
 from crawler.crawl.planner.scouting import Scout
@@ -101,7 +102,7 @@ class Planner:
             [guess for day in days for guess in fill(history, day)]
             or [guess for day in days for guess in self._from_hints(day)]
             or next(filter(None, map(self._scout.scout, self._scouting_days(days))), [])
-            or [guess for day in days if day % 7 in (2, 5) for guess in self._scout.cross(day)]
+            or [guess for day in days for guess in cross(history, day)]
             or self._far_step(days)
         )
 

@@ -42,22 +42,6 @@ class Scout:
         guesses = [Guess(day, base, *one) for base in bases for one in series]
         return list(filter(history.is_open, (*guesses, *self._overlaps(day))))
 
-    def cross(self, day: int) -> list[Guess]:
-        """Each variant on the platforms of its siblings: cheap, and it catches short stints."""
-        live = self._history.live
-        built = {(variant_of_line(line), machine_of(line)) for line in live.lines(day)}
-        lines = {
-            Line(own.folder, own.local, other.platform)
-            for own, other in product(live.lines(day), repeat=2)
-            if own.local
-            and other.local
-            and family_of(variant_of_line(own)) == family_of(variant_of_line(other))
-            and (variant_of_line(own), machine_of(other)) not in built
-        }
-        series = list(_series(sorted(lines), self._lead_pythons(day)))
-        guesses = (Guess(day, base, *one) for base in live.bases_over([day]) for one in series)
-        return list(filter(self._history.is_open, guesses))
-
     def far_guesses(self, day: int) -> list[Guess]:
         """Base versions against spellings, likeliest pairs first, whether asked yet or not."""
         known = self._history.known
