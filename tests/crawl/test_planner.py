@@ -3,7 +3,7 @@
 import datetime as dt
 import random
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from crawler.crawl.planner.history import History
@@ -64,6 +64,8 @@ def generate(seed):
 
 @FEW
 @given(st.integers(), st.booleans())
+@example(45, False)  # A Python arrives two days before a tag changes.
+@example(93, False)  # Two majors share the day after an outage.
 def test_it_finds_everything_and_ends(seed, open_ended):
     wheels, first = generate(seed)
     listed = {wheel for wheel in wheels if (LAST - wheel.date).days < 2}

@@ -126,3 +126,10 @@ def test_a_copy_on_the_library_path_is_a_note(doctor, env, tmp_path, monkeypatch
 
 def test_no_torch(cli, env):
     assert "torch is not installed" in cli("doctor --python-exe", env.python, code=1).out
+
+
+def test_an_environment_made_by_uv_gets_uv_commands(cli, env):
+    with (env.folder / "pyvenv.cfg").open("a") as config:
+        config.write("uv = 0.8.0\n")
+    shown = cli("doctor --python-exe", env.python, code=1).out
+    assert f"uv pip install -r nightly.txt --python {env.python}" in shown

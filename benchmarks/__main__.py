@@ -1,0 +1,177 @@
+"""Run every benchmark, or those named: crawl, probe, lookup, resolve, scale, page."""
+
+import json
+import os
+import platform
+import sqlite3
+import statistics
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from benchmarks import large_catalog
+from benchmarks.measure import CRAWLER, medians, run, with_memory
+from tests.support.recordings import FOLDER, replay, serving
+
+BASELINE = (sys.executable, "-m", "benchmarks.baselines")
+PAGES_ONLY = ("crawl", "--no-metadata", "--probe-budget", 0)
+
+
+def report(work, figures, met=None):
+    print(f"{ {True: 'met', False: 'MISSED', None: ''}[met]:<7}{work}: {figures}", flush=True)
+
+
+def generated(*options):
+    return serving("-m", "benchmarks.server", *options)
+
+
+def listing():
+    return replay("2026-05-19", "--delay-ms", 30) if FOLDER else generated("--delay-ms", 30)
+
+
+def column(db, sql):
+    with closing(sqlite3.connect(db)) as connection:
+        return [row[0] for row in connection.execute(sql)]
+
+
+def report_size(work, db):
+    [wheels] = column(db, "SELECT count(*) FROM files")
+    size = db.stat().st_size / wheels
+    report(work, f"{size:.0f} bytes a wheel, for {wheels:,} wheels (at most 150)", size <= 150)
+
+
+def crawl(folder):
+    with listing() as url:
+        dbs = [folder / f"{n}.db" for n in range(6)]  # The first warms the server.
+        runs = [with_memory(*CRAWLER, *PAGES_ONLY, "--index-url", url, "--db", db) for db in dbs]
+        pages = [url + path for path in column(dbs[0], "SELECT path FROM pages")]
+        theirs = run(*BASELINE, "read_pages", stdin="\n".join(pages)).seconds
+        _, memory = with_memory(*CRAWLER, "crawl", "--index-url", url, "--db", folder / "all.db")
+    ours = statistics.median(seconds for seconds, _ in runs[1:])
+    figures = (
+        f"{ours:.2f} s beside {theirs:.1f} s for {len(pages)} pages: {theirs / ours:.1f} times"
+    )
+    report("First crawl", f"{figures} faster (6 or more)", theirs / ours >= 6)
+    report("Memory, with sidecars and probes", f"{memory:.0f} MB (under 200)", memory < 200)
+    report_size("Size after a first crawl", dbs[0])
+
+
+def probe(folder):
+    server = generated("--delay-ms", 30, "--days", 170)
+    days = ("--from", "2025-12-01", "--to", "2026-03-19")
+    if FOLDER:
+        server = replay("2025-12-25", "--history", "--delay-ms", 30)
+        days = ("--from", "2025-07-01", "--to", "2025-10-19")
+    with server as url:
+        where = ("--index-url", url, "--db", folder / "probe.db")
+        run(*CRAWLER, *PAGES_ONLY, *where)
+        options = ("--concurrency", 32, "--budget", 100_000, "--format", "json")
+        seconds, out = run(*CRAWLER, "probe", *days, *where, *options)
+        sent, found = (json.loads(out)[name] for name in ("probes", "found"))
+        urls = column(where[-1], "SELECT url FROM wheels WHERE state = 'unlisted'")
+        urls = (urls + [url.replace("dev2", "dev1") for url in urls])[:sent]
+        bare = len(urls) / run(*BASELINE, "head_at_once", stdin="\n".join(urls)).seconds
+        in_turn = 200 / run(*BASELINE, "head_in_turn", stdin="\n".join(urls[:200])).seconds
+    rate = sent / seconds
+    figures = f"{rate:.0f} a second beside {bare:.0f} bare and {in_turn:.0f} in turn"
+    report("Probing", f"{figures}: {rate / bare:.0%} of bare (85% or more)", rate / bare >= 0.85)
+    report("Finding", f"{found:,} wheels with {sent:,} probes, {sent / found:.2f} each")
+
+
+def lookup(folder):
+    db = folder / "large.db"
+    large_catalog.build(db)
+    query = (sys.executable, "-m", "crawler.query", "--date", "2025-06-01", "--package", "torch")
+    ours, bare = medians(40, (*query, "--db", db), (sys.executable, "-c", "pass"))
+    with listing() as url:
+        [pip] = medians(
+            3,
+            (
+                sys.executable,
+                "-m",
+                "pip",
+                "index",
+                "versions",
+                "torch",
+                "--pre",
+                "--no-cache-dir",
+                "--index-url",
+                url,
+            ),
+        )
+    figures = (
+        f"{ours * 1000:.0f} ms beside {bare * 1000:.0f} ms bare and {pip * 1000:.0f} ms for pip"
+    )
+    report("Lookup", f"{figures}: {ours / bare:.1f} times bare (at most 4)", ours / bare <= 4)
+    report_size("Size of a large catalog", db)
+
+
+def resolve(folder):
+    db = folder / "resolve.db"
+    variant = (
+        "cu130" if FOLDER else "cpu"
+    )  # The generated CUDA torch pins an NCCL that is not there.
+    command = (*CRAWLER, "resolve", "--db", db, "--variant", variant)
+    one_day = (*command, "--date", "2026-04-13")
+    with listing() as url:
+        run(*CRAWLER, "crawl", "--probe-budget", 0, "--index-url", url, "--db", db)
+        found = json.loads(run(*one_day, "--format", "json").out)
+        pins = folder / "pins.txt"
+        pins.write_text("".join(f"{w['package']}=={w['version']}\n" for w in found["wheels"][:3]))
+        source = ("--index-url", f"{url}{variant}")
+        uv = (
+            find_uv_bin(),
+            "pip",
+            "compile",
+            "--no-cache",
+            "--prerelease=allow",
+            "-p",
+            sys.executable,
+        )
+        pip = (sys.executable, "-m", "pip", "install", "--dry-run", "--no-cache-dir", "--pre")
+        days = (*command, "--from", "2026-03-20", "--to", "2026-05-18", "--output-dir", folder)
+        one, sixty, by_uv, by_pip = medians(
+            7, one_day, days, (*uv, *source, pins), (*pip, *source, "-r", pins)
+        )
+    figures = f"{one * 1000:.0f} ms beside {by_uv * 1000:.0f} ms for uv and {by_pip * 1000:.0f} ms"
+    report("Resolving a day", f"{figures} for pip (faster than both)", one < min(by_uv, by_pip))
+    report("Resolving 60 days", f"{sixty / one:.1f} times one day (at most 3)", sixty / one <= 3)
+
+
+def scale(folder):
+    results = []
+    for days in (60, 600):
+        with generated("--delay-ms", 30, "--days", days, "--listed", days) as url:
+            for db in (folder / f"warm{days}.db", folder / f"{days}.db"):
+                result = with_memory(*CRAWLER, *PAGES_ONLY, "--index-url", url, "--db", db)
+        results.append((*result, *column(db, "SELECT count(*) FROM listings")))
+    (usual, _, few), (large, memory, many) = results
+    figures = f"{large:.1f} s for {many:,} wheels beside {usual:.1f} s for {few:,}"
+    figures += f": {large / usual:.1f} times (at most 12), in {memory:.0f} MB (under 300)"
+    report("Ten times the size, generated", figures, large / usual <= 12 and memory < 300)
+
+
+def page(folder):
+    db, file = folder / "year.db", folder / "year.html"
+    with generated("--days", 365, "--listed", 365) as url:
+        run(*CRAWLER, "crawl", "--probe-budget", 0, "--index-url", url, "--db", db)
+    seconds = run(*CRAWLER, "calendar", "--html", file, "--db", db).seconds
+    [wheels] = column(db, "SELECT count(*) FROM wheels WHERE package LIKE 'torch%'")
+    size = file.stat().st_size / 1e6
+    figures = f"{size:.2f} MB for {wheels:,} wheels (under 5), in {seconds:.0f} s"
+    report("A year's calendar page, generated", figures, size < 5)
+
+
+BENCHMARKS = {job.__name__: job for job in (crawl, probe, lookup, resolve, scale, page)}
+
+if __name__ == "__main__":
+    if not set(sys.argv[1:]) <= set(BENCHMARKS):
+        sys.exit(__doc__)
+    source = "recordings of the real index" if FOLDER else "a generated index, not on recordings"
+    print(f"On {source}; Python {platform.python_version()}, {os.cpu_count()} cores.")
+    for name in sys.argv[1:] or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as scratch:
+            BENCHMARKS[name](Path(scratch))

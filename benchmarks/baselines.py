@@ -1,0 +1,42 @@
+"""What the product is measured beside. Each reads its URLs from standard input."""
+
+import sys
+
+
+def read_pages(urls):
+    import bs4
+    import requests
+
+    with requests.Session() as session:
+        for url in urls:
+            [a["href"] for a in bs4.BeautifulSoup(session.get(url).text, "html.parser")("a")]
+
+
+def head_in_turn(urls):
+    import requests
+
+    for url in urls:
+        requests.head(url)
+
+
+def head_at_once(urls):
+    import asyncio
+
+    import aiohttp
+    from yarl import URL
+
+    async def worker(session, pending):
+        for url in pending:
+            async with session.head(URL(url, encoded=True)):
+                pass
+
+    async def run():
+        pending = iter(urls)
+        async with aiohttp.ClientSession() as session:
+            await asyncio.gather(*(worker(session, pending) for _ in range(32)))
+
+    asyncio.run(run())
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](sys.stdin.read().split())

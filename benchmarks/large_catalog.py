@@ -1,0 +1,49 @@
+"""A catalog of a million wheels, stored by the crawler's own writer."""
+
+import asyncio
+import datetime as dt
+import hashlib
+from itertools import product
+
+from benchmarks.server import LAST_DAY, VARIANTS
+from crawler.catalog.listings import PageRecord, Reading, adopt_index, store_readings
+from crawler.catalog.probes import store_answers
+from crawler.catalog.writer import now, open_writer
+from crawler.formats.names import parse_wheel_path
+from crawler.formats.pages import Link
+from tests.support.generated import PLATFORMS, PYTHONS
+from tests.support.wheels import nightly
+
+PACKAGES = ("torch", "torchvision", "torchaudio", "torchcodec", "fbgemm_gpu", "torchcomms")
+PAGES = 21  # Of 60 days each: 1,020,600 wheels.
+
+
+def _links(package, page):
+    for back, variant in product(range(page * 60, page * 60 + 60), VARIANTS):
+        day = LAST_DAY - dt.timedelta(back)
+        for python, platform in product(PYTHONS, PLATFORMS):
+            path = nightly(
+                day, package, f"2.{PAGES - page}.0", variant, f"{python}-{python}-{platform}"
+            )
+            # Upstream, about eight wheels share a sidecar.
+            sidecar = hashlib.sha256(f"{package}{day}{variant}{'linux' in platform}".encode())
+            yield Link(parse_wheel_path(path), sidecar.digest(), now())
+
+
+async def _build(path):
+    async with open_writer(path) as writer, writer.transaction():
+        await adopt_index(writer, "http://127.0.0.1/whl/nightly/")
+        for page, package in product(reversed(range(PAGES)), PACKAGES):
+            links = list(_links(package, page))
+            await store_readings(
+                writer, [Reading(PageRecord(f"{package}/", "package", now()), links)]
+            )
+            if page:  # They left the listing, and answered a probe.
+                await store_readings(
+                    writer, [Reading(PageRecord(f"{package}/", "package", now()), [])]
+                )
+                await store_answers(writer, {link.wheel: True for link in links})
+
+
+def build(path):
+    asyncio.run(_build(str(path)))
