@@ -14,7 +14,7 @@ from tests.support.standin import StandIn
 def main(extra_arguments):
     """Any arguments are run as one more command, such as `calendar --html page.html`."""
     yesterday = dt.datetime.now(dt.UTC).date() - dt.timedelta(1)
-    recent, unlisted = yesterday - dt.timedelta(2), yesterday - dt.timedelta(70)
+    recent, unlisted = yesterday - dt.timedelta(2), yesterday - dt.timedelta(72)
     target = "--variant cu130 --python 3.12 --platform linux"
     commands = [
         "crawl --probe-budget 0",
