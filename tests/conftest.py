@@ -109,8 +109,12 @@ class Cli:
 
     def states(self, db=None):
         """Every wheel's state by path, less the built-in history."""
-        rows = self.sql("SELECT path, state FROM wheel_details", db=db)
-        return {path: state for path, state in rows if "cp39-cp39-linux_x86_64" not in path}
+        built_in = (
+            "python = 'cp39' AND date BETWEEN '2022-12-21' AND '2024-03-17' AND package = 'torch'"
+        )
+        return dict(
+            self.sql(f"SELECT path, state FROM wheel_details WHERE ({built_in}) IS NOT 1", db=db)
+        )
 
 
 @pytest.fixture

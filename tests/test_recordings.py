@@ -45,7 +45,10 @@ def test_a_day_with_half_its_links_loses_nothing(cli):
             cli(f"crawl --probe-budget 0 --no-metadata --index-url {url}")
         seen.append(cli.states())
     assert set(seen[0]) <= set(seen[1]) <= set(seen[2])
-    assert [list(states.values()).count("listed") for states in seen] == [37_370, 22_144, 37_589]
+    first, faulty, restored = (list(states.values()) for states in seen)
+    assert first == ["listed"] * 37_370
+    assert faulty.count("unchecked") > 15_000
+    assert restored.count("listed") >= 37_589  # And what a paused variant's own page still lists.
     assert not any("gone" in states.values() for states in seen)
 
 

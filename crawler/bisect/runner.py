@@ -8,7 +8,7 @@ from collections.abc import Callable
 from crawler.bisect.preparation import exactly_pinned, installable_days
 from crawler.bisect.search import Search
 from crawler.bisect.state import State
-from crawler.bisect.trial import Trials
+from crawler.bisect.trial import NOT_INSTALLED, Trials
 from crawler.crawl.run import RunSettings
 from crawler.crawl.wheel_facts import total_size
 from crawler.crawl.workers import run_until_stopped
@@ -28,7 +28,10 @@ class Runner:
     ) -> None:
         self._state, self._resolver, self._say = state, resolver, say
         self._days = installable_days(resolver, state.question)
-        self._trials = Trials(state, uv, exactly_pinned(resolver, self._days))
+        self._trials = Trials(state, uv, exactly_pinned(resolver, self._days), say)
+        if not self._steps_left():
+            # Running a finished search again retries its failed installs: an outage may be over.
+            state.steps = {day: s for day, s in state.steps.items() if s.reason != NOT_INSTALLED}
 
     def announce(self, settings: RunSettings) -> None:
         if done := len(self._state.steps):

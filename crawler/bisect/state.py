@@ -15,7 +15,8 @@ from crawler.files import write_atomically
 from crawler.formats.selectors import parse_date, parse_selection
 from crawler.formats.target import Target, one_target
 
-MANUAL = "manual"
+MANUAL = "bisect-by-hand"
+_FILE = "state.json"
 
 
 @dataclass(frozen=True)
@@ -90,11 +91,15 @@ class State:
             "asked": self.asked and str(self.asked),
             "held": self.held,
         }
-        write_atomically(self.folder / "state.json", json.dumps(saved, indent=2) + "\n")
+        write_atomically(self.folder / _FILE, json.dumps(saved, indent=2) + "\n")
+
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        return (folder / _FILE).exists()
 
     @classmethod
     def load(cls, folder: Path) -> Self | None:
-        path = folder / "state.json"
+        path = folder / _FILE
         if not path.exists():
             return None
         try:

@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
+import os
+import re
 import shlex
 import shutil
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import IO
 
 from crawler.bisect.state import State, Step
-from crawler.environment.doctor import version_source
+from crawler.environment.build import installed_build
 from crawler.environment.installed import Installed, by_name, installed_on
 from crawler.environment.interpreter import inspect_python
 from crawler.environment.private import PrivateEnvironment, find_python
 from crawler.environment.processes import run_logged
 from crawler.errors import InputError
-from crawler.formats.commits import git_version
-from crawler.formats.names import is_triton
+from crawler.formats.names import normalize_name
 from crawler.formats.pins import pins_for, satisfies
 from crawler.resolve.sets import WheelSet
 
 SKIP_CODE = 125
+NOT_INSTALLED = "it did not download or install"
 
 
 class Trials:
     """`pinned` names what some nightly of the range pins exactly, which must be free to move."""
 
-    def __init__(self, state: State, uv: str | None, pinned: Collection[str]) -> None:
+    def __init__(
+        self, state: State, uv: str | None, pinned: Collection[str], say: Callable[..., None]
+    ) -> None:
+        self._say = say
         self._state = state
         self._question = state.question
         self._uv = uv
@@ -52,7 +57,7 @@ class Trials:
             if environment.install(arguments, log):
                 step = self._test(found, environment, log)
             else:
-                step = Step("skip", "it did not download or install")
+                step = Step("skip", NOT_INSTALLED)
             environment.remove((wheel.package for wheel in found.wheels), log)
         return step
 
@@ -69,15 +74,10 @@ class Trials:
             ):
                 return Step("skip", f"{wheel.package} is {version}, not {wheel.version}")
         if self._question.requirements and self._state.held is None:
-            own = [installed[wheel.package] for wheel in found.wheels]
-            pins = pins_for([line for one in own for line in one.requires], interpreter.markers)
-            moving = {
-                *self._pinned,
-                *(one.name for one in own),
-                *(p.name for p in pins.applicable if p.exact),
-            }
-            self._state.held = _versions_to_hold(installed.values(), moving)
-        commit = git_version(version_source(installed["torch"]))
+            moving = {*self._pinned, *(wheel.package for wheel in found.wheels)}
+            self._state.held = _versions_to_hold(installed, moving, interpreter.markers)
+        self._check_command(environment)
+        commit = installed_build(installed["torch"]).commit
         outcome = Step("good", commit=commit)
         for _ in range(self._question.repeat):
             code = self._run_command(environment, log)
@@ -89,6 +89,18 @@ class Trials:
                 break
         return outcome
 
+    def _check_command(self, environment: PrivateEnvironment) -> None:
+        """A verdict on some other torch would be worse than none."""
+        program = self._question.command[0]
+        if other := environment.foreign_python(program):
+            problem = f"{program} runs {other}, which does not have the nightly"
+            # A path was chosen on purpose, perhaps to drive `python` from there.
+            if not os.path.dirname(program):
+                raise InputError(f"{problem}. Install it with --requirements, or use `python`.")
+            self._say(f"Warning: {problem}; `python` does.")
+        if os.path.exists("torch/__init__.py") or os.path.exists("torch.py"):
+            self._say("Warning: the torch in the current folder may be imported, not the nightly.")
+
     def _run_command(self, environment: PrivateEnvironment, log: IO[bytes]) -> int | None:
         command, timeout = self._question.command, self._question.timeout
         log.write(f"$ {shlex.join(command)}\n".encode(errors="replace"))
@@ -98,13 +110,19 @@ class Trials:
             raise InputError(f"cannot start {command[0]!r}: {error.strerror}") from None
 
 
-def _versions_to_hold(installed: Collection[Installed], moving: Collection[str]) -> list[str]:
+def _versions_to_hold(
+    installed: Mapping[str, Installed], moving: set[str], markers: Mapping[str, str]
+) -> list[str]:
+    """Everything but the nightlies, and what they pin, directly or through cuda-toolkit."""
+    pins = pins_for(
+        (line for n in moving & installed.keys() for line in installed[n].requires), markers
+    )
+    free = moving | {pin.name for pin in pins.applicable if pin.exact}
+    if toolkit := installed.get("cuda-toolkit"):
+        free.update(normalize_name(re.split(r"[^\w.-]", line)[0]) for line in toolkit.requires)
+    free |= {"pip", "setuptools"}  # venv's own, which may be too old for torch.
     return sorted(
-        f"{one.name}=={one.version}"
-        for one in installed
-        if one.name not in moving
-        and not one.name.startswith(("nvidia-", "cuda-"))
-        and not is_triton(one.name)
-        and not one.read("direct_url.json")  # A path or URL names its version itself.
-        and one.name not in ("pip", "setuptools")  # venv's own, which may be too old for torch.
+        f"{name}=={one.version}"
+        for name, one in installed.items()
+        if name not in free and not one.read("direct_url.json")  # A URL holds its version itself.
     )

@@ -18,16 +18,20 @@ class Commits(NamedTuple):
     main: str | None = None
 
 
-def commits_of(reader: Reader, day: dt.date, built_from: str | None = None) -> Commits:
-    """What a wheel says of itself outranks the branch's cut for that date."""
-    built = reader.rows("SELECT nightly FROM built_commits WHERE day = ?", (str(day),))
-    if nightly := built_from or (built and built[0][0]):
-        main = reader.rows("SELECT main FROM commits WHERE nightly = ?", (nightly,))
-        return Commits(nightly, main[0][0] if main else None)
-    cuts = reader.rows(
-        "SELECT nightly, main FROM commits WHERE day = ? ORDER BY position DESC", (str(day),)
+def candidate_commits(reader: Reader, day: dt.date) -> list[str]:
+    """What a wheel of that day reports, or else the branch's cuts of that day, latest first."""
+    rows = reader.rows(
+        "SELECT nightly FROM built_commits WHERE day = ?", (str(day),)
+    ) or reader.rows(
+        "SELECT nightly FROM commits WHERE day = ? ORDER BY position DESC", (str(day),)
     )
-    return Commits(*cuts[0]) if cuts else Commits()
+    return [nightly for (nightly,) in rows]
+
+
+def commits_of(reader: Reader, day: dt.date, built_from: str | None = None) -> Commits:
+    nightly = built_from or next(iter(candidate_commits(reader, day)), None)
+    main = reader.rows("SELECT main FROM commits WHERE nightly = ?", (nightly,))
+    return Commits(nightly, main[0][0] if main else None)
 
 
 async def store_cuts(writer: Writer, oldest_first: Iterable[Cut]) -> None:

@@ -74,7 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
     question = _question(arguments) if action in (None, "start") else None
     if question:
         prepare(settings, question, note)
-    elif not (work_dir / MANUAL).is_dir():
+    elif not State.exists(work_dir / MANUAL):
         raise InputError(f"no bisection was started in {work_dir}: run `{PROGRAM} bisect start`")
     folder = work_dir / (question.name if question else MANUAL)
     with _locked(folder), Reader(settings.db) as reader:
@@ -137,8 +137,9 @@ def _question(arguments: argparse.Namespace) -> Question:
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / ".gitignore").write_text("*\n")
+        if not folder.exists():
+            folder.mkdir(parents=True)
+            (folder / ".gitignore").write_text("*\n")
     except OSError as error:
         raise InputError(f"cannot use {folder}: {error.strerror}") from None
     try:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import argparse
 import datetime as dt
 
-from crawler.catalog.commits import commits_of, store_cuts
+from crawler.catalog.commits import candidate_commits, commits_of, store_cuts
 from crawler.catalog.reader import Reader
 from crawler.catalog.storage import catalog_path
 from crawler.cli import online, options
@@ -22,7 +22,7 @@ from crawler.formats.names import parse_wheel_path
 from crawler.formats.selectors import Selection, parse_date
 from crawler.formats.target import one_target
 from crawler.formats.text import align, count
-from crawler.model import ONE_DAY, utc_today
+from crawler.model import ONE_DAY, Gaps, utc_today
 from crawler.resolve.resolver import Resolver
 from crawler.resolve.sets import NoSet
 
@@ -85,19 +85,29 @@ def _report_reading(arguments: argparse.Namespace, clone: Clone, cuts: list[Cut]
 
 
 def _day(arguments: argparse.Namespace, selection: Selection, day: dt.date) -> None:
+    torch = Selection(day, day, ("torch",))
+
+    def find_gaps(reader: Reader, gaps: Gaps) -> None:
+        if not reader.records(torch) and not reader.coverage(torch).covers(day):
+            gaps.packages.add("torch")
+
+    if arguments.online:
+        online.go_online(arguments, next(iter(selection.variants), "cpu"), find_gaps)
     with Reader(arguments.db) as reader:
-        records = reader.records(selection)
-        is_covered = reader.coverage(selection).covers(day)
+        records = reader.records(selection) or reader.records(torch)
+        is_covered = reader.coverage(torch).covers(day)
     if arguments.online and (usable := [r.path for r in records if r.wheel.state != "gone"]):
         _read_from_wheel(arguments, day, usable)
     with Reader(arguments.db) as reader:
         nightly, main = commits_of(reader, day)
+        if len(candidate_commits(reader, day)) > 1:
+            note("The branch was cut twice that day, and this is the later; --online asks a wheel.")
     if not nightly and is_covered and not records:
         raise NotFoundError(f"No torch was built on {day}, and no commit is known for it.")
     if not nightly:
         raise CannotTellError(
-            f"Cannot tell: no commit is known for {day}. Add --online, or read an up-to-date"
-            f" clone: {PROGRAM} commits --repo PATH"
+            f"Cannot tell: no commit is known for {day}. Read a wheel with --online,"
+            f" or an up-to-date clone: {PROGRAM} commits --repo PATH"
         )
     if arguments.format == "json":
         print_json({"date": day, "nightly": nightly, "main": main})
@@ -184,7 +194,10 @@ def _why_none(
 def _first_installable(reader: Reader, selection: Selection, hits: list[Cut]) -> dt.date | None:
     packages = tuple(dict.fromkeys(("torch", *selection.packages)))
     resolver = Resolver(reader, one_target(selection), packages)
+    # Of a day's two cuts, only one may have the commit; then the wheel has to say which it is.
+    having = {cut.nightly for cut in hits}
     days = sorted({cut.day for cut in hits})
+    days = [day for day in days if having.issuperset(candidate_commits(reader, day))]
     found = resolver.first_working(days)
     passed = (resolver.on(day) for day in days if not found or day < found)
     if doubt := next((o for o in passed if isinstance(o, NoSet) and not o.is_certain), None):

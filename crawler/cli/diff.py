@@ -30,6 +30,8 @@ from crawler.resolve.changes import (
 from crawler.resolve.resolver import Resolver
 from crawler.resolve.shelf import Shelf
 
+_UNREAD = "The metadata is unread or unreadable; --online fetches what is missing."
+
 
 class _Stretch(NamedTuple):
     """Nightlies in a row that pin a dependency alike."""
@@ -105,7 +107,7 @@ def _compare(shelf: Shelf, packages: tuple[str, ...], days: list[dt.date], form:
         pins = table if changes else [] if unread else ["No pin changed."]
         print_lines([*align([("PACKAGE", *map(str, days)), *rows]), "", *pins])
     if unread:
-        raise CannotTellError(f"Cannot tell the pins of {', '.join(unread)}: add --online.")
+        raise CannotTellError(f"Cannot tell the pins of {', '.join(unread)}. {_UNREAD}")
 
 
 def _history(shelf: Shelf, package: str, dependency: str, days: list[dt.date], form: str) -> None:
@@ -149,7 +151,7 @@ def _note_unknown(
     shelf: Shelf, package: str, unread: list[dt.date], uncovered: list[dt.date]
 ) -> None:
     if unread:
-        note(f"No metadata for {describe_spans(spans_of(unread))}: add --online.")
+        note(f"The pins of {describe_spans(spans_of(unread))} are not known. {_UNREAD}")
     if uncovered:
         selection = shelf.selection(package)._replace(first=uncovered[0], last=uncovered[-1])
         note(

@@ -8,7 +8,8 @@ from crawler.catalog.commits import commits_of
 from crawler.catalog.reader import Reader
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
-from crawler.environment.doctor import Build, Doctor
+from crawler.environment.build import Build
+from crawler.environment.doctor import Doctor
 from crawler.environment.interpreter import inspect_python
 from crawler.errors import CrawlerError
 from crawler.formats.selectors import Selection

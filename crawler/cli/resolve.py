@@ -14,7 +14,7 @@ from crawler.catalog.reader import Reader
 from crawler.cli import online, options
 from crawler.cli.day_files import no_day_error, note_days
 from crawler.cli.explain import NEVER_CRAWLED, check_names
-from crawler.cli.output import note, print_json, print_lines
+from crawler.cli.output import PROGRAM, note, print_json, print_lines
 from crawler.cli.set_formats import SUFFIXES, as_json, render
 from crawler.errors import CannotTellError, CrawlerError, InputError, NotFoundError
 from crawler.files import write_atomically
@@ -78,19 +78,28 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _days(resolvers: Sequence[Resolver], selection: Selection, latest: bool) -> list[dt.date]:
-    first, last = selection.first or dt.date.min, selection.last or dt.date.max
-    if not latest:
-        return each_day(first, selection.last or max(first, utc_today()))
-    for day in reversed(resolvers[0].days()):
-        if first <= day <= last and all(isinstance(r.on(day), WheelSet) for r in resolvers):
+    if selection.first and not latest:
+        return each_day(selection.first, selection.last or max(selection.first, utc_today()))
+    for day in _candidate_days(resolvers[0], selection):
+        if all(isinstance(resolver.on(day), WheelSet) for resolver in resolvers):
             return [day]
     return []
+
+
+def _candidate_days(resolver: Resolver, selection: Selection) -> list[dt.date]:
+    """Newest first."""
+    first, last = selection.first or dt.date.min, selection.last or dt.date.max
+    return [day for day in reversed(resolver.days()) if first <= day <= last]
 
 
 def _note_latest(resolvers: Sequence[Resolver], selection: Selection, days: list[dt.date]) -> None:
     if not days:
         raise _no_latest(resolvers, selection)
     note(f"The newest complete set is from {days[0]}: {describe_age(days[0], utc_today())}.")
+    newer = (day for day in _candidate_days(resolvers[0], selection) if day > days[0])
+    passed = (resolver.on(day) for day in newer for resolver in resolvers)
+    if doubt := next((o for o in passed if isinstance(o, NoSet) and not o.is_certain), None):
+        note(f"{doubt.date} may have one too: {doubt.reason}. Try: {doubt.remedy}")
     package, variant = selection.packages[0], selection.variants[0]
     if ended := retired_on(resolvers[0].shelf.reader, package, variant):
         note(f"{variant} looks retired: its last {package} is from {ended}, and others go on.")
@@ -98,13 +107,19 @@ def _note_latest(resolvers: Sequence[Resolver], selection: Selection, days: list
 
 def _no_latest(resolvers: Sequence[Resolver], selection: Selection) -> CrawlerError:
     for resolver in resolvers:
-        days = [day for day in resolver.days() if day <= (selection.last or day)]
+        days = _candidate_days(resolver, selection)
         if not days:
-            shelf, package = resolver.shelf, selection.packages[0]
-            is_known = shelf.reader.last_looked_for(package, shelf.target.variant)
-            message = f"The catalog has no {package} for {shelf.target}."
-            return (NotFoundError if is_known else CannotTellError)(message)
-        if isinstance(newest := resolver.on(days[-1]), NoSet):
+            target = resolver.shelf.target
+            wanted = target.selection(*selection.packages)._replace(
+                first=selection.first, last=selection.last
+            )
+            return CannotTellError(
+                f"The catalog knows no such {selection.packages[0]} for {target}. A retired variant"
+                f" or Python may have older ones. Try: {PROGRAM} probe {wanted.as_options()}"
+                + " --date DAY"
+                * (not selection.first and not selection.last)
+            )
+        if isinstance(newest := resolver.on(days[0]), NoSet):
             note("No day in the catalog has a complete set. On the newest:")
             return resolver.error(newest)
     return NotFoundError("No day in the catalog has a complete set for all of these targets.")

@@ -58,7 +58,17 @@ def split_name(name: str) -> tuple[str, int | None]:
     return (match[1], int(match[2])) if match else (bare, None)
 
 
-def is_library(file: str) -> bool:
+def libraries_of(distribution: Installed) -> list[str]:
+    return [distribution.path_of(file) for file in distribution.files if _is_library(file)]
+
+
+def lost_its_libraries(distribution: Installed) -> bool:
+    """As happens when another distribution that owned the same files is uninstalled."""
+    libraries = libraries_of(distribution)
+    return bool(libraries) and not any(map(os.path.exists, libraries))
+
+
+def _is_library(file: str) -> bool:
     return re.search(r"\.(so(\.[0-9]+)*|dll|a|lib|dylib)$", file) is not None
 
 
@@ -88,7 +98,7 @@ def locate(name: str, lib_name: str | None, search_path: Iterable[str]) -> str:
             return root
     problem = f"nvidia-{library} is not installed"
     if owners:
-        problem = f"{owners[0].name} is installed, but has no {lib_name or 'files'}"
+        problem = f"{owners[0].name} is installed, but has no {lib_name or 'library'}"
     raise NotFoundError(f"{problem}. Install it, or set {' or '.join(variables)}.")
 
 
@@ -134,12 +144,14 @@ def _root_with(owner: Installed, lib_name: str) -> str | None:
 
 
 def _root_of(owner: Installed) -> str | None:
+    if lost_its_libraries(owner):
+        return None
     own = [file for file in owner.files if "-info/" not in file and not file.startswith("..")]
     folders = [
         "/".join(file.split("/")[:2])
         if file.startswith("nvidia/")
         else _above_lib(os.path.dirname(file))
-        for file in list(filter(is_library, own)) or own
+        for file in list(filter(_is_library, own)) or own
         if "__pycache__" not in file
     ]
     existing = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -33,6 +34,8 @@ _REDIRECTING = (
     "PIP_TARGET",
     "PIP_USER",
     "PYTHONPATH",
+    "UV_CONFIG_FILE",
+    "UV_OVERRIDE",
     "UV_PYTHON",
     "UV_SYSTEM_PYTHON",
 )
@@ -74,13 +77,31 @@ class PrivateEnvironment:
         """Create the environment, and install with these arguments, which pip and uv share."""
         for name in _COMPILE_CACHES:
             os.makedirs(self.environ[name], exist_ok=True)
+        # A configuration file can name another place to install to. pip's is overruled here.
         if self._uv:
             create = [self._uv, "venv", "--no-project", "--python", self._base_python]
             install = [self._uv, "pip", "install", "--python", self.python]
         else:
             create = [self._base_python, "-m", "venv"]
             install = [self.python, "-m", "pip", "install", "--no-cache-dir", "--no-user"]
+            install += ["--target=", f"--prefix={self._venv}", f"--root={self._folder.anchor}"]
         return self._run([*create, self._venv], log) and self._run([*install, *arguments], log)
+
+    def foreign_python(self, program: str) -> str | None:
+        """The other Python that a program is, or that its first line names."""
+        path = shutil.which(program, path=self.environ["PATH"])
+        if not path or os.path.dirname(path) == os.path.dirname(self.python):
+            return None
+        if re.fullmatch(r"python[\d.]*t?", os.path.basename(path)):
+            return path
+        try:
+            with open(path, "rb") as file:
+                start = file.read(1000).decode(errors="replace")
+        except OSError:
+            return None
+        # The second form is what installers write for a long path.
+        named = re.match(r"""#!\s*(?:/bin/sh\n'''exec' ["']?)?(/\S*/python[\d.]*)""", start)
+        return named[1] if named else None
 
     def remove(self, nightlies: Iterable[str], log: IO[bytes]) -> None:
         """The nightlies leave the cache too; what they depend on is kept for the next day."""
@@ -91,5 +112,6 @@ class PrivateEnvironment:
     def _run(self, command: list[str], log: IO[bytes]) -> bool:
         environ = {name: value for name, value in self.environ.items() if name not in _REDIRECTING}
         environ |= {"UV_CACHE_DIR": str(self._cache), "TMPDIR": str(self._folder)}
+        environ["UV_NO_CONFIG"] = "1"  # Nothing on uv's command line overrules a `target` there.
         log.write(f"$ {shlex.join(command)}\n".encode(errors="replace"))
         return run_logged(command, environ, log) == 0

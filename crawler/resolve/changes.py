@@ -28,7 +28,7 @@ def build_of(shelf: Shelf, package: str, day: dt.date) -> Record | None:
     return max(records, key=lambda r: r.wheel.state != "gone" or bool(r.metadata_id), default=None)
 
 
-def constraints_of(pins: Iterable[Pin]) -> Constraints:
+def _constraints_of(pins: Iterable[Pin]) -> Constraints:
     by_name = defaultdict(list)
     for pin in pins:
         by_name[pin.name].append(pin.constraint)
@@ -36,8 +36,9 @@ def constraints_of(pins: Iterable[Pin]) -> Constraints:
 
 
 def recorded_constraints(shelf: Shelf, record: Record | None) -> Constraints | None:
+    """None if not all are known, since one that cannot be read would look removed."""
     pins = shelf.pins(record) if record else None
-    return constraints_of(pins.applicable) if pins else None
+    return _constraints_of(pins.applicable) if pins and not pins.unreadable else None
 
 
 def pin_changes(package: str, before: Constraints, after: Constraints) -> list[PinChange]:

@@ -10,6 +10,7 @@ from crawler.errors import CannotTellError, CrawlerError, NotFoundError
 from crawler.formats.selectors import Selection
 from crawler.formats.target import Target
 from crawler.model import TORCH_FAMILY, Gaps
+from crawler.resolve.doubts import READ_ONLINE, Doubts
 from crawler.resolve.sets import Choice, NoSet, WheelSet
 from crawler.resolve.shelf import Shelf
 from crawler.resolve.solver import Picks, Solver
@@ -35,7 +36,8 @@ class Resolver:
         self.shelf = Shelf(reader, target)
         self.packages = tuple(packages)
         self.gaps = Gaps(set(), set()) if gaps is None else gaps
-        self._solver = Solver(self.shelf, self.packages, self.gaps)
+        doubts = Doubts(self.shelf, self.packages, self.gaps, strict)
+        self._solver = Solver(self.shelf, self.packages, doubts)
         self._strict = strict
         self._outcomes: dict[dt.date, WheelSet | NoSet] = {}
 
@@ -85,7 +87,7 @@ class Resolver:
                 doubts.append(f"{record.wheel.package} has a requirement that cannot be read")
         if doubts and self._strict:
             name = (unread or pinning)[0].wheel.package
-            remedy = "run it again with --online" if unread else ""
+            remedy = READ_ONLINE if unread else ""
             return NoSet(day, "unread", name, f"unverified, with {'; '.join(doubts)}", remedy)
         target = self.shelf.target
         return WheelSet(

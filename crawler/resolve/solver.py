@@ -9,13 +9,13 @@ from typing import NamedTuple
 from crawler.catalog.reader import Record
 from crawler.formats.names import build_date, is_triton
 from crawler.formats.pins import Pin
-from crawler.model import ONE_DAY, TORCH_FAMILY, Gaps, utc_today
-from crawler.resolve.sets import NoSet, Obstacle
+from crawler.model import ONE_DAY, TORCH_FAMILY
+from crawler.resolve.doubts import Doubts
+from crawler.resolve.sets import NoSet
 from crawler.resolve.shelf import Shelf
 
 # A companion pins the newest torch at its build, so it lags only across an outage of torch.
 _LAGS = (*range(1, 15), -1)
-_LAGS_WORTH_READING = 3
 
 
 class Pick(NamedTuple):
@@ -28,10 +28,10 @@ _Demand = tuple[str, Pin]  # A chosen package, and its pin on another.
 
 
 class Solver:
-    def __init__(self, shelf: Shelf, packages: Sequence[str], gaps: Gaps) -> None:
+    def __init__(self, shelf: Shelf, packages: Sequence[str], doubts: Doubts) -> None:
         self._shelf = shelf
         self._packages = packages
-        self._gaps = gaps
+        self._doubts = doubts
 
     def solve(self, day: dt.date) -> Picks | NoSet:
         return self._extend(day, {}, frozenset())
@@ -93,10 +93,16 @@ class Solver:
     def _pinned(self, pin: Pin) -> list[Record]:
         day = build_date(pin.name, pin.exact or "")
         records = self._shelf.by_day(pin.name).get(day, [])
-        return [record for record in records if pin.accepts(record.wheel.version)]
+        # `==3.5.0` accepts every `3.5.0+git...` too, but does not say which commit was meant.
+        if same := [record for record in records if record.wheel.version == pin.exact]:
+            return same
+        is_unambiguous = day or _lives_only_here(pin)
+        return [
+            record for record in records if is_unambiguous and pin.accepts(record.wheel.version)
+        ]
 
-    def _other_days(self, name: str, day: dt.date, lags: Sequence[int] = _LAGS) -> Iterator[Record]:
-        return (record for lag in lags for record in self._shelf.on(name, day + lag * ONE_DAY))
+    def _other_days(self, name: str, day: dt.date) -> Iterator[Record]:
+        return (record for lag in _LAGS for record in self._shelf.on(name, day + lag * ONE_DAY))
 
     def _tie(self, record: Record, picks: Picks) -> Pin | None:
         """Its exact pin on a chosen nightly: the only proof that two builds belong together."""
@@ -120,59 +126,18 @@ class Solver:
     def _why_not(self, name: str, day: dt.date, picks: Picks, demands: list[_Demand]) -> NoSet:
         exact = next(((by, pin) for by, pin in demands if pin.exact), None)
         records = self._pinned(exact[1]) if exact else self._shelf.on(name, day)
-        usable = [record for record in records if record.wheel.state != "gone"]
-        later = [] if exact or not picks else self._later_unread(name, day)
-        self._gaps.wheels.update(record.path for record in later)
-        if usable:
+        if usable := [record for record in records if record.wheel.state != "gone"]:
             reason = self._objection(usable[0], picks, demands) or f"no {name} fits"
-            if later:
-                reason += f"; a later {name} may fit, but its metadata has not been read"
-                return NoSet(day, "unread", name, reason, "run it again with --online")
-            following = day + ONE_DAY
-            if (
-                picks
-                and not exact
-                and following < utc_today()
-                and not self._is_known(name, following)
-            ):
-                reason += f"; the next day's may fit, but the catalog does not cover {following}"
-                return NoSet(day, "uncovered", name, reason, self._probe(name, following))
-            return NoSet(day, "conflict", name, reason)
-        if records:
-            wheel = records[0].wheel
-            return NoSet(day, "gone", name, f"{name} {wheel.version} is gone from the index")
-        return self._why_missing(name, day, exact, "partial" if picks else "none")
-
-    def _why_missing(
-        self, name: str, day: dt.date, exact: _Demand | None, obstacle: Obstacle
-    ) -> NoSet:
-        shelf = self._shelf
-        wanted = f"{exact[0]} pins {exact[1]}, but " if exact else ""
-        built = build_date(name, exact[1].exact or "") if exact else day
-        if shelf.covers(name, built) if built else shelf.has_looked_for(name, day):
-            found = "the index has no such wheel" if exact else f"no {name} was built or found"
-            return NoSet(day, obstacle, name, f"{wanted}{found} for this target")
-        if not shelf.has_looked_for(name, day + ONE_DAY):
-            self._gaps.packages.add(name)
-        if not built:
-            reason = f"{wanted}the catalog has not read that package's page since"
-            return NoSet(day, "uncovered", name, reason, f"torch-nightlies crawl --package {name}")
-        reason = f"{wanted}the catalog does not cover {built} for {name}"
-        return NoSet(day, "uncovered", name, reason, self._probe(name, built))
-
-    def _later_unread(self, name: str, day: dt.date) -> list[Record]:
-        later = self._other_days(name, day, _LAGS[:_LAGS_WORTH_READING])
-        return [r for r in later if not r.metadata_id and r.wheel.state != "gone"]
-
-    def _is_known(self, name: str, day: dt.date) -> bool:
-        return bool(self._shelf.on(name, day)) or self._shelf.covers(name, day)
-
-    def _probe(self, name: str, day: dt.date) -> str:
-        own = self._shelf.selection(name)
-        # One command for all the packages that it suits, or each would block in its turn.
-        alike = (p for p in self._packages if self._shelf.selection(p).variants == own.variants)
-        selection = own._replace(first=day, last=day, packages=tuple(dict.fromkeys((*alike, name))))
-        return f"torch-nightlies probe {selection.as_options()}"
+            verdict = NoSet(day, "conflict", name, reason)
+        elif records:
+            reason = f"{name} {records[0].wheel.version} is gone from the index"
+            verdict = NoSet(day, "gone", name, reason)
+        else:
+            verdict = self._doubts.missing(name, day, exact, "partial" if picks else "none")
+        if exact or not picks or not verdict.is_certain:
+            return verdict
+        by_date_alone = not usable and not any(pick.record.metadata_id for pick in picks.values())
+        return self._doubts.of_later_days(verdict, by_date_alone=by_date_alone)
 
 
 def _lives_only_here(pin: Pin) -> bool:

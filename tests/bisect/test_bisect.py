@@ -202,3 +202,32 @@ def test_by_hand(cli, index, publish):
         shown = cli(f"bisect {verdict} --work-dir work").out
     report = cli("bisect status --work-dir work --format json").json
     assert ends(report) == (str(ago(4)), str(ago(3)), [])
+
+
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+def test_configuration_cannot_send_the_install_elsewhere(
+    cli, publish, tmp_path, monkeypatch, installer
+):
+    publish([2, 1])
+    Path("uv.toml").write_text(f'[pip]\ntarget = "{tmp_path}/mine"\n')
+    Path("pip.conf").write_text(f"[install]\ntarget = {tmp_path}/mine\nroot = {tmp_path}/mine\n")
+    monkeypatch.delenv("UV_NO_CONFIG")
+    monkeypatch.setenv("PIP_CONFIG_FILE", "pip.conf")
+    cli(f"{line(2, 1)} --installer {installer} -- python check.py {stamp(1)}")
+    assert not Path("mine").exists()
+
+
+def test_a_tool_of_another_environment_is_refused(cli, publish, monkeypatch):
+    publish([2, 1])
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    assert "Install it with --requirements" in cli(f"{line(2, 1)} -- pytest", code=2).err
+
+
+def test_running_again_retries_only_the_failed_installs(cli, index, publish):
+    index.add(torch(2), content=b"an outage")
+    publish([3, 2, 1])
+    command = f"{line(3, 1)} --format json -- python check.py {stamp(2)}"
+    assert cli(command).json["skipped"] == [str(ago(2))]
+    index.add(torch(2))
+    assert ends(cli(command).json) == (str(ago(3)), str(ago(2)), [])
+    assert len(runs()) == 3

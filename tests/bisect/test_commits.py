@@ -75,3 +75,17 @@ def test_online_reads_the_wheel_and_does_not_call_it_main(cli, index):
     found = cli(f"commits --date {ago(1)} --format json").json
     assert (found["nightly"], found["main"]) == (commit_of(known), None)
     assert "unknown" in cli(f"commits --date {ago(2)} --online", code=3).err
+
+
+def test_of_two_cuts_on_one_day_the_wheels_own_counts(cli, index, repo):
+    first_cut, built = repo.cuts[1], nightly(ago(1))
+    for back in (1, 0):
+        repo.cut(ago(back), repo.main[5])
+    index.add(nightly(ago(0)))
+    index.add(
+        built, content=wheel(built, members={"torch/version.py": f"git_version = '{first_cut}'"})
+    )
+    assert "cut twice" in cli(f"commits --repo pytorch --date {ago(1)}").err
+    assert repo.main[4] in cli(f"commits --date {ago(1)} --online --variant cpu").out
+    found = cli(f"commits --repo pytorch --contains main {TARGET} --format json").json
+    assert found["first_installable"] == str(ago(0))

@@ -133,3 +133,31 @@ def test_an_environment_made_by_uv_gets_uv_commands(cli, env):
         config.write("uv = 0.8.0\n")
     shown = cli("doctor --python-exe", env.python, code=1).out
     assert f"uv pip install -r nightly.txt --python {env.python}" in shown
+
+
+def test_a_stable_companion_names_its_variant_only_in_its_source(doctor, env):
+    env.install(
+        "torchaudio", "2.9.0", "torchaudio/version.py", source="__version__ = '2.9.0+cu126'"
+    )
+    assert "built for cu126" in doctor("text", code=1).out
+
+
+def test_a_newer_toolkit_does_not_move_the_pins(doctor, env):
+    env.install("cuda-toolkit", "13.2.0", requires=['nvidia-nvtx==13.2.0; extra == "nvtx"'])
+    metadata = next(env.site.glob("cuda_toolkit*/METADATA"))
+    metadata.write_text(f"Requires-Dist: a b c\n{metadata.read_text()}")
+    newer, unreadable = doctor().json["problems"]
+    assert "cuda-toolkit" in newer["message"]
+    assert "was not checked" in unreadable["message"]
+
+
+def test_a_library_whose_files_are_gone(doctor, cli, env):
+    (env.site / NCCL).unlink()
+    assert "--force-reinstall" in doctor("text", code=1).out
+    cli("locate nccl --python-exe", env.python, code=1)
+
+
+def test_a_stable_torch_is_not_told_to_become_a_nightly(doctor, env):
+    env.install("torch", "2.9.0+cu130")
+    [problem] = doctor(code=1).json["problems"]
+    assert problem["fix"].endswith("/whl/cu130 torch==2.9.0 torchvision")

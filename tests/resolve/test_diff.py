@@ -54,3 +54,9 @@ def test_when_a_pin_changed(cli):
     ]
     assert cli(f"{line} cublas").json["history"][-1]["from"] == str(ago(1))
     cli(f"{line} cudnn", code=1)
+
+
+def test_an_unreadable_pin_is_not_called_removed(cli, index):
+    index.add(nightly(ago(3)), requires=["nvidia-nccl-cu13==2.28; bad marker"])
+    cli("crawl --probe-budget 0")
+    assert "removed" not in cli(f"diff {ago(4)} {ago(3)} {TARGET}", code=3).out

@@ -312,3 +312,27 @@ def test_create_requirements_needs_no_earlier_step(cli, index, tmp_path):
 def test_create_requirements_says_which_options_to_pass(cli):
     result = cli(f"create_requirements --start_date {ago(3):%Y%m%d} --output_dir out", code=1)
     assert "--variant, --python, --platform and --packages" in result.err
+
+
+def test_a_later_companion_with_unread_metadata_leaves_the_day_open(cli, index):
+    index.add(torch(2), vision(3))
+    index.add(vision(1), requires=pin(2), sidecar=False)
+    cli(CRAWL)
+    line = f"resolve torch torchvision --date {ago(2)} {TARGET}"
+    assert "--online" in cli(line, code=3).err
+    assert chosen(cli(f"{line} --online"), index) == [torch(2), vision(1)]
+
+
+def test_latest_says_what_it_could_not_judge(cli, index):
+    index.add(torch(2))
+    index.add(torch(1), sidecar=False)
+    cli(CRAWL)
+    assert f"{ago(1)} may have one too" in cli(f"resolve torch --latest {TARGET} --strict").err
+    assert "probe" in cli(f"resolve torch --latest --to {ago(9)} {TARGET}", code=3).err
+
+
+def test_a_plain_triton_pin_is_not_met_with_some_commit(cli, index):
+    index.add(TRITON)
+    index.add(torch(1), requires=["triton==3.6.0"])
+    cli(CRAWL)
+    assert chosen(cli(f"resolve torch --date {ago(1)} {TARGET}"), index) == [torch(1)]
