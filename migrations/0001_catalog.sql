@@ -97,7 +97,8 @@ BEGIN
     UPDATE files SET answered = NULL WHERE id = old.file_id AND answered = 1;
 END;
 
--- Days on which an absence means something. An empty variant, python or platform means any.
+-- Days on which an absence means something. An empty variant, python or platform means any,
+-- except that a probe speaks for a named variant only in that variant's own rows.
 CREATE TABLE coverage (
     package TEXT NOT NULL,
     variant TEXT NOT NULL,

@@ -1,7 +1,7 @@
 """Which days the catalog can speak for."""
 
 import datetime as dt
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import product
 from typing import NamedTuple
 
@@ -12,7 +12,11 @@ from crawler.formats.tags import Platform, Python
 
 
 class Scope(NamedTuple):
-    """The wheels that a listing or a probe looked for. An empty field means any."""
+    """The wheels that a listing or a probe looked for. An empty field means any.
+
+    But a probe asks for only some variants. Each has a scope of its own, and the one with no
+    variant answers only questions that name none.
+    """
 
     package: str
     variant: str = ""
@@ -25,7 +29,7 @@ class Scope(NamedTuple):
     ) -> bool:
         return (
             self.package == package
-            and (not self.variant or variant in variant_spellings(self.variant))
+            and self._includes_variant(variant)
             and self.python in ("", str(python))
             and (
                 not self.platform
@@ -33,10 +37,22 @@ class Scope(NamedTuple):
             )
         )
 
+    def _includes_variant(self, variant: str | None) -> bool:
+        if self.variant:
+            return variant in variant_spellings(self.variant)
+        return self.source == "listing" or variant is None
 
-def probe_scopes(selection: Selection) -> list[Scope]:
-    parts = ([str(value) for value in values] or [""] for values in selection[2:6])
-    return [Scope._make((*combination, "probe")) for combination in product(*parts)]
+
+def probe_scopes(selection: Selection, asked: Collection[str]) -> list[Scope]:
+    """What a probe of the selection covers, given the variants that it asked for."""
+    variants = [
+        variant
+        for variant in selection.variants
+        if "" in asked or any(name in asked for name in variant_spellings(variant))
+    ]
+    packages, _, pythons, platforms = ([*map(str, values)] or [""] for values in selection[2:6])
+    parts = product(packages, variants if selection.variants else {"", *asked}, pythons, platforms)
+    return [Scope(*part, source="probe") for part in parts]
 
 
 class Coverage:

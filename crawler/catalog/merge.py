@@ -136,6 +136,7 @@ async def _merge_listings(writer: Writer, other: Reader) -> None:
     ours = dict(await writer.rows("SELECT path, read_at FROM pages"))
     newer = [p for p in known_pages(other).values() if p.read_at > ours.get(p.path, -1)]
     page_ids = await store_page_records(writer, newer)
+    read_at = {page.path: page.read_at for page in newer}
     theirs: dict[str, set[FileKey]] = {page.path: set() for page in newer}
     sql = """SELECT folder || filename, pages.path FROM file_facts
         CROSS JOIN listings ON file_id = file_facts.id CROSS JOIN pages ON pages.id = page_id"""
@@ -152,8 +153,11 @@ async def _merge_listings(writer: Writer, other: Reader) -> None:
             )
         )
         await writer.db.executemany(
-            f"INSERT INTO listings VALUES ({_FILE_ID}, ?)",
-            [(*key, page_id) for key in sorted(listed - before)],
+            # Not a wheel that we have probed since, which we do only once it has left its pages.
+            f"INSERT INTO listings SELECT id, ? FROM files WHERE {FILE_IS}"
+            " AND NOT (answered IS 1 AND probed_at > ?"
+            " AND NOT EXISTS (SELECT 1 FROM listings WHERE file_id = files.id))",
+            [(page_id, *key, read_at[path]) for key in sorted(listed - before)],
         )
         await writer.db.executemany(
             f"DELETE FROM listings WHERE file_id = {_FILE_ID} AND page_id = ?",

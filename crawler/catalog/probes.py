@@ -139,13 +139,16 @@ async def forget_search(writer: Writer, selection: Selection) -> None:
         and selection.accepts_variant(variant_of(key[1]))
         and selection.accepts_tags(key[4], key[5], key[3])
     ]
+    scopes = probe_scopes(
+        selection, [scope.variant for scope, _ in writer.reader.coverage_records()]
+    )
     async with writer.transaction():
         await writer.db.executemany(
             f"UPDATE refusals SET days = days & ~? WHERE ({_REFUSAL_KEY}) = (?,?,?,?,?,?,?,?)",
             cleared,
         )
         await writer.db.execute("DELETE FROM refusals WHERE days = 0")
-        for scope in probe_scopes(selection):
+        for scope in scopes:
             days = [day for span in await writer.covered(scope) for day in each_day(*span)]
             kept = spans_of(day for day in days if not first <= day <= last)
             await writer.replace_coverage(scope, kept)

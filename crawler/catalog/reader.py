@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 from crawler.catalog.coverage import Coverage, Scope
 from crawler.catalog.storage import catalog_path, open_for_reading, storage_errors
 from crawler.formats.days import Span
-from crawler.formats.names import numbers_in, plain_variant, variant_order
+from crawler.formats.names import numbers_in, plain_variant, variant_order, variant_spellings
 from crawler.formats.selectors import Selection
 from crawler.model import Dependencies, Wheel
 
@@ -145,6 +145,9 @@ class Reader:
         rows = self.rows("SELECT variant FROM folders WHERE variant IS NOT NULL")
         names = {name for (name,) in rows} | set(filter(plain_variant, self.root_links()))
         return sorted(names, key=variant_order)
+
+    def has_variant(self, variant: str) -> bool:
+        return not set(self.variants()).isdisjoint(variant_spellings(variant))
 
     def variants_with(self, selection: Selection) -> list[str]:
         return [name for (name,) in self._distinct("variant", selection) if name]

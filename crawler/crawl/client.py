@@ -74,10 +74,6 @@ class _NoAnswerError(_TransientError):
     pass
 
 
-class _NoConnectionError(_NoAnswerError):
-    pass
-
-
 class Client:
     """Requests for paths below one index."""
 
@@ -138,7 +134,7 @@ class Client:
 
     def _should_stop(self, state: tenacity.RetryCallState) -> bool:
         error = state.outcome and state.outcome.exception()
-        if isinstance(error, _NoConnectionError) and not self._has_answered:
+        if isinstance(error, _NoAnswerError) and not self._has_answered:
             # Someone with no network should hear so at once, whatever the retries.
             waited = state.seconds_since_start or 0
             if waited + state.upcoming_sleep >= _FIRST_CONTACT_SECONDS:
@@ -225,13 +221,13 @@ def _as_fetch_error(error: Exception) -> FetchError:
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         return FetchError("its certificate is not trusted; name your CA in SSL_CERT_FILE")
     if isinstance(error, aiohttp.ClientHttpProxyError):
-        return _NoConnectionError(f"the proxy answered HTTP {error.status}")
+        return _NoAnswerError(f"the proxy answered HTTP {error.status}")
     if isinstance(error, aiohttp.ClientConnectorError):
         refused = isinstance(error.os_error, ConnectionError) and error.errno
         reason = os.strerror(refused) if refused else error.strerror
-        return _NoConnectionError(f"no connection to {error.host}: {reason}")
+        return _NoAnswerError(f"no connection to {error.host}: {reason}")
     if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return _NoConnectionError("no connection: timed out")
+        return _NoAnswerError("no connection: timed out")
     if isinstance(error, TimeoutError):
         return _NoAnswerError("timed out")
     if isinstance(error, aiohttp.ClientConnectionError):

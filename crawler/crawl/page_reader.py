@@ -24,7 +24,7 @@ from crawler.crawl.run import Run
 from crawler.crawl.workers import for_each, together
 from crawler.errors import CannotTellError, InputError
 from crawler.formats.names import plain_variant
-from crawler.formats.pages import MAX_PAGE_BYTES, parse_page
+from crawler.formats.pages import MAX_PAGE_BYTES, Page, parse_page
 from crawler.formats.text import printable
 from crawler.formats.urls import LinkScope, encode_path
 
@@ -170,18 +170,20 @@ class PageReader:
                 raise FetchError(str(error)) from None
         etag = reply.headers.get("ETag")
         record = describe_page(path, page, now(), etag if etag and etag.isascii() else None)
-        if not self._is_plausible(record):
+        if not self._is_plausible(record, page):
             raise FetchError("not an index page")
         self._run.report.invalid_names += page.invalid
         return interpret(record, page.links, has_full_listing)
 
-    def _is_plausible(self, record: PageRecord) -> bool:
+    def _is_plausible(self, record: PageRecord, page: Page) -> bool:
         """Error and login pages have links too, but not the ones that belong here."""
+        known = self.pages.get(record.path) if self._is_own_index else None
         if not record.path:
-            return record.kind == "folder"
+            is_familiar = not known or not set(known.names).isdisjoint(record.names)
+            return record.kind == "folder" and is_familiar
         if record.kind != "folder":
-            return True
-        known = self.pages.get(record.path)
+            had_ours = known and (known.names or known.days) and known.kind != "folder"
+            return bool(page.links) or not had_ours or page.wheels_elsewhere > 0
         name = record.path.removesuffix("/")
         if "/" in name or name.endswith(".html") or (known and known.kind == "package"):
             return False

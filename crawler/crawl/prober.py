@@ -65,7 +65,7 @@ class Prober:
                 await self.confirm()
 
         if wheels and not self._is_calibrated:
-            await self._calibrate()
+            await self.start()
         # One worker more than there are connections, as one is often busy confirming.
         await for_each(wheels, probe, min(len(wheels), self._run.workers + 1))
         return answers
@@ -99,20 +99,22 @@ class Prober:
                 f" nothing. The first: {self._unanswered[0]}"
             )
 
-    async def _calibrate(self) -> None:
-        """The host must tell a wheel that exists from one that cannot."""
+    async def start(self) -> bool:
+        """Whether the host tells a wheel that exists from one that cannot."""
         async with self._checking:
-            if self._is_calibrated or self.stopped or not await self._control_answers(self._budget):
-                return
-            impossible = self._controls[0]._replace(version="0.0.0.dev19700101")
-            try:
-                if await self._exists(impossible, self._budget):
-                    self._blocked = "the host answers even for wheels that cannot exist."
-            except BudgetSpent:
-                self._run.report.budget_spent = True
-            except FetchError:
-                pass  # No false yes, at least.
+            if not (self._is_calibrated or self.stopped) and await self._control_answers(
+                self._budget
+            ):
+                impossible = self._controls[0]._replace(version="0.0.0.dev19700101")
+                try:
+                    if await self._exists(impossible, self._budget):
+                        self._blocked = "the host answers even for wheels that cannot exist."
+                except BudgetSpent:
+                    self._run.report.budget_spent = True
+                except FetchError:
+                    pass  # No false yes, at least.
             self._is_calibrated = True
+        return not self.stopped
 
     async def _control_answers(self, budget: Budget) -> bool:
         reason = "the catalog has none"

@@ -44,6 +44,10 @@ async def read_pages_of(run: Run, selection: Selection, *, to_probe: bool = Fals
         if to_probe and not selection.variants:
             await pages.read(walk.doubtful_folders())
     await pages.finish()
+    if to_probe and entry.kind == "folder":
+        # A variant that is shaped like one may well be too old for the root to name.
+        odd = tuple(variant for variant in selection.variants if not plain_variant(variant))
+        _check_names(run, pages, selection._replace(variants=odd))
 
 
 class _Walk:

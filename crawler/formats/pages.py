@@ -33,6 +33,7 @@ class Page:
     links: list[Link] = field(default_factory=list)
     children: list[str] = field(default_factory=list)
     files: int = 0  # Links to distributions of any kind, on any index.
+    wheels_elsewhere: int = 0
     invalid: int = 0
 
 
@@ -99,9 +100,11 @@ class _Collector:
         self.page.files += 1
         cut = href.rfind("/") + 1
         folder = self._folder(href[:cut])
-        if folder is None or not href.endswith(".whl"):
+        if not href.endswith(".whl"):
             return
-        if wheel := parse_wheel_path(folder + unquote(href[cut:].replace("%2B", "+"))):
+        if folder is None:
+            self.page.wheels_elsewhere += 1
+        elif wheel := parse_wheel_path(folder + unquote(href[cut:].replace("%2B", "+"))):
             sidecar = attributes.get("data-core-metadata") or attributes.get(
                 "data-dist-info-metadata"
             )

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from crawler.formats.names import MAX_PATH_LENGTH, WheelPath, parse_wheel_path, plain_variant
 from crawler.formats.urls import UPSTREAM_PATH, LinkScope
+from crawler.model import CORE_PACKAGES
 
 OTHER_INDEX = "on another index"
 INVALID = "not a valid wheel name"
@@ -63,8 +64,13 @@ def parse_records(data: bytes, scope: LinkScope) -> Records:
 
 
 def _wheel_words(text: str) -> Iterator[str]:
-    for section in text.split("[[package]]"):
-        source = _poetry_source(section)
+    """poetry.lock gives bare file names, and the index apart: for each package, or before 1.2
+    with all the files at the end.
+    """
+    packages, _, old_files = text.partition("[metadata.files]")
+    sections = [(section, _poetry_source(section)) for section in packages.split("[[package]]")]
+    nightly = next((source for _, source in sections if UPSTREAM_PATH in f"{source}/"), "")
+    for section, source in (*sections, (old_files, _split_source(nightly)[0])):
         for match in _WORD.finditer(section):
             if len(match[0]) > _LONGEST_WORD or ".whl" not in match[0]:
                 continue
@@ -72,11 +78,15 @@ def _wheel_words(text: str) -> Iterator[str]:
             yield _in_source(word, source) if source and "/" not in word else word
 
 
-def _poetry_source(section: str) -> str | None:
-    """poetry.lock gives bare file names, and the index once for each package."""
+def _poetry_source(section: str) -> str:
     source = section.partition("[package.source]")[2]
     match = re.search(r"""\burl\s{0,9}=\s{0,9}["']+([^\s"']+)""", source)
-    return match[1].rstrip("/") if match and ".whl" not in match[1] else None
+    return match[1].rstrip("/") if match and ".whl" not in match[1] else ""
+
+
+def _split_source(source: str) -> tuple[str, str]:
+    root, _, last = source.rpartition("/")
+    return (root, last) if plain_variant(last) else (source, "")
 
 
 def _in_source(filename: str, source: str) -> str:
@@ -84,14 +94,18 @@ def _in_source(filename: str, source: str) -> str:
     wheel = parse_wheel_path(unquote(filename))
     if not wheel or not wheel.date:
         return filename
-    if plain_variant(source.rpartition("/")[2]):
-        return f"{source}/{filename}"
+    root, variant = _split_source(source)
     local = wheel.version.partition("+")[2]
-    return f"{source}/{local}/{filename}" if plain_variant(local) else filename
+    if variant and (local or wheel.package in CORE_PACKAGES):
+        return f"{source}/{filename}"
+    return f"{root}/{local}/{filename}" if plain_variant(local) else filename
 
 
 def _path_below_index(word: str, scope: LinkScope) -> str | None:
-    if UPSTREAM_PATH in word:  # Anywhere in it: the record may come from someone else's mirror.
-        return unquote(word.partition(UPSTREAM_PATH)[2])
-    url = re.search(r"https?://.*", word)
-    return scope.path_below(url[0]) if url else None
+    # After any host and prefix, as it may be someone else's mirror; but not in a local path.
+    on_host = re.search(rf"(?:https?://|^[\w-]+\.[a-z][\w.:-]*(?=/)|^(?={UPSTREAM_PATH})).*", word)
+    if not on_host:
+        return None
+    if UPSTREAM_PATH in on_host[0]:
+        return unquote(on_host[0].partition(UPSTREAM_PATH)[2])
+    return scope.path_below(on_host[0])

@@ -76,8 +76,14 @@ class Selection(NamedTuple):
         return " ".join(f"--{name} {value}" for name, value in options if value)
 
 
+def _as_text(value: object) -> str:
+    if not isinstance(value, str):  # As a number, 3.10 would be 3.1.
+        raise InputError(f"{value!r} must be given as text")
+    return value
+
+
 def _tidy(text: str) -> str:
-    if len(text) > _MAX_VALUE_LENGTH:
+    if len(_as_text(text)) > _MAX_VALUE_LENGTH:
         raise InputError(f"{text[:40]!r}... is longer than {_MAX_VALUE_LENGTH} characters")
     return text.translate(_TYPOGRAPHY).strip().strip("'\"").strip().lower()
 
@@ -133,8 +139,9 @@ def parse_span(start: DateLike, end: DateLike) -> Span:
 
 def last_days(number: int) -> Span:
     today = utc_today()
-    if not 1 <= number <= (most := (today - EARLIEST_DAY).days):
-        raise InputError(f"--last takes 1 to {most} days, not {number}")
+    most = (today - EARLIEST_DAY).days
+    if not isinstance(number, int) or not 1 <= number <= most:
+        raise InputError(f"--last takes 1 to {most} days, not {number!r}")
     return today - number * ONE_DAY, today - ONE_DAY
 
 
@@ -203,7 +210,8 @@ def parse_duration(value: str) -> dt.timedelta:
 
 def parse_several(values: Several, parse: Callable[[str], T]) -> tuple[T, ...]:
     """Repeated or comma-separated values, each once, in the order given."""
-    texts = [values] if isinstance(values, str) else values or []
+    is_several = isinstance(values, Iterable) and not isinstance(values, str)
+    texts = [] if values is None else list(map(_as_text, values if is_several else [values]))
     # A stray comma is forgiven; an empty value, usually an unset variable, is not.
     parts = (p for text in texts for p in [p for p in text.split(",") if p.strip()] or [text])
     return tuple(dict.fromkeys(map(parse, parts)))

@@ -163,3 +163,35 @@ def test_odd_text_in_another_catalog_does_not_come_along(cli, index):
     cli.sql("UPDATE folders SET path = ? WHERE path = 'cpu/'", "x\n--pre /", db="theirs.db")
     cli("import theirs.db")
     assert list(cli.states()) == [nightly(ago(1))]
+
+
+def test_a_stale_page_of_theirs_does_not_undo_our_probe(cli, index):
+    kept, left = nightly(ago(1)), nightly(ago(2))
+    index.add(kept, left)
+    cli(f"{CRAWL} --db theirs.db --variant cu130")
+    index.unlist(left)
+    cli(f"probe --date {ago(2)}")
+    cli("import theirs.db")
+    cli(CRAWL)
+    assert cli.states() == {kept: "listed", left: "unlisted"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Processing /home/me/whl/nightly/{NAME}",
+        POETRY.replace(NAME, "torchdata-0.7.0.dev20230601-py3-none-any.whl"),
+    ],
+)
+def test_a_folder_is_never_guessed(cli, tmp_path, text):
+    (tmp_path / "f").write_text(text)
+    cli("import f", code=2)
+
+
+def test_an_old_poetry_lock_has_its_files_at_the_end(cli, tmp_path):
+    source = '[package.source]\nurl = "https://download.pytorch.org/whl/nightly/cpu"\n'
+    (tmp_path / "f").write_text(
+        f'[[package]]\n{source}[[package]]\n[metadata.files]\n{{file = "{NAME}"}}'
+    )
+    cli("import f")
+    assert list(cli.states()) == [PATH]

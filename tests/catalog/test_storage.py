@@ -1,3 +1,4 @@
+import hashlib
 import os
 import shutil
 import sqlite3
@@ -117,3 +118,15 @@ def test_lookups_work_from_a_read_only_folder(cli, index, tmp_path):
     folder.chmod(0o755)
     assert done.returncode == 0, done.stderr
     assert "2.9.0.dev20250101" in done.stdout
+
+
+def test_released_migrations_are_never_edited():
+    """Catalogs in use were made by exactly these. Change the format in a new file instead."""
+    released = {
+        "0001_catalog.sql": "0e7152a499655095",
+        "0002_builtin_history.sql": "7b7cbff27cf91a39",
+    }
+    folder = ROOT / "migrations"
+    assert {
+        n: hashlib.sha256((folder / n).read_text().encode()).hexdigest()[:16] for n in released
+    } == released

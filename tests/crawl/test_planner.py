@@ -23,7 +23,7 @@ def search(listed, answer, first, last=LAST):
     history = History(Selection(first, last, ("torch",)))
     for wheel in listed:
         history.add_wheel(wheel, exists=True)
-    planner, found, asked = Planner(history, VARIANTS, lambda day: False), set(), set(listed)
+    planner, found, asked = Planner(history, VARIANTS, LAST), set(), set(listed)
     while guesses := planner.next_guesses():
         assert asked.isdisjoint(guesses)
         assert all((first or dt.date.min) <= guess.date <= last for guess in guesses)
@@ -32,7 +32,7 @@ def search(listed, answer, first, last=LAST):
         answers = {guess: answer(guess) for guess in guesses}
         found.update(guess for guess in guesses if answers[guess])
         planner.learn(answers)
-    assert Planner(history, VARIANTS, lambda day: False).next_guesses() == []
+    assert Planner(history, VARIANTS, LAST).next_guesses() == []
     return found, asked
 
 
@@ -92,7 +92,7 @@ def test_calendar_versions():
     }
     history = History(Selection(None, LAST, ("mslk",)))
     history.add_wheel(newest := max(wheels, key=lambda wheel: wheel.date), exists=True)
-    planner, found = Planner(history, VARIANTS, lambda day: False), {newest}
+    planner, found = Planner(history, VARIANTS, LAST), {newest}
     while guesses := planner.next_guesses():
         found.update(wheels.intersection(guesses))
         planner.learn({guess: guess in wheels for guess in guesses})

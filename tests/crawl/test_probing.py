@@ -217,3 +217,80 @@ def test_one_series_over_the_whole_built_in_span(cli, index, command):
     index.add(*paths[-2:])
     cli(command)
     assert set(cli.states()) == set(paths)
+
+
+def test_a_retired_variant_is_found_with_no_dates_given(cli, index):
+    retired = [nightly(ago(n), variant="rocm6.3") for n in range(80, 90)]
+    index.add(nightly(ago(1), variant="cpu"))
+    index.add(*(nightly(ago(n), variant="cpu") for n in range(2, 100)), *retired, listed=False)
+    cli("probe --package torch --variant rocm6.3")
+    assert set(retired) <= set(cli.states())
+
+
+def test_a_far_last_day_is_searched_back_from(cli, index):
+    old = [nightly(ago(n), base="2.5.0") for n in range(300, 340)]
+    index.add(CONTROL)
+    index.add(*old, listed=False)
+    cli(f"probe --package torch --to {ago(300)}")
+    assert set(cli.states()) == {CONTROL, *old}
+
+
+def test_a_variant_that_was_not_asked_for_is_not_covered(cli, history, index):
+    cli(f"probe --date {ago(50)}")
+    assert not any("rocm" in path for path in index.asked("HEAD"))
+    assert Catalog().covers(ago(50))
+    assert Catalog().covers(ago(50), variant="cu130")
+    assert not Catalog().covers(ago(50), variant="rocm6.4")
+    cli(f"probe --date {ago(50)} --variant rocm6.4 --platform windows")
+    assert any("rocm" in path for path in index.asked("HEAD"))
+
+
+def test_companions_follow_torch_to_a_far_day(cli, index):
+    wanted = set()
+    for package, listed, base in [
+        ("torch", "2.14.0", "2.1.0"),
+        ("torchvision", "0.29.0", "0.16.0"),
+    ]:
+        index.add(nightly(ago(1), package, listed, tags="cp314-cp314-manylinux_2_28_x86_64"))
+        wanted |= {
+            nightly("2023-06-01", package, base, variant, f"{python}-{python}-linux_x86_64")
+            for variant in ("cpu", "cu118")
+            for python in ("cp38", "cp310")
+        }
+    index.root_links.append("cpu")
+    index.add(*wanted, *(path.replace("cp38", "cp39") for path in wanted), listed=False)
+    cli("probe --date 2023-06-01")
+    assert wanted <= set(cli.states())
+
+
+def test_a_variant_with_only_the_newest_python(cli, index):
+    def paths(variant, pythons, days):
+        return [
+            nightly(ago(n), variant=variant, tags=f"{p}-{p}-linux_x86_64")
+            for n in days
+            for p in pythons
+        ]
+
+    usual, narrow = (
+        paths("cu130", ["cp310", "cp311", "cp312"], range(1, 60)),
+        paths("cu128", ["cp312"], range(15, 45)),
+    )
+    index.root_links.append("cu128")
+    index.add(*usual[:3])
+    index.add(*usual[3:], *narrow, listed=False)
+    cli("probe --package torch --last 59")
+    assert set(cli.states()) == {*usual, *narrow}
+
+
+def test_latest_is_the_indexs_and_a_blocked_recheck_forgets_nothing(cli, index, history):
+    assert f"{ago(1)}: 1 day old" in cli("probe --latest").err
+    cli(f"probe --date {ago(50)}")
+    index.fault = lambda request, _: refusal() if request.method == "HEAD" else None
+    cli(f"probe --date {ago(50)} --recheck", code=3)
+    assert Catalog().covers(ago(50))
+
+
+@pytest.mark.usefixtures("history")
+def test_a_probe_that_can_search_nothing_is_no_success(cli):
+    assert "Did you mean torch?" in cli("probe --package trch", code=2).err
+    cli("probe --variant cpuu", code=2)

@@ -184,6 +184,7 @@ def test_a_refused_page_is_no_failure(cli, index, status):
         lambda page: web.Response(text=page[: page.rindex("<a ")]),
         lambda page: web.Response(text='<html><input type="password"></html>'),
         lambda page: web.Response(text=html("signin/")),
+        lambda page: web.Response(text=html("https://help.example/vpn-client.zip")),
         lambda page: web.Response(status=302, headers={"Location": "/whl/nightly/torch/"}),
     ],
 )
@@ -230,3 +231,11 @@ def test_a_site_that_lists_no_wheel_does_not_become_the_index(cli, index):
     index.pages[""] = html("about/")
     cli("crawl", code=3)
     assert cli("status --format json").json["index_url"] is None
+
+
+def test_a_login_page_at_the_root_changes_nothing(cli, index):
+    index.add(NEW)
+    cli(CRAWL)
+    index.fault = lambda _, path: refusal() if path else web.Response(text=html("login"))
+    assert "not an index page" in cli(CRAWL, code=3).err
+    assert cli.states() == {NEW: "listed"}

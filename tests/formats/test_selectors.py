@@ -45,6 +45,9 @@ def test_relative_days():
         ({"python": "3"}, "'3' is not a Python"),
         ({"platform": "linux_x68_64"}, "not a platform"),
         ({"package": "torch==2"}, "not a package"),
+        ({"python": 3.10}, "3.1 must be given as text"),
+        ({"date": 20230601}, "must be given as text"),
+        ({"last": "7"}, "not '7'"),
         ({"state": "dead"}, "listed, unlisted"),
     ],
 )

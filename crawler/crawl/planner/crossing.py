@@ -9,7 +9,7 @@ from __future__ import annotations
 from itertools import product
 
 from crawler.crawl.planner.filling import in_turn
-from crawler.crawl.planner.history import Guess, History, Interpreter, Line, nearest
+from crawler.crawl.planner.history import Guess, History, Interpreter, Line, Series, nearest
 from crawler.crawl.planner.spellings import LINUX, family_of, machine_of, variant_of_line
 
 _ABSENCE = 3  # Days with builds. Anything shorter is a failed build, not an end.
@@ -32,9 +32,7 @@ def cross(history: History, day: int) -> list[Guess]:
     return list(filter(history.is_open, guesses))
 
 
-def _on_siblings_platforms(
-    built: dict[Line, frozenset[Interpreter]], day: int
-) -> list[tuple[Line, Interpreter]]:
+def _on_siblings_platforms(built: dict[Line, frozenset[Interpreter]], day: int) -> list[Series]:
     """Each variant, on the machines that only others have today."""
     has = {(line.folder, machine_of(line)) for line in built}
     named = sorted(line for line in built if line.local)

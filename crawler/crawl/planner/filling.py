@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from crawler.crawl.planner.bases import bases_between, is_between
-from crawler.crawl.planner.history import Guess, History, Interpreter, Line, nearest
+from crawler.crawl.planner.history import Guess, History, Interpreter, Line, Series, nearest
 from crawler.crawl.planner.spellings import LINUX, machine_of
 from crawler.formats.names import numbers_in
 from crawler.formats.tags import Platform
@@ -34,7 +34,7 @@ def likely_bases(history: History, day: int) -> list[str]:
     return list(dict.fromkeys(bases))
 
 
-def leads(history: History, day: int) -> list[tuple[Line, Interpreter]]:
+def leads(history: History, day: int) -> list[Series]:
     """One series of each line next to this day, with the Pythons varied."""
     live = history.live
     near = [day] if live.lines(day) else nearest(live.days, day, 2)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import datetime as dt
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
@@ -22,6 +23,9 @@ class Line(NamedTuple):
     folder: str
     local: str
     platform: str
+
+
+Series = tuple[Line, Interpreter]
 
 
 class Guess(NamedTuple):
@@ -55,6 +59,10 @@ class Sightings:
         lines[line] = _with(lines.get(line, _NONE), interpreter)
         self._bases[day].add(base)
 
+    def distance_to(self, day: int) -> float:
+        near = [day] if day in self._lines else nearest(self.days, day, 1, math.inf)
+        return abs(near[0] - day) if near else math.inf
+
     def lines(self, day: int) -> dict[Line, frozenset[Interpreter]]:
         return self._lines.get(day, {})
 
@@ -73,14 +81,18 @@ class Sightings:
 
 
 class History:
-    """`live` has the selected wheels that exist; `known` has every wheel ever heard of."""
+    """`live` has the selected wheels that exist, and `known` every wheel ever heard of.
+
+    `extant_days` are those on which any wheel exists, selected or not.
+    """
 
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
         self.live = Sightings()
         self.known = Sightings()
+        self.extant_days: set[int] = set()
         self._package = selection.packages[0]
-        self._asked: dict[tuple[int, str], dict[Line, frozenset[Interpreter]]] = defaultdict(dict)
+        self._asked: dict[int, dict[str, dict[Line, frozenset[Interpreter]]]] = defaultdict(dict)
         self._spellings: Counter[str] = Counter()
         self._selected: dict[tuple[Line, Interpreter], bool] = {}
 
@@ -88,18 +100,26 @@ class History:
         guess = self.add_asked(wheel)
         self._spellings[wheel.spelling] += 1
         self.known.add(guess)
-        if exists and self.is_selected(guess.line, guess.interpreter):
-            self.live.add(guess)
+        if exists:
+            self.extant_days.add(guess.day)
+            if self.is_selected(guess.line, guess.interpreter):
+                self.live.add(guess)
 
     def add_asked(self, wheel: WheelPath) -> Guess:
         day, base, local = _version_parts(self._package, wheel.version)
         line, interpreter = _line(wheel.folder, local, wheel.platform), (wheel.python, wheel.abi)
-        asked = self._asked[day, base]
+        asked = self._asked[day].setdefault(base, {})
         asked[line] = _with(asked.get(line, _NONE), interpreter)
         return Guess(day, base, line, interpreter)
 
     def asked(self, day: int, base: str, line: Line) -> frozenset[Interpreter]:
-        return self._asked.get((day, base), {}).get(line, _NONE)
+        return self._asked[day].get(base, {}).get(line, _NONE)
+
+    def lines_asked(self, days: Iterable[int]) -> set[Line]:
+        return {line for day in days for lines in self._asked[day].values() for line in lines}
+
+    def selected(self, series: Iterable[Series]) -> list[Series]:
+        return [one for one in dict.fromkeys(series) if self.is_selected(*one)]
 
     def is_open(self, guess: Guess) -> bool:
         """Whether it is in the selection, and has not been asked."""

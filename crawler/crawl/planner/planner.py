@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 from crawler.crawl.planner.crossing import cross
+from crawler.crawl.planner.far import FarSearch
 from crawler.crawl.planner.filling import fill, likely_bases
-from crawler.crawl.planner.history import REACH, Guess, History, nearest
+from crawler.crawl.planner.history import REACH, Guess, History, Sightings, nearest
 from crawler.crawl.planner.scouting import Scout
+from crawler.crawl.planner.spellings import Spellings, variant_of_line
 from crawler.formats.names import WheelPath
 from crawler.formats.selectors import EARLIEST_DAY
 
 _WINDOW = 14
 _FAR_STEP = 32  # Far guesses go a few at a time, since the first hit makes the rest needless.
+
+
+class Searched(NamedTuple):
+    days: list[dt.date]
+    variants: set[str]  # Those that were asked for; "" is the top level.
 
 
 class Planner:
@@ -25,25 +33,34 @@ class Planner:
     """
 
     def __init__(
-        self, history: History, variants: Iterable[str], skip: Callable[[dt.date], bool]
+        self,
+        history: History,
+        variants: Iterable[str],
+        today: dt.date,
+        skip: Callable[[dt.date], bool] = lambda day: False,
+        guide: Sightings | None = None,
     ) -> None:
-        selection = history.selection
-        assert selection.last, "a search needs a last day"
+        first, last = history.selection[:2]
+        spellings = Spellings(history, variants)
         self._history = history
-        self._scout = Scout(history, variants)
+        self._scout = Scout(history, spellings)
+        self._far = FarSearch(history, spellings, guide)
         self._skip = skip
-        self._open_ended = selection.first is None
-        self._first = (selection.first or EARLIEST_DAY).toordinal()
-        self._last = selection.last.toordinal()
-        self._pending: set[int] = set()
-        self._unanswered: set[int] = set()
-        self._searched: set[int] = set()
-        self._sampled: set[int] = set()
-        if self._open_ended:
-            self._revisit(history.live.days)
-        else:
-            self._pending.update(range(self._first // _WINDOW, self._last // _WINDOW + 1))
+        self._first = (first or EARLIEST_DAY).toordinal()
+        self._last = min(last or today, today).toordinal()
+        # These days are searched whatever is near them; others only within reach of a wheel.
+        self._named = range(
+            self._first if first else self._last + 1 - _WINDOW * bool(last), self._last + 1
+        )
+        self._pending = {day // _WINDOW for day in self._named}
+        # Empty windows get their whole far search last: a find in another may make it needless.
+        self._put_off: set[int] = set()
+        self._is_thorough = False
         self._window: int | None = None
+        self._unanswered: set[int] = set()
+        self._searched: list[Searched] = []
+        self._sampled: set[int] = set()
+        self._revisit(history.extant_days)
 
     @property
     def only_sampled(self) -> list[dt.date]:
@@ -51,13 +68,19 @@ class Planner:
         return [dt.date.fromordinal(day) for day in sorted(self._sampled)]
 
     def next_guesses(self) -> list[WheelPath]:
-        while self._pending or self._window is not None:
+        while self._pending or self._put_off:
             if self._window is None:
-                self._window = max(self._pending)
+                self._is_thorough = not self._pending
+                self._window = max(self._pending or self._put_off)
             days = self._days_of(self._window)
             if guesses := self._guesses_for(days):
                 return [self._history.path_of(guess) for guess in dict.fromkeys(guesses)]
-            self._close(self._window, days)
+            self._pending.discard(self._window)
+            self._put_off.discard(self._window)
+            if self._far_step(days, None):
+                self._put_off.add(self._window)
+            else:
+                self._close(self._window, days)
             self._window = None
         return []
 
@@ -73,10 +96,10 @@ class Planner:
                 self._unanswered.add(day // _WINDOW)
         self._revisit(found)
 
-    def take_searched(self) -> list[dt.date]:
-        """The days whose search has finished since the last call."""
-        days, self._searched = self._searched, set()
-        return [dt.date.fromordinal(day) for day in days]
+    def take_searched(self) -> list[Searched]:
+        """What has been finished since the last call."""
+        searched, self._searched = self._searched, []
+        return searched
 
     def _revisit(self, live_days: Iterable[int]) -> None:
         for day in live_days:
@@ -92,7 +115,10 @@ class Planner:
             day
             for day in range(last, first - 1, -1)
             if not self._skip(dt.date.fromordinal(day))
-            and (not self._open_ended or self._is_near_life(day))
+            and (
+                day in self._named
+                or not self._history.extant_days.isdisjoint(range(day - REACH, day + REACH + 1))
+            )
         ]
 
     def _guesses_for(self, days: list[int]) -> list[Guess]:
@@ -103,14 +129,14 @@ class Planner:
             or [guess for day in days for guess in self._from_hints(day)]
             or next(filter(None, map(self._scout.scout, self._scouting_days(days))), [])
             or [guess for day in days for guess in cross(history, day)]
-            or self._far_step(days)
+            or self._far_step(days, None if self._is_thorough else 2 * _FAR_STEP)
         )
 
     def _from_hints(self, day: int) -> list[Guess]:
         """Where only other wheels tell the base version, a few likely series ask for the day."""
         if self._is_near_life(day) or not (bases := likely_bases(self._history, day)):
             return []
-        series = self._scout.far_leads(day)[:4]
+        series = self._far.leads(day)[:4]
         guesses = (Guess(day, base, *one) for base in bases for one in series)
         return list(filter(self._history.is_open, guesses))
 
@@ -129,24 +155,25 @@ class Planner:
         """In a window with no wheel at all: two days, or every day of a short range."""
         if any(map(self._history.live.lines, days)):
             return []
+        days = [day for day in days if day not in self._history.extant_days or len(days) == 1]
         if self._last - self._first < _WINDOW:
             unanchored = [day for day in days if not likely_bases(self._history, day)]
             return unanchored or days[:1]
         return days[:: _WINDOW // 2][: 1 if days and self._is_near_life(days[0]) else 2]
 
-    def _far_step(self, days: list[int]) -> list[Guess]:
+    def _far_step(self, days: list[int], depth: int | None) -> list[Guess]:
         for day in self._far_days(days):
-            if guesses := list(filter(self._history.is_open, self._scout.far_guesses(day))):
+            if guesses := list(filter(self._history.is_open, self._far.guesses(day)[:depth])):
                 return guesses[:_FAR_STEP]
         return []
 
     def _close(self, window: int, days: list[int]) -> None:
-        self._pending.discard(window)
         far = self._far_days(days)
         searched = {day for day in days if day in far or likely_bases(self._history, day)}
         self._sampled = (self._sampled | set(days)) - searched
         if window not in self._unanswered:
-            self._searched |= searched
+            variants = set(map(variant_of_line, self._history.lines_asked(days)))
+            self._searched.append(Searched(list(map(dt.date.fromordinal, searched)), variants))
 
     def _is_near_life(self, day: int) -> bool:
         live = self._history.live

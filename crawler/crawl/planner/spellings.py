@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
+from itertools import product
 
-from crawler.crawl.planner.history import Interpreter, Line
+from crawler.crawl.planner.history import History, Interpreter, Line, Series
 from crawler.formats.names import plain_variant, variant_order
-from crawler.formats.tags import Platform, Python, machine_of_tag
+from crawler.formats.tags import Platform, Python, machine_of_tag, python_of_tags
 
 LINUX = Platform("linux", "x86_64")
 _LINUX_ARM = Platform("linux", "aarch64")
@@ -51,15 +52,26 @@ def family_of(variant: str) -> str:
     return variant_order(variant)[0]
 
 
-def interpreters_of(python: Python, line: Line) -> list[Interpreter]:
-    usual = (python.tag, python.abi)
-    if line.platform.startswith("macosx") and not python.free_threaded:
-        return [(python.tag, "none"), usual]
-    return [usual]
+def series_of(lines: Iterable[Line], pythons: Collection[Python]) -> Iterator[Series]:
+    for line, python in product(lines, pythons):
+        if line.platform.startswith("macosx") and not python.free_threaded:
+            yield line, (python.tag, "none")
+        yield line, (python.tag, python.abi)
+
+
+def pythons_of(interpreters: Iterable[Interpreter]) -> set[Python]:
+    return {python for tags in interpreters if (python := python_of_tags(*tags))}
+
+
+def regular_pythons(interpreters: Iterable[Interpreter]) -> list[Python]:
+    """Oldest first, and free-threaded ones only if there are no others."""
+    pythons = sorted(pythons_of(interpreters))
+    return [python for python in pythons if not python.free_threaded] or pythons
 
 
 class Spellings:
-    def __init__(self, known: Collection[Line], variants: Iterable[str]) -> None:
+    def __init__(self, history: History, variants: Iterable[str]) -> None:
+        self._selection, known = history.selection, history.known.days_of_line
         self._tags = defaultdict(list, {machine: list(tags) for machine, tags in _TAGS.items()})
         self._machines: dict[str, list[Platform]] = defaultdict(list)
         self._locals: dict[str, list[str]] = defaultdict(list)
@@ -74,8 +86,16 @@ class Spellings:
         self.variants = sorted(folders, key=variant_order)
 
     def machines(self, variant: str) -> list[Platform]:
-        usual = _MACHINES_OF_FAMILY.get(family_of(variant), _TAGS)
-        return list(dict.fromkeys((*usual, *self._machines[family_of(variant)])))
+        """The selected ones that its family is built for; others only if both were named."""
+        family, platforms = family_of(variant), self._selection.platforms
+        usual = dict.fromkeys((*_MACHINES_OF_FAMILY.get(family, _TAGS), *self._machines[family]))
+        if not platforms:
+            return list(usual)
+        found = [m for m in usual if any(p.machine.includes(m) for p in platforms)]
+        if self._selection.variants:
+            unmet = [p.machine for p in platforms if not any(map(p.machine.includes, found))]
+            found += [m for m in _TAGS if any(platform.includes(m) for platform in unmet)]
+        return found
 
     def lines(self, variant: str, machine: Platform, *, rare: bool) -> list[Line]:
         """Likeliest first. `rare` adds old tags, and names that lack their local version."""
