@@ -18,7 +18,7 @@ from crawler.formats.selectors import (
 )
 from crawler.formats.target import one_target
 from crawler.model import CORE_PACKAGES, Wheel
-from crawler.resolve.sets import WheelSet
+from crawler.resolve.sets import NoSet, WheelSet
 
 if TYPE_CHECKING:
     from crawler.resolve.resolver import Resolver
@@ -106,11 +106,20 @@ class Catalog:
         platform: str | None = None,
         strict: bool = False,
     ) -> list[WheelSet]:
-        """The sets from `start` to `end` inclusive, oldest first. Days with none are left out."""
+        """The sets from `start` to `end` inclusive, oldest first.
+
+        Days with none, or that the catalog cannot judge, are left out. An empty list is a known
+        no: rather than return one in doubt, it raises CannotTellError.
+        """
         days = each_day(*parse_span(start, end))
         with Reader(self.path) as reader:
             resolver = _resolver(reader, variant, packages, python, platform, strict)
-            return [found for found in map(resolver.on, days) if isinstance(found, WheelSet)]
+            outcomes = list(map(resolver.on, days))
+            sets = [outcome for outcome in outcomes if isinstance(outcome, WheelSet)]
+            doubts = [o for o in outcomes if isinstance(o, NoSet) and not o.is_certain]
+            if doubts and not sets:
+                raise resolver.error(doubts[0])
+            return sets
 
     def resolve_last(
         self,

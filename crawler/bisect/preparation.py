@@ -31,7 +31,7 @@ def prepare(settings: RunSettings, question: Question, say: Callable[..., None])
         last = min(doubtful[-1] + ONE_DAY * (len(question.packages) > 1), utc_today())
         say(f"Probing {describe_span(doubtful[0], last)} first.")
         selection = target.selection(*question.packages)._replace(first=doubtful[0], last=last)
-        report = run_until_stopped(probe(settings, selection, DEFAULT_BUDGET, recheck=False))
+        report = run_until_stopped(probe(settings, selection, DEFAULT_BUDGET))
         say(*(f"Warning: {failure}" for failure in report.failures))
     say(*fill_gaps(settings, target.variant, resolve))
 

@@ -22,7 +22,7 @@ LEGEND: dict[Cell, tuple[str, str]] = {
     "unverified": ("~", "unverified set"),
     "partial": ("!", "partial or conflicting"),
     "gone": ("x", "gone"),
-    "none": (".", "none built"),
+    "none": (".", "none built or found"),
     "uncovered": ("?", "not covered"),
 }
 _CELL_OF: dict[Obstacle, Cell] = {
@@ -39,7 +39,7 @@ _CELL_OF: dict[Obstacle, Cell] = {
 class Row:
     resolver: Resolver
     last_complete: dt.date | None
-    retired: bool
+    retired_on: dt.date | None  # The day of its last build.
 
     @property
     def variant(self) -> str:
@@ -63,7 +63,7 @@ class Grid:
         package = selection.packages[0]
         built = reader.variants_with(Selection(since, selection.last, (package,)))
         self._variants = sorted(selection.variants or built, key=variant_order)
-        self._retired = {v for v in self._variants if retired_on(reader, package, v)}
+        self._retired = {v: retired_on(reader, package, v) for v in self._variants}
 
     def rows(self, python: Python, platform: Platform) -> Iterator[Row]:
         last = self._selection.last or dt.date.max
@@ -72,4 +72,4 @@ class Grid:
             resolver = Resolver(self._reader, target, self._selection.packages)
             days = [day for day in reversed(resolver.days()) if day <= last]
             if self._selection.variants or (days and days[0] >= self._since):
-                yield Row(resolver, resolver.first_working(days), variant in self._retired)
+                yield Row(resolver, resolver.first_working(days), self._retired[variant])

@@ -44,17 +44,17 @@ function section(row) {
     return button;
   });
   const summary = [
-    row.retired ? "Retired." : "",
-    `Last set: ${row.lastComplete || "never"}.`,
-    ...Object.entries(row.changes).slice(-3).map(([date, version]) => `${version} from ${date}.`),
+    `Last set: ${row.lastComplete || "none known"}.`,
+    ...(row.retiredOn ? [`Retired: its last ${data.package} is from ${row.retiredOn}.`] : []),
+    ...Object.entries(row.changes).slice(-2).map(([date, version]) => `${data.package} ${version} began on ${date}.`),
   ];
-  const grids = [...months].map(([month, days]) =>
+  const grids = [...months].reverse().map(([month, days]) =>
     element("div", { className: "month" }, element("h3", {}, month), element("div", { className: "days" }, ...days)),
   );
   const made = element(
     "section", {},
     element("h2", {}, row.variant),
-    element("p", {}, summary.join(" ")),
+    element("p", {}, ...summary.map((text) => element("span", {}, text))),
     element("div", { className: "months" }, ...grids),
   );
   moveByKeys(made, buttons, buttons.find((b) => b.dataset.date === row.lastComplete) || buttons.at(-1));

@@ -6,7 +6,7 @@ import base64
 import datetime as dt
 import hashlib
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
 from importlib.resources import files
 from itertools import product
@@ -18,7 +18,7 @@ from crawler.calendar.grid import LEGEND, Grid, Row, cell_of
 from crawler.catalog.reader import Reader
 from crawler.catalog.status import last_refresh
 from crawler.formats.days import each_day
-from crawler.formats.names import base_version
+from crawler.formats.names import base_version, numbers_in
 from crawler.formats.selectors import Selection
 from crawler.formats.tags import Platform, Python, machine_of_tag, python_of_tags
 from crawler.formats.target import machines_of
@@ -53,7 +53,6 @@ def render_page(reader: Reader, selection: Selection, first: dt.date, last: dt.d
         ]
         for python, platform in product(pythons, platforms)
     }
-    own_pythons, own_platforms = machines_of(selection)
     assets = {name: _asset(f"page.{name}") for name in ("css", "js")}
     template = jinja2.Environment(autoescape=True).from_string(_asset("page.html"))
     template.environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
@@ -62,24 +61,32 @@ def render_page(reader: Reader, selection: Selection, first: dt.date, last: dt.d
         refreshed=last_refresh(reader),
         pythons=list(map(str, pythons)),
         platforms=list(map(str, platforms)),
-        chosen=[
-            str(own_pythons[0]._replace(micro=0)),
-            *(
-                str(platform)
-                for platform in platforms
-                if platform.machine == own_platforms[0].machine
-            ),
-        ],
+        chosen=_opening_view(views, machines_of(selection)).split("|"),
         legend=LEGEND,
         assets=assets,
         hashes={name: _policy_hash(text) for name, text in assets.items()},
         data={
+            "package": selection.packages[0],
             "legend": LEGEND,
             "texts": list(texts.numbers),
             "details": list(details.numbers),
             "views": views,
         },
     )
+
+
+def _opening_view(
+    views: Mapping[str, list[dict[str, object]]], own: tuple[list[Python], list[Platform]]
+) -> str:
+    """Of those with the newest sets, the one most like the machine that made the page."""
+
+    def merit(key: str) -> tuple[object, ...]:
+        python, platform = key.split("|")
+        newest_month = max((str(row["lastComplete"] or "")[:7] for row in views[key]), default="")
+        is_own = platform in (str(own[1][0]), str(own[1][0].machine)), python == str(own[0][0])
+        return newest_month, *is_own, not python.endswith("t"), numbers_in(python)
+
+    return max(views, key=merit)
 
 
 def _choices(reader: Reader, selection: Selection) -> tuple[list[Python], list[Platform]]:
@@ -104,7 +111,7 @@ def _row(
     resolver = row.resolver
     built = [day for day in resolver.days() if first <= day <= last]
     start = max(first, built[0].replace(day=1)) if built else first
-    if built and row.retired:
+    if built and row.retired_on:
         last = min(
             last, (built[-1].replace(day=28) + dt.timedelta(4)).replace(day=1) - dt.timedelta(1)
         )
@@ -122,7 +129,7 @@ def _row(
             base = today
     return {
         "variant": row.variant,
-        "retired": row.retired,
+        "retiredOn": row.retired_on and str(row.retired_on),
         "lastComplete": row.last_complete and str(row.last_complete),
         "start": str(start),
         "days": cells,

@@ -22,7 +22,9 @@ _FEWEST_CELLS = 7
 
 def calendar_lines(rows: Sequence[Row], days: Sequence[dt.date], width: int) -> Iterator[Text]:
     """Days that do not fit go on in another block below."""
-    endings = [f"  {row.last_complete or 'never'}{' retired' * row.retired}" for row in rows]
+    endings = [
+        f"  {row.last_complete or 'none known'}{' retired' * bool(row.retired_on)}" for row in rows
+    ]
     indent = max(len(row.variant) for row in rows) + 2
     room = max(_FEWEST_CELLS, width - indent - max(map(len, endings)))
     for start in range(0, len(days), room):
@@ -32,6 +34,9 @@ def calendar_lines(rows: Sequence[Row], days: Sequence[dt.date], width: int) -> 
             cells = [(LEGEND[cell][0], _STYLES[cell]) for cell in map(row.cell, block)]
             yield Text.assemble(row.variant.ljust(indent), *cells, ending)
         yield Text()
+    for row in rows:
+        if row.retired_on:
+            yield Text(f"{row.variant}: last {row.resolver.packages[0]} built on {row.retired_on}")
     yield from _legend(width)
 
 
@@ -42,6 +47,8 @@ def _heading(days: Sequence[dt.date]) -> tuple[str, str]:
         soon_next_month = any(later.day == 1 for later in days[column + 1 : column + 8])
         if day.day == 1 or (column == 0 and not soon_next_month):
             months = months.ljust(column) + f"{day:%Y-%m}"
+        elif column == 0 and not any(later.day == 1 for later in days[1:3]):
+            months = f"{day:%m}"
         is_marked = column == 0 or day.day in (1, 5, 10, 15, 20, 25)
         if is_marked and (column == 0 or len(numbers) < column):
             numbers = numbers.ljust(column) + str(day.day)

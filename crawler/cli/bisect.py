@@ -178,6 +178,7 @@ def _step_by_hand(state: State, resolver: Resolver, action: str, form: str) -> b
     state.asked = search.next_day()
     state.save()
     if not state.asked:
+        note(f"Finished. `{PROGRAM} bisect status` prints the report again.")
         return True
     found = resolver.require(state.asked)
     if form == "json":

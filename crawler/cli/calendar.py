@@ -20,12 +20,13 @@ from crawler.catalog.reader import Reader
 from crawler.cli import options
 from crawler.cli.explain import NEVER_CRAWLED, check_names
 from crawler.cli.output import note, print_json, print_lines
-from crawler.errors import CannotTellError, NotFoundError
+from crawler.errors import CannotTellError, CrawlerError, NotFoundError
 from crawler.files import write_atomically
 from crawler.formats.days import Span, describe_span, each_day
 from crawler.formats.selectors import Selection
 from crawler.formats.target import machines_of
 from crawler.model import CORE_PACKAGES
+from crawler.resolve.doubts import other_pythons
 
 _DEFAULT_DAYS = dt.timedelta(days=29)
 _RETIRED_SHOWN_FOR = dt.timedelta(days=365)
@@ -43,25 +44,29 @@ def run(arguments: argparse.Namespace) -> int:
     selection = selection._replace(packages=selection.packages or CORE_PACKAGES)
     with Reader(arguments.db) as reader:
         check_names(reader, selection)
+        if unknown := [v for v in selection.variants if not reader.has_variant(v)]:
+            raise CannotTellError(
+                f"No build of {', '.join(unknown)} is known, to draw a calendar of."
+            )
         if not reader.setting("index_url"):
             note(NEVER_CRAWLED)
         first, last = _span(reader, selection, arguments)
         if arguments.html:
             from crawler.calendar.page import render_page
 
-            write_atomically(arguments.html, render_page(reader, selection, first, last))
-            if arguments.format == "json":
-                print_json({"html": arguments.html})
+            page = render_page(reader, selection, first, last)
+            if str(arguments.html) == "-":
+                print_lines([page])
+            else:
+                write_atomically(arguments.html, page)
+                if arguments.format == "json":
+                    print_json({"html": arguments.html})
             return 0
         grid = Grid(reader, selection._replace(last=last), first - _RETIRED_SHOWN_FOR)
         machines = product(*machines_of(selection))
         views = [rows for machine in machines if (rows := list(grid.rows(*machine)))]
         if not views:
-            is_known = reader.last_looked_for(selection.packages[0])
-            raise (NotFoundError if is_known else CannotTellError)(
-                f"The catalog has no {selection.packages[0]} for that Python and platform, in"
-                f" {describe_span(first, last)} or the year before. Try --python or --platform."
-            )
+            raise _nothing_to_show(reader, selection, first, last)
         days = each_day(first, last)
         if arguments.format == "json":
             print_json([_row_json(row, days) for rows in views for row in rows])
@@ -69,6 +74,23 @@ def run(arguments: argparse.Namespace) -> int:
             for rows in views:
                 _print(rows, days)
     return 0
+
+
+def _nothing_to_show(
+    reader: Reader, selection: Selection, first: dt.date, last: dt.date
+) -> CrawlerError:
+    package = selection.packages[0]
+    pythons, platforms = (", ".join(map(str, values)) for values in machines_of(selection))
+    message = (
+        f"The catalog has no {package} for Python {pythons} on {platforms},"
+        f" in {describe_span(first, last)} or the year before."
+    )
+    if not reader.coverage(Selection(packages=(package,))).covers(last):
+        return CannotTellError(message)
+    return NotFoundError(
+        message
+        + other_pythons(reader, Selection(first, last, (package,)), machines_of(selection)[0][0])
+    )
 
 
 def _span(reader: Reader, selection: Selection, arguments: argparse.Namespace) -> Span:
@@ -89,7 +111,7 @@ def _row_json(row: Row, days: list[dt.date]) -> dict[str, object]:
         "variant": row.variant,
         "python": str(target.python),
         "platform": str(target.platform),
-        "retired": row.retired,
+        "retired": bool(row.retired_on),
         "last_complete": row.last_complete,
         "days": {str(day): row.cell(day) for day in days},
     }

@@ -8,7 +8,7 @@ from crawler.catalog.reader import Reader
 from crawler.cli.output import PROGRAM, note
 from crawler.errors import CannotTellError, CrawlerError, InputError, NotFoundError
 from crawler.formats.days import describe_span, describe_spans, each_day, spans_of
-from crawler.formats.names import plain_variant, variant_spellings
+from crawler.formats.names import plain_variant
 from crawler.formats.selectors import Selection
 from crawler.formats.text import count, suggestion
 from crawler.model import ONE_DAY, TORCH_FAMILY, Wheel, utc_today
@@ -24,19 +24,21 @@ def check_names(reader: Reader, selection: Selection) -> None:
     for package in selection.packages:
         if package in TORCH_FAMILY or package in reader.packages():
             continue
+        if plain_variant(package):
+            raise InputError(f"{package!r} is a variant, not a package: use --variant {package}")
         links = reader.root_links()
         if package not in links:
             hint = suggestion(package, {*reader.packages(), *links, *TORCH_FAMILY})
             if links and hint:
                 raise InputError(f"The index has no package {package!r}.{hint}")
             note(f"The catalog has no package {package!r}.{hint}")
-    known = reader.variants() if selection.variants else []
     for variant in selection.variants:
-        if set(known).isdisjoint(variant_spellings(variant)):
-            hint = suggestion(variant, {*known, "cpu", "xpu"} - {variant})
+        if not reader.has_variant(variant):
+            hint = suggestion(variant, {*reader.variants(), "cpu", "xpu"} - {variant})
             if not plain_variant(variant):
                 raise InputError(f"{variant!r} is not a known variant.{hint}")
-            note(f"The catalog has no variant {variant!r}.{hint}")
+            if reader.setting("index_url"):
+                note(f"The catalog has no variant {variant!r}.{hint}")
 
 
 def caveats(reader: Reader, selection: Selection, wheels: list[Wheel]) -> list[str]:
@@ -64,7 +66,10 @@ def explain_empty(reader: Reader, selection: Selection) -> CrawlerError:
         variants = selection.variants or (None,)
         packages = selection.packages or ("torch",)
         if all(reader.last_looked_for(name, variant) for name in packages for variant in variants):
-            return NotFoundError("No wheel in the catalog matches.")
+            return NotFoundError(
+                "No wheel in the catalog matches. Days that it does not cover may have one."
+                f" Try: {PROGRAM} probe {selection.as_options()}"
+            )
         return CannotTellError(f"No wheel in the catalog matches. {next_step(reader, selection)}")
     nearest = _nearest_days(reader, selection)
     days = _uncovered(reader, selection)

@@ -7,15 +7,13 @@ from __future__ import annotations
 
 import argparse
 
-from crawler.catalog.reader import Reader
 from crawler.cli import network, options
 from crawler.cli.output import PROGRAM
 from crawler.crawl.jobs import DEFAULT_BUDGET, probe
 from crawler.crawl.workers import run_until_stopped
 from crawler.errors import CannotTellError, InputError
-from crawler.formats.selectors import Selection
 from crawler.formats.text import count
-from crawler.model import CORE_PACKAGES, utc_today
+from crawler.model import utc_today
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,26 +32,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     selection = options.selection_from(arguments)
-    if arguments.latest:
-        selection = _newest_day(arguments.db, selection)
     if selection.first and selection.first > utc_today():
         raise InputError(f"{selection.first} is in the future")
     with network.run_settings(arguments) as settings:
-        report = run_until_stopped(probe(settings, selection, arguments.budget, arguments.recheck))
+        job = probe(
+            settings,
+            selection,
+            arguments.budget,
+            recheck=arguments.recheck,
+            latest=arguments.latest,
+        )
+        report = run_until_stopped(job)
     network.conclude(arguments, report, [network.probe_summary(report)])
     if report.budget_spent:
-        again = f"{PROGRAM} probe {selection.as_options()}".rstrip()
+        again = f"{PROGRAM} probe {'--latest ' * arguments.latest}{selection.as_options()}".rstrip()
         raise CannotTellError(
             f"Not finished: the budget of {count(arguments.budget, 'probe')} is spent. To go on,"
             f" run it again{' without --recheck' * arguments.recheck}, or raise --budget: {again}"
         )
     return 0
-
-
-def _newest_day(db: str | None, selection: Selection) -> Selection:
-    with Reader(db) as reader:
-        of_packages = selection._replace(packages=selection.packages or CORE_PACKAGES)
-        day = reader.edge_day(of_packages, newest=True)
-    if not day:
-        raise CannotTellError("No wheel in the catalog matches, so there is no latest day.")
-    return selection._replace(first=day, last=day)

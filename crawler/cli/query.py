@@ -17,6 +17,7 @@ from crawler.model import Wheel, utc_today
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_package_arguments(parser, "the same as --package")
     options.add_selection(parser)
     options.add_state(parser, "listed, unlisted, unchecked or gone")
     options.add_format(parser, "table", "json", "csv", "urls")

@@ -22,6 +22,7 @@ from crawler.formats.days import describe_age, each_day
 from crawler.formats.selectors import Selection
 from crawler.formats.target import targets_of
 from crawler.model import CORE_PACKAGES, Gaps, utc_today
+from crawler.resolve.doubts import other_pythons
 from crawler.resolve.resolver import Resolver, retired_on
 from crawler.resolve.sets import NoSet, WheelSet
 
@@ -41,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     selection = options.selection_from(arguments)
     selection = selection._replace(packages=selection.packages or CORE_PACKAGES)
     if not (arguments.latest or selection.first):
-        raise InputError("give --date, --latest, --last, or --from with --to")
+        raise InputError("name the day with --date, or give --latest, --last, or --from with --to")
     targets = targets_of(selection)
     is_single = len(targets) == 1 and (arguments.latest or arguments.date is not None)
     if not (is_single or arguments.output_dir or arguments.format == "json"):
@@ -109,20 +110,24 @@ def _no_latest(resolvers: Sequence[Resolver], selection: Selection) -> CrawlerEr
     for resolver in resolvers:
         days = _candidate_days(resolver, selection)
         if not days:
-            target = resolver.shelf.target
-            wanted = target.selection(*selection.packages)._replace(
-                first=selection.first, last=selection.last
-            )
-            return CannotTellError(
-                f"The catalog knows no such {selection.packages[0]} for {target}. A retired variant"
-                f" or Python may have older ones. Try: {PROGRAM} probe {wanted.as_options()}"
-                + " --date DAY"
-                * (not selection.first and not selection.last)
-            )
+            return _nothing_known(resolver, selection)
         if isinstance(newest := resolver.on(days[0]), NoSet):
             note("No day in the catalog has a complete set. On the newest:")
             return resolver.error(newest)
     return NotFoundError("No day in the catalog has a complete set for all of these targets.")
+
+
+def _nothing_known(resolver: Resolver, selection: Selection) -> CrawlerError:
+    reader, target, package = resolver.shelf.reader, resolver.shelf.target, selection.packages[0]
+    wanted = target.selection(*selection.packages)._replace(
+        first=selection.first, last=selection.last
+    )
+    newest = reader.narrow_to_latest(wanted._replace(packages=(package,), pythons=()))
+    return CannotTellError(
+        f"The catalog knows no such {package} for {target}."
+        f"{other_pythons(reader, newest, target.python)}\n"
+        f"Days that it does not cover may have one. Try: {PROGRAM} probe {wanted.as_options()}"
+    )
 
 
 def _one_day(arguments: argparse.Namespace, resolvers: Sequence[Resolver], day: dt.date) -> None:

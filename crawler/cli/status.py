@@ -80,8 +80,10 @@ def _coverage_json(scope: Scope, span: Span) -> dict[str, object]:
 
 def _coverage_lines(records: list[tuple[Scope, Span]]) -> list[str]:
     spans: dict[tuple[str, str], list[Span]] = defaultdict(list)
+    scopes = {scope for scope, _ in records}
     for scope, span in records:
-        if scope.package in CORE_PACKAGES or scope.source == "probe":
+        is_part = scope.variant and scope._replace(variant="") in scopes
+        if not is_part and (scope.package in CORE_PACKAGES or scope.source == "probe"):
             spans[" ".join(filter(None, scope[:4])), scope.source].append(span)
     others = {scope.package for scope, _ in records} - {key[0].split()[0] for key in spans}
     rows = [(*key, describe_spans(merge_spans(spans[key]))) for key in sorted(spans)]

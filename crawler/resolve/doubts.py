@@ -6,8 +6,11 @@ import datetime as dt
 from collections.abc import Sequence
 from dataclasses import replace
 
+from crawler.catalog.reader import Reader
 from crawler.formats.names import build_date
 from crawler.formats.pins import Pin
+from crawler.formats.selectors import Selection
+from crawler.formats.tags import Python, python_of_tags
 from crawler.model import ONE_DAY, Gaps, utc_today
 from crawler.resolve.sets import NoSet, Obstacle
 from crawler.resolve.shelf import Shelf
@@ -73,3 +76,12 @@ class Doubts:
         alike = (p for p in self._packages if self._shelf.selection(p).variants == own.variants)
         selection = own._replace(first=day, last=day, packages=tuple(dict.fromkeys((*alike, name))))
         return f"torch-nightlies probe {selection.as_options()}"
+
+
+def other_pythons(reader: Reader, selection: Selection, python: Python) -> str:
+    """A sentence to append, if the selection was built for other Pythons but not this one."""
+    tags = reader.tags_with(selection._replace(pythons=()))
+    built = sorted({found for tag in tags if (found := python_of_tags(*tag[:2]))})
+    if not built or any(python.rank(*tag[:2]) for tag in tags):
+        return ""
+    return f" There are builds for Python {', '.join(map(str, built))}: choose one with --python."

@@ -10,7 +10,7 @@ from crawler.errors import CannotTellError, CrawlerError, NotFoundError
 from crawler.formats.selectors import Selection
 from crawler.formats.target import Target
 from crawler.model import TORCH_FAMILY, Gaps
-from crawler.resolve.doubts import READ_ONLINE, Doubts
+from crawler.resolve.doubts import READ_ONLINE, Doubts, other_pythons
 from crawler.resolve.sets import Choice, NoSet, WheelSet
 from crawler.resolve.shelf import Shelf
 from crawler.resolve.solver import Picks, Solver
@@ -66,6 +66,8 @@ class Resolver:
         later = self.first_working(d for d in days if d > day)
         verdict = "No set for" if missing.is_certain else "Cannot tell for"
         lines = [f"{verdict} {day} ({self.shelf.target}): {missing.reason}."]
+        of_day = self.shelf.selection(missing.package)._replace(first=day, last=day)
+        lines[0] += other_pythons(self.shelf.reader, of_day, self.shelf.target.python)
         if missing.remedy:
             lines.append(f"Try: {missing.remedy}")
         if earlier or later:
@@ -116,7 +118,7 @@ def _warnings(records: list[Record], doubts: list[str]) -> Iterable[str]:
     if doubts:
         yield (
             f"This set is unverified ({'; '.join(doubts)}): it is matched by date,"
-            " and may lack a pinned package such as triton."
+            " and may lack a pinned package such as triton. `resolve --online` reads what it can."
         )
     if unchecked := [record for record in records if record.wheel.state == "unchecked"]:
         yield f"Unchecked, so the URL may be dead: {_names(unchecked)}."

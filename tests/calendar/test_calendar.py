@@ -10,6 +10,7 @@ def test_rows_and_legend(cli):
     shown = cli(f"{CALENDAR} --last 8").out
     assert f"cu130  ?#!.x!~#  {ago(1)}\n" in shown
     assert f"cu128  ?.......  {ago(40)} retired\n" in shown
+    assert f"cu128: last torch built on {ago(40)}" in shown
     assert "? not covered" in shown
     assert shown.isascii()
     assert "\x1b" not in shown
@@ -43,3 +44,9 @@ def test_the_page_is_one_file_with_inert_text(cli, tmp_path):
 
 def test_a_page_that_cannot_be_written(cli, tmp_path):
     assert "cannot write" in cli(f"calendar --html {tmp_path}", code=2).err
+
+
+def test_mistakes(cli):
+    assert "--variant cu130" in cli("calendar cu130", code=2).err
+    assert "Did you mean cu130" in cli("calendar --variant cu131", code=3).err
+    assert "builds for Python 3.11, 3.12" in cli("calendar --python 3.19", code=1).err

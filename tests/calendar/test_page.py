@@ -28,6 +28,7 @@ def page(cli, tmp_path, every_kind_of_day):
         for event in ("console", "pageerror", "dialog"):
             opened.on(event, lambda what: complaints.append(what))
         opened.goto((tmp_path / "page.html").as_uri())
+        assert opened.input_value("#python") != "3.9"  # The built-in history's, which has no set.
         opened.select_option("#python", "3.11")
         opened.select_option("#platform", "linux_x86_64")
         yield opened
@@ -76,11 +77,14 @@ def test_choosing_another_target(page):
     assert "cp312-cp312-win_amd64" in page.text_content("#requirements")
 
 
-def test_by_keyboard(page):
+@pytest.mark.parametrize("width", [375, 1280])
+def test_by_keyboard(page, width):
+    page.set_viewport_size({"width": width, "height": 600})
     page.focus("#platform")
     for key in ("Tab", "Tab", "ArrowLeft", "Enter"):
         page.keyboard.press(key)
     assert page.text_content("#title") == f"cu130 {ago(2)}: unverified set"
+    assert 0 <= page.locator("#title").bounding_box()["y"] < 600
     page.keyboard.press("Escape")
     assert page.evaluate("document.activeElement.dataset.date") == str(ago(2))
 

@@ -287,6 +287,9 @@ def test_the_library():
         catalog.resolve(ago(3), **target)
     with pytest.raises(CannotTellError):
         catalog.resolve(ago(30), **target)
+    with pytest.raises(CannotTellError):
+        catalog.resolve_range(ago(30), ago(20), **target)
+    assert catalog.resolve_range(ago(3), ago(3), **target) == []
 
 
 def test_create_requirements_needs_no_earlier_step(cli, index, tmp_path):
@@ -336,3 +339,10 @@ def test_a_plain_triton_pin_is_not_met_with_some_commit(cli, index):
     index.add(torch(1), requires=["triton==3.6.0"])
     cli(CRAWL)
     assert chosen(cli(f"resolve torch --date {ago(1)} {TARGET}"), index) == [torch(1)]
+
+
+@pytest.mark.usefixtures("week")
+@pytest.mark.parametrize(("days", "code"), [("--latest", 3), (f"--date {ago(1)}", 1)])
+def test_a_python_with_no_builds_is_told_which_have(cli, days, code):
+    shown = cli(f"resolve {days} --variant cu130 --python 3.19 --platform linux", code=code).err
+    assert "There are builds for Python 3.11" in shown
