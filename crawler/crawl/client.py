@@ -93,9 +93,8 @@ class Client:
             headers={"User-Agent": f"torch-nightlies/{__version__}", "Accept-Encoding": "identity"},
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,  # Its output could not be capped.
+            middlewares=(_only_once,),
         )
-        # aiohttp quietly repeats a request whose connection dropped, which would pass a budget by.
-        self._session._retry_connection = False
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -215,6 +214,16 @@ class Client:
         if reply.status == 429:
             self._throttle.slow_down(pause)
         raise _TransientError(f"HTTP {reply.status}", pause)
+
+
+async def _only_once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp quietly repeats a request that raises one of these, which would pass a budget by."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise _as_fetch_error(error) from None
 
 
 def _as_fetch_error(error: Exception) -> FetchError:
