@@ -138,12 +138,12 @@ def kill_during(process, chance, has_begun):
 def test_kills_at_random_moments(cli, index, tmp_path, command):
     expected = settled(cli, shutil.copy("before.db", "theirs.db"))
     chance = random.Random(command[:5])
+    journal = tmp_path / "catalog.db-journal"
     for _ in range(KILLS_A_COMMAND):
+        journal.unlink(missing_ok=True)  # An empty one can be left, and would bring the kill early.
         shutil.copy("before.db", cli.db)
         with cli.start(command) as process:
-            assert "Traceback" not in kill_during(
-                process, chance, (tmp_path / "catalog.db-journal").exists
-            )
+            assert "Traceback" not in kill_during(process, chance, journal.exists)
         assert len(Catalog().query(last=3)) > 0  # A reader copes with the journal left behind.
         assert_unharmed(cli, index)
         assert settled(cli, cli.db) == expected

@@ -3,14 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import email.utils
-import os
-import random
-import time
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import IO, Self
+from typing import Self
 from urllib.parse import urljoin
 
 import aiohttp
@@ -19,18 +14,23 @@ from yarl import URL
 
 from crawler import __version__
 from crawler.crawl.access import Access
+from crawler.crawl.download import Download, save_body
+from crawler.crawl.failures import (
+    FetchError,
+    NoAnswerError,
+    TransientError,
+    as_fetch_error,
+    backoff,
+    retry_after,
+)
 from crawler.crawl.throttle import Budget, Throttle
-from crawler.errors import CannotTellError
-from crawler.formats.text import printable
 from crawler.formats.urls import IndexAddress, origin_of, redact
 
 REFUSALS = (403, 404, 410)
 MAX_REDIRECTS = 5
 MAX_RETRY_AFTER = 120
 _REDIRECTS = (301, 302, 303, 307, 308)
-_FIRST_BACKOFF, _MAX_BACKOFF = 0.25, 8.0
 _FIRST_CONTACT_SECONDS = 5
-_SLOWEST_BYTES_A_SECOND = 10_000
 _LOST_IN_A_ROW = 32  # Requests that got no answer at all, after which the host counts as down.
 
 
@@ -46,32 +46,6 @@ class Reply:
     status: int
     headers: Mapping[str, str]
     url: str  # After redirects.
-
-
-@dataclass(frozen=True)
-class Download:
-    """Where a successful body goes. Any other body is left unread."""
-
-    into: IO[bytes]
-    limit: int
-    status: int = 200
-
-
-class FetchError(CannotTellError):
-    """A request that proved nothing."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(printable(redact(reason))[:300])
-
-
-class _TransientError(FetchError):
-    def __init__(self, reason: str, retry_after: float = 0) -> None:
-        super().__init__(reason)
-        self.retry_after = retry_after
-
-
-class _NoAnswerError(_TransientError):
-    pass
 
 
 class Client:
@@ -115,15 +89,15 @@ class Client:
         budget: Budget | None,
     ) -> Reply:
         retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(_TransientError),
+            retry=tenacity.retry_if_exception_type(TransientError),
             stop=self._should_stop,
-            wait=_backoff,
+            wait=backoff,
             reraise=True,
         )
         url = self.index.url_of(path)
         try:
             reply: Reply = await retrying(self._follow, method, url, headers, download, budget)
-        except _NoAnswerError as error:
+        except NoAnswerError as error:
             self._lost += 1
             if self._lost >= _LOST_IN_A_ROW:
                 self._given_up = self._given_up or f"the index stopped answering ({error})"
@@ -133,7 +107,7 @@ class Client:
 
     def _should_stop(self, state: tenacity.RetryCallState) -> bool:
         error = state.outcome and state.outcome.exception()
-        if isinstance(error, _NoAnswerError) and not self._has_answered:
+        if isinstance(error, NoAnswerError) and not self._has_answered:
             # Someone with no network should hear so at once, whatever the retries.
             waited = state.seconds_since_start or 0
             if waited + state.upcoming_sleep >= _FIRST_CONTACT_SECONDS:
@@ -193,7 +167,7 @@ class Client:
             ):
                 self._has_answered = True
                 if download and response.status == download.status:
-                    await _save(response, download, deadline)
+                    await save_body(response, download, deadline)
                 return Reply(response.status, response.headers, url)
         except (
             aiohttp.ClientError,
@@ -201,19 +175,19 @@ class Client:
             OSError,
             ValueError,
         ) as error:
-            raise _as_fetch_error(error) from None
+            raise as_fetch_error(error) from None
 
     def _raise_if_transient(self, reply: Reply) -> None:
         if reply.status < 500 and reply.status not in (408, 429):
             self._throttle.succeeded()
             return
-        pause = _retry_after(reply.headers.get("Retry-After"))
+        pause = retry_after(reply.headers.get("Retry-After"))
         if pause > MAX_RETRY_AFTER:
             self._given_up = f"HTTP {reply.status}: the index asks to come back in {pause:,.0f} s"
             raise FetchError(self._given_up)
         if reply.status == 429:
             self._throttle.slow_down(pause)
-        raise _TransientError(f"HTTP {reply.status}", pause)
+        raise TransientError(f"HTTP {reply.status}", pause)
 
 
 async def _only_once(
@@ -223,75 +197,4 @@ async def _only_once(
     try:
         return await send(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        raise _as_fetch_error(error) from None
-
-
-def _as_fetch_error(error: Exception) -> FetchError:
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return FetchError("its certificate is not trusted; name your CA in SSL_CERT_FILE")
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        return _NoAnswerError(f"the proxy answered HTTP {error.status}")
-    if isinstance(error, aiohttp.ClientConnectorError):
-        refused = isinstance(error.os_error, ConnectionError) and error.errno
-        reason = os.strerror(refused) if refused else error.strerror
-        return _NoAnswerError(f"no connection to {error.host}: {reason}")
-    if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return _NoAnswerError("no connection: timed out")
-    if isinstance(error, TimeoutError):
-        return _NoAnswerError("timed out")
-    if isinstance(error, aiohttp.ClientConnectionError):
-        return _NoAnswerError("the connection was lost")
-    if isinstance(error, aiohttp.ClientPayloadError):
-        return _TransientError("the body is cut off")
-    if isinstance(error, OSError):
-        return FetchError(str(error))
-    return _TransientError("the answer is not valid HTTP")
-
-
-def _backoff(state: tenacity.RetryCallState) -> float:
-    """Jittered and exponential, but never sooner than the server asked."""
-    error = state.outcome and state.outcome.exception()
-    ceiling = min(_FIRST_BACKOFF * 2.0 ** (state.attempt_number - 1), _MAX_BACKOFF)
-    asked = error.retry_after if isinstance(error, _TransientError) else 0
-    return asked + random.uniform(ceiling / 4, ceiling)
-
-
-def _retry_after(header: str | None) -> float:
-    if not header:
-        return 0
-    try:
-        return max(0.0, float(header))
-    except ValueError:
-        pass
-    try:
-        return max(0, email.utils.parsedate_to_datetime(header).timestamp() - time.time())
-    except (ValueError, OverflowError):
-        return 0
-
-
-async def _save(
-    response: aiohttp.ClientResponse, download: Download, deadline: asyncio.Timeout
-) -> None:
-    too_large = FetchError(f"it is past the limit of {download.limit / 2**20:g} MiB")
-    if (response.content_length or 0) > download.limit:
-        raise too_large
-    encoding = response.headers.get("Content-Encoding", "identity").lower()
-    inflater = None if encoding == "identity" else zlib.decompressobj(zlib.MAX_WBITS | 32)
-    download.into.seek(0)
-    download.into.truncate()
-    started, received = deadline.when() or 0, 0
-    async for chunk in response.content.iter_any():
-        received += len(chunk)
-        # Progress buys time, so that a slow line finishes and a trickle does not.
-        deadline.reschedule(started + received / _SLOWEST_BYTES_A_SECOND)
-        while chunk:
-            try:
-                download.into.write(inflater.decompress(chunk, 2**20) if inflater else chunk)
-            except zlib.error:
-                raise FetchError(f"its {encoding} encoding cannot be read") from None
-            if max(received, download.into.tell()) > download.limit:
-                raise too_large
-            chunk = inflater.unconsumed_tail if inflater else b""
-    if inflater and not inflater.eof:
-        raise _TransientError("the body is cut off")
-    download.into.seek(0)
+        raise as_fetch_error(error) from None

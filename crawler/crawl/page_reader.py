@@ -18,7 +18,9 @@ from crawler.catalog.listings import (
     store_readings,
 )
 from crawler.catalog.writer import now
-from crawler.crawl.client import REFUSALS, Download, FetchError, Reply
+from crawler.crawl.client import REFUSALS, Reply
+from crawler.crawl.download import Download
+from crawler.crawl.failures import FetchError
 from crawler.crawl.readings import describe_page, interpret
 from crawler.crawl.run import Run
 from crawler.crawl.workers import for_each, together

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 
 from crawler.catalog.probes import control_wheels
-from crawler.crawl.client import REFUSALS, FetchError
+from crawler.crawl.client import REFUSALS
+from crawler.crawl.failures import FetchError
 from crawler.crawl.run import Run
 from crawler.crawl.throttle import Budget, BudgetSpent
 from crawler.crawl.workers import for_each

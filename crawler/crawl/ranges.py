@@ -6,7 +6,9 @@ import io
 import re
 from collections.abc import Callable
 
-from crawler.crawl.client import Client, Download, FetchError
+from crawler.crawl.client import Client
+from crawler.crawl.download import Download
+from crawler.crawl.failures import FetchError
 from crawler.formats.names import WheelPath
 from crawler.formats.remote_zip import MissingPiece, PartialFile, read_member
 

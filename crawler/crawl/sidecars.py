@@ -13,7 +13,9 @@ from crawler.catalog.dependencies import (
     store_dependencies,
     unread_sidecars,
 )
-from crawler.crawl.client import Client, Download, FetchError
+from crawler.crawl.client import Client
+from crawler.crawl.download import Download
+from crawler.crawl.failures import FetchError
 from crawler.crawl.ranges import fetch_member
 from crawler.crawl.run import Run
 from crawler.crawl.workers import for_each

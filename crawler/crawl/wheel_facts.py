@@ -8,7 +8,8 @@ from urllib.parse import unquote
 
 from crawler.catalog.commits import store_built_commit
 from crawler.catalog.reader import Reader
-from crawler.crawl.client import Client, FetchError, NetworkSettings
+from crawler.crawl.client import Client, NetworkSettings
+from crawler.crawl.failures import FetchError
 from crawler.crawl.ranges import fetch_member
 from crawler.crawl.run import RunSettings, choose_index, open_run
 from crawler.crawl.throttle import Budget

@@ -8,7 +8,7 @@ import pytest
 import trustme
 from aiohttp import web
 
-from crawler.crawl import client
+from crawler.crawl import failures
 from tests.support.days import ago
 from tests.support.standin import StandIn
 from tests.support.wheels import nightly
@@ -157,7 +157,7 @@ def test_a_trickle_times_out(cli, index):
 
 
 def test_backoff_is_jittered_and_grows(monkeypatch):
-    monkeypatch.setattr(client, "_FIRST_BACKOFF", 0.25)
+    monkeypatch.setattr(failures, "_FIRST_BACKOFF", 0.25)
 
     class Attempt:
         outcome = None
@@ -165,6 +165,6 @@ def test_backoff_is_jittered_and_grows(monkeypatch):
         def __init__(self, number):
             self.attempt_number = number
 
-    first, fourth = ([client._backoff(Attempt(n)) for _ in range(20)] for n in (1, 4))
+    first, fourth = ([failures.backoff(Attempt(n)) for _ in range(20)] for n in (1, 4))
     assert len(set(first)) > 1
     assert max(first) < min(fourth)
