@@ -3,7 +3,8 @@
 import datetime as dt
 import random
 
-from hypothesis import example, given, settings
+import pytest
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crawler.crawl.planner.history import History
@@ -62,10 +63,16 @@ def generate(seed):
     return wheels, days[0]
 
 
-@FEW
-@given(st.integers(), st.booleans())
-@example(45, False)  # A Python arrives two days before a tag changes.
-@example(93, False)  # Two majors share the day after an outage.
+@pytest.mark.parametrize(
+    ("seed", "open_ended"),
+    [
+        # Not drawn by hypothesis, whose draws change with the modules that happen to be loaded.
+        *((seed, seed % 2 == 0) for seed in range(FEW.max_examples)),
+        pytest.param(45, False, id="a Python arrives two days before a tag changes"),
+        pytest.param(93, False, id="two majors share the day after an outage"),
+        pytest.param(441354, False, id="a tag and the major change on one day"),
+    ],
+)
 def test_it_finds_everything_and_ends(seed, open_ended):
     wheels, first = generate(seed)
     listed = {wheel for wheel in wheels if (LAST - wheel.date).days < 2}

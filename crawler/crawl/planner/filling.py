@@ -59,7 +59,9 @@ def _find_base(history: History, day: int) -> list[Guess]:
     tries = [(bases, series[:_DAY_LEADS]), (others[:6], series[:2])]
     if abs(near[0] - day) <= 3:
         tries.append((bases, series))
-    tries.append((others, series[:1]))
+    # Every other day another machine leads, in case a tag was renamed along with the version.
+    elsewhere = [one for one in series if machine_of(one[0]) != machine_of(series[0][0])]
+    tries.append((others, (elsewhere if elsewhere and day % 2 else series)[:1]))
     for tried_bases, tried_series in tries:
         guesses = [
             Guess(day, base, line, interpreter)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import datetime as dt
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from crawler.crawl.planner.bases import earlier_bases, later_bases
 from crawler.crawl.planner.filling import leads, likely_bases
@@ -23,6 +24,8 @@ from crawler.crawl.planner.spellings import (
 from crawler.formats.names import plain_variant
 from crawler.formats.tags import Platform, Python, python_of_tags
 
+_FEW_LINES = 4
+
 
 class Scout:
     def __init__(self, history: History, spellings: Spellings) -> None:
@@ -34,25 +37,38 @@ class Scout:
         """Other variants, machines, tags and Pythons, under the day's likely base version."""
         history = self._history
         bases = history.live.bases_over([day]) or likely_bases(history, day)
-        sources = (self._other_lines, self._side_folders, self._hinted, self._other_pythons)
-        series = dict.fromkeys(one for source in sources for one in source(day))
-        guesses = [Guess(day, base, *one) for base in bases for one in series]
-        return list(filter(history.is_open, (*guesses, *self._overlaps(day)))) or list(
-            filter(history.is_open, (Guess(day, b, *one) for b in bases for one in self._lost(day)))
+
+        def unasked(*sources: Iterable[Series]) -> list[Guess]:
+            series = dict.fromkeys(chain(*sources))
+            guesses = (Guess(day, base, *one) for base in bases for one in series)
+            return list(filter(history.is_open, guesses))
+
+        # Likely names go first: the more lines a day has, the fewer odd spellings are left to try.
+        return (
+            unasked(self._hinted(day), self._other_lines(day, thorough=False))
+            or unasked(
+                self._other_lines(day, thorough=True),
+                self._side_folders(day),
+                self._other_pythons(day),
+            )
+            or list(filter(history.is_open, self._overlaps(day)))
+            or unasked(self._lost(day))
         )
 
-    def _other_lines(self, day: int) -> Iterator[Series]:
+    def _other_lines(self, day: int, *, thorough: bool) -> Iterator[Series]:
         live = self._history.live.lines(day)
         built = {(variant_of_line(line), machine_of(line)) for line in live}
         pythons = self._lead_pythons(day)
+        # Many lines do not all change their names at once, so a day without them is an outage.
+        is_sparse = len(live or leads(self._history, day)) < _FEW_LINES
         for variant in self._variants(day):
             machines = self._spellings.machines(variant)
             is_built = any(variant == name for name, _ in built)
             if not is_built and not self._selection.variants:
                 machines = self._entry_machines(day, machines)
             for machine in machines:
-                rare = (variant, machine) not in built and (is_built or len(live) < 4)
-                lines = self._spellings.lines(variant, machine, rare=rare)
+                rare = (variant, machine) not in built and (is_built or is_sparse)
+                lines = self._spellings.lines(variant, machine, rare=rare and thorough)
                 yield from series_of((line for line in lines if line not in live), pythons)
 
     def _lost(self, day: int) -> Iterator[Series]:
