@@ -155,7 +155,7 @@ def parse_package(value: str) -> str:
 def parse_variant(value: str) -> str:
     text = _tidy(value).strip("+/")
     cuda = r"(?:cuda|cu)?[ _-]?"
-    if match := re.fullmatch(rf"{cuda}([0-9]{{1,2}})\.([0-9])(?:\.[0-9]+)?", text):
+    if match := re.fullmatch(rf"{cuda}([789]|[1-9][0-9])\.([0-9])(?:\.[0-9]+)?", text):
         return f"cu{match[1]}{match[2]}"
     if match := re.fullmatch(rf"{cuda}([0-9]{{3}}|[789][0-9])", text):
         return f"cu{match[1]}"

@@ -41,6 +41,7 @@ def test_relative_days():
         ({"start": "2023-06-02", "end": "2023-06-01"}, "after its end"),
         ({"last": 10**8}, "--last takes"),
         ({"variant": "12"}, "'12' is not a variant"),
+        ({"variant": "1.2"}, "'1.2' is not a variant"),
         ({"variant": ""}, "'' is not a variant"),
         ({"python": "3"}, "'3' is not a Python"),
         ({"platform": "linux_x68_64"}, "not a platform"),
