@@ -29,8 +29,9 @@ class Pin(NamedTuple):
     @property
     def exact(self) -> str | None:
         """The one version that it names."""
-        match = re.fullmatch(r"===?([^,*]+)", self.specifier)
-        return match[1] if match else None
+        specifier = self.specifier
+        is_exact = specifier.startswith("==") and "," not in specifier and "*" not in specifier
+        return specifier.lstrip("=") if is_exact else None
 
     def accepts(self, version: str) -> bool:
         return satisfies(version, self.specifier)

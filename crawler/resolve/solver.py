@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from crawler.catalog.reader import Record
@@ -148,6 +149,7 @@ def _lives_only_here(pin: Pin) -> bool:
     return "+" in pin.exact or is_own_triton or build_date(pin.name, pin.exact) is not None
 
 
+@lru_cache(maxsize=4096)
 def _is_followed(pin: Pin) -> bool:
     return (
         _lives_only_here(pin) or pin.name in TORCH_FAMILY or bool(pin.exact and is_triton(pin.name))
