@@ -1,4 +1,4 @@
-"""Run every benchmark, or those named: crawl, probe, lookup, resolve, scale, page."""
+"""Run every benchmark, or those named: crawl, probe, find, lookup, resolve, scale, page."""
 
 import json
 import os
@@ -14,10 +14,17 @@ from uv import find_uv_bin
 
 from benchmarks import large_catalog
 from benchmarks.measure import CRAWLER, medians, run, with_memory
-from tests.support.recordings import FOLDER, replay, serving
+from tests.support.recordings import FOLDER, recorded_history, replay, serving
 
 BASELINE = (sys.executable, "-m", "benchmarks.baselines")
+PIP = (sys.executable, "-m", "pip")
 PAGES_ONLY = ("crawl", "--no-metadata", "--probe-budget", 0)
+SEARCHES = (  # The recording that a new catalog reads, and the days that it probes.
+    ("2025-12-25", "2025-07-01", "2025-10-19"),
+    ("2025-12-25", "2025-08-01", "2025-08-31"),
+    ("2026-05-19", "2025-10-20", "2025-12-24"),
+    ("2026-05-19", "2025-11-01", "2025-11-30"),
+)
 
 
 def report(work, figures, met=None):
@@ -70,7 +77,7 @@ def probe(folder):
         run(*CRAWLER, *PAGES_ONLY, *where)
         options = ("--concurrency", 32, "--budget", 100_000, "--format", "json")
         seconds, out = run(*CRAWLER, "probe", *days, *where, *options)
-        sent, found = (json.loads(out)[name] for name in ("probes", "found"))
+        sent = json.loads(out)["probes"]
         urls = column(where[-1], "SELECT url FROM wheels WHERE state = 'unlisted'")
         urls = (urls + [url.replace("dev2", "dev1") for url in urls])[:sent]
         bare = len(urls) / run(*BASELINE, "head_at_once", stdin="\n".join(urls)).seconds
@@ -78,7 +85,23 @@ def probe(folder):
     rate = sent / seconds
     figures = f"{rate:.0f} a second beside {bare:.0f} bare and {in_turn:.0f} in turn"
     report("Probing", f"{figures}: {rate / bare:.0%} of bare (85% or more)", rate / bare >= 0.85)
-    report("Finding", f"{found:,} wheels with {sent:,} probes, {sent / found:.2f} each")
+
+
+def find(folder):
+    if not FOLDER:
+        report("Finding", "not measured, since it needs real history")
+    for number, (day, first, last) in enumerate(SEARCHES if FOLDER else ()):
+        db = folder / f"{number}.db"
+        with replay(day, "--history") as url:
+            options = ("--budget", 100_000, "--format", "json", "--index-url", url, "--db", db)
+            out = run(*CRAWLER, "probe", "--from", first, "--to", last, *options).out
+        paths = "SELECT path FROM wheel_details WHERE state = '{}'"
+        listed, found = (set(column(db, paths.format(state))) for state in ("listed", "unlisted"))
+        hidden = recorded_history(first, last) - listed
+        share, cost = len(found & hidden) / len(hidden), json.loads(out)["probes"] / len(found)
+        figures = f"{share:.2%} of {len(hidden):,} (99.5% or more), {len(found - hidden)} false"
+        met = share >= 0.995 and cost <= 1.35 and found <= hidden
+        report(f"Finding {first} to {last}", f"{figures}, {cost:.2f} probes each (1.35)", met)
 
 
 def lookup(folder):
@@ -87,21 +110,8 @@ def lookup(folder):
     query = (sys.executable, "-m", "crawler.query", "--date", "2025-06-01", "--package", "torch")
     ours, bare = medians(40, (*query, "--db", db), (sys.executable, "-c", "pass"))
     with listing() as url:
-        [pip] = medians(
-            3,
-            (
-                sys.executable,
-                "-m",
-                "pip",
-                "index",
-                "versions",
-                "torch",
-                "--pre",
-                "--no-cache-dir",
-                "--index-url",
-                url,
-            ),
-        )
+        versions = (*PIP, "index", "versions", "torch", "--pre", "--no-cache-dir")
+        [pip] = medians(3, (*versions, "--index-url", url))
     figures = (
         f"{ours * 1000:.0f} ms beside {bare * 1000:.0f} ms bare and {pip * 1000:.0f} ms for pip"
     )
@@ -111,9 +121,8 @@ def lookup(folder):
 
 def resolve(folder):
     db = folder / "resolve.db"
-    variant = (
-        "cu130" if FOLDER else "cpu"
-    )  # The generated CUDA torch pins an NCCL that is not there.
+    # The generated CUDA torch pins an NCCL that is not there.
+    variant = "cu130" if FOLDER else "cpu"
     command = (*CRAWLER, "resolve", "--db", db, "--variant", variant)
     one_day = (*command, "--date", "2026-04-13")
     with listing() as url:
@@ -122,16 +131,8 @@ def resolve(folder):
         pins = folder / "pins.txt"
         pins.write_text("".join(f"{w['package']}=={w['version']}\n" for w in found["wheels"][:3]))
         source = ("--index-url", f"{url}{variant}")
-        uv = (
-            find_uv_bin(),
-            "pip",
-            "compile",
-            "--no-cache",
-            "--prerelease=allow",
-            "-p",
-            sys.executable,
-        )
-        pip = (sys.executable, "-m", "pip", "install", "--dry-run", "--no-cache-dir", "--pre")
+        uv = (find_uv_bin(), "pip", "compile", "--no-cache", "--pre", "-p", sys.executable)
+        pip = (*PIP, "install", "--dry-run", "--no-cache-dir", "--pre")
         days = (*command, "--from", "2026-03-20", "--to", "2026-05-18", "--output-dir", folder)
         one, sixty, by_uv, by_pip = medians(
             7, one_day, days, (*uv, *source, pins), (*pip, *source, "-r", pins)
@@ -165,7 +166,7 @@ def page(folder):
     report("A year's calendar page, generated", figures, size < 5)
 
 
-BENCHMARKS = {job.__name__: job for job in (crawl, probe, lookup, resolve, scale, page)}
+BENCHMARKS = {job.__name__: job for job in (crawl, probe, find, lookup, resolve, scale, page)}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(BENCHMARKS):

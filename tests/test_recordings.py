@@ -1,13 +1,11 @@
 """The real index, as recorded: `make test-recordings`."""
 
-import lzma
 import re
 import socket
-from urllib.parse import unquote
 
 import pytest
 
-from tests.support.recordings import FOLDER, replay, stats
+from tests.support.recordings import FOLDER, recorded_history, replay, stats
 
 pytestmark = [
     pytest.mark.recordings,
@@ -60,10 +58,7 @@ def test_the_flat_page_of_2021(cli, index):
 
 
 def test_probing_recovers_the_unlisted_months(cli):
-    with lzma.open(FOLDER / "recorded/history.txt.xz", "rt") as lines:
-        existing = {unquote(line.strip()) for line in lines}
-    dated = (re.search(r"/torch(?:vision|audio)?-[\d.]+dev(\d{8})", path) for path in existing)
-    hidden = {match.string for match in dated if match and "20250701" <= match[1] <= "20251019"}
+    hidden = recorded_history("2025-07-01", "2025-10-19")
     line = "probe --from 2025-07-01 --to 2025-10-19 --budget 60000 --index-url"
     with replay("2025-12-25", "--history") as url:
         cli(line, url)
