@@ -1,7 +1,7 @@
 """Which days the catalog can speak for."""
 
 import datetime as dt
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from itertools import product
 from typing import NamedTuple
 
@@ -67,16 +67,29 @@ class Coverage:
             selection.platforms or (None,),
         )
         self._parts = [
-            [(scope.source, *span) for scope, span in records if scope.includes(*part)]
-            for part in parts
+            [record for record in records if record[0].includes(*part)] for part in parts
         ]
+        self._narrows = bool(selection.pythons), bool(selection.platforms)
 
     def covers(self, day: dt.date) -> bool:
-        return all(any(first <= day <= last for _, first, last in part) for part in self._parts)
+        return self._covers(day, lambda scope: True)
 
     def was_listed(self, day: dt.date) -> bool:
         """Whether listings alone cover the day, which is stronger evidence than probing."""
+        return self._covers(day, lambda scope: scope.source == "listing")
+
+    def is_exhausted(self, day: dt.date) -> bool:
+        """False if only a wider probe covers the day: it tries just the likely Pythons and tags."""
+        return self._covers(
+            day,
+            lambda scope: (
+                scope.source == "listing"
+                or (bool(scope.python), bool(scope.platform)) == self._narrows
+            ),
+        )
+
+    def _covers(self, day: dt.date, counts: Callable[[Scope], bool]) -> bool:
         return all(
-            any(source == "listing" and first <= day <= last for source, first, last in part)
+            any(first <= day <= last and counts(scope) for scope, (first, last) in part)
             for part in self._parts
         )

@@ -109,6 +109,22 @@ async def forget_pages(writer: Writer, paths: Sequence[str]) -> None:
     await writer.db.executemany("DELETE FROM pages WHERE path = ?", rows)
 
 
+async def doubt_older_listings(writer: Writer, paths: Sequence[str]) -> None:
+    """Have wheels probed that these variant pages lack, but an older package page still lists."""
+    await writer.db.executemany(
+        """UPDATE files SET due = 1 WHERE id IN (
+            SELECT f.id FROM pages AS own, pages AS top
+            CROSS JOIN listings ON page_id = top.id
+            CROSS JOIN files AS f ON f.id = file_id
+            CROSS JOIN folders ON folders.id = folder_id
+            WHERE own.path = ? AND variant = ? AND top.path = ? AND top.read_at < own.read_at
+                AND coalesce(probed_at, 0) < top.read_at
+                AND NOT EXISTS (SELECT 1 FROM listings WHERE file_id = f.id AND page_id = own.id)
+        )""",
+        [(path, *path.split("/", 1)) for path in paths],
+    )
+
+
 async def adopt_index(writer: Writer, root: str) -> None:
     """Make this the catalog's index. What only held for the previous one is asked again."""
     await writer.set("index_url", root)

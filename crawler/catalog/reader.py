@@ -159,6 +159,13 @@ class Reader:
         condition, parameters = self.where(selection)
         return self.rows(f"SELECT DISTINCT {columns} FROM file_facts WHERE {condition}", parameters)
 
+    def is_undated(self, package: str) -> bool:
+        """Whether the package's page has been read, and no build of it has ever had a date."""
+        page = self.rows(
+            "SELECT 1 FROM pages WHERE path = ? AND kind = 'package'", (f"{package}/",)
+        )
+        return bool(page) and not self.edge_day(Selection(packages=(package,)), newest=True)
+
     def last_looked_for(self, package: str, variant: str | None = None) -> dt.date | None:
         """When a page that would list the package was last read, or a root that names none."""
         root = None if package in self.root_links() else ""

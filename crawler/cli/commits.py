@@ -186,7 +186,7 @@ def _why_none(
     if is_current and not clone.is_shallow and not lacks_mains:
         return NotFoundError(f"No {message}.")
     return CannotTellError(
-        f"Cannot tell: this clone is shallow or may be out of date, and shows no {message}."
+        f"Cannot tell: no {message} in this clone, but it is shallow or may be out of date."
         f" Try: {clone.how_to_update}"
     )
 

@@ -71,6 +71,9 @@ def explain_empty(reader: Reader, selection: Selection) -> CrawlerError:
                 f" Try: {PROGRAM} probe {selection.as_options()}"
             )
         return CannotTellError(f"No wheel in the catalog matches. {next_step(reader, selection)}")
+    if selection.packages and all(map(reader.is_undated, selection.packages)):
+        names = ", ".join(selection.packages)
+        return NotFoundError(f"The index lists no dated builds of {names}: look without a date.")
     nearest = _nearest_days(reader, selection)
     days = _uncovered(reader, selection)
     if days or not first:
@@ -81,12 +84,15 @@ def explain_empty(reader: Reader, selection: Selection) -> CrawlerError:
         )
     coverage = reader.coverage(selection)
     last = last or utc_today()
+    days = each_day(first, last)
     if reader.edge_day(selection._replace(states=()), newest=True):
         verdict = f"No matching wheel is {' or '.join(selection.states)} for"
-    elif all(map(coverage.was_listed, each_day(first, last))):
+    elif all(map(coverage.was_listed, days)):
         verdict = "None built: the index listed no matching wheel for"
     else:
         verdict = "Probed, not found: no matching wheel answered for"
+        if not all(map(coverage.is_exhausted, days)):
+            nearest += f"\nA narrower probe tries more names. {next_step(reader, selection, days)}"
     return NotFoundError(f"{verdict} {describe_span(first, last)}.{nearest}")
 
 

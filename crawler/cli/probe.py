@@ -43,6 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
             latest=arguments.latest,
         )
         report = run_until_stopped(job)
+    if selection.states and not (report.probes or arguments.recheck):
+        report.notes.append("None of those wheels is in doubt; --recheck asks for them again.")
     network.conclude(arguments, report, [network.probe_summary(report)])
     if report.budget_spent:
         again = f"{PROGRAM} probe {'--latest ' * arguments.latest}{selection.as_options()}".rstrip()

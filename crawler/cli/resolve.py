@@ -23,7 +23,7 @@ from crawler.formats.selectors import Selection
 from crawler.formats.target import targets_of
 from crawler.model import CORE_PACKAGES, Gaps, utc_today
 from crawler.resolve.doubts import other_pythons
-from crawler.resolve.resolver import Resolver, retired_on
+from crawler.resolve.resolver import RETIRED_AFTER, Resolver, retired_on
 from crawler.resolve.sets import NoSet, WheelSet
 
 
@@ -102,8 +102,13 @@ def _note_latest(resolvers: Sequence[Resolver], selection: Selection, days: list
     if doubt := next((o for o in passed if isinstance(o, NoSet) and not o.is_certain), None):
         note(f"{doubt.date} may have one too: {doubt.reason}. Try: {doubt.remedy}")
     package, variant = selection.packages[0], selection.variants[0]
-    if ended := retired_on(resolvers[0].shelf.reader, package, variant):
+    reader = resolvers[0].shelf.reader
+    if ended := retired_on(reader, package, variant):
         note(f"{variant} looks retired: its last {package} is from {ended}, and others go on.")
+    elif not reader.last_looked_for(package):
+        newest, read = resolvers[0].days()[-1], reader.last_looked_for(package, variant)
+        if read and read - newest > RETIRED_AFTER:
+            note(f"{variant} may be retired: its page has no such {package} after {newest}.")
 
 
 def _no_latest(resolvers: Sequence[Resolver], selection: Selection) -> CrawlerError:
@@ -161,18 +166,29 @@ def _range(
         print_json(list(map(as_json, outcomes)))
     for resolver in resolvers:
         note_days(resolver, list(map(resolver.on, days)))
+        skipped = (
+            day for day in days if arguments.output_dir and isinstance(resolver.on(day), NoSet)
+        )
+        for day in skipped:
+            _, python, platform = resolver.shelf.target
+            if (path := _path(arguments, day, python, platform, len(resolvers) > 1)).exists():
+                note(f"{path} is left from an earlier run, and may no longer install.")
     in_doubt = any(isinstance(o, NoSet) and not o.is_certain for o in outcomes)
     if not sets or (arguments.strict and in_doubt):
         raise no_day_error(outcomes)
 
 
+def _path(
+    arguments: argparse.Namespace, day: dt.date, python: object, platform: object, several: bool
+) -> Path:
+    target = f"-py{python}-{platform}" if several else ""
+    return Path(arguments.output_dir, f"requirements-{day}{target}.{SUFFIXES[arguments.format]}")
+
+
 def _write(arguments: argparse.Namespace, sets: Sequence[WheelSet], *, several: bool) -> None:
-    paths = []
-    for found in sets:
-        target = f"-py{found.python}-{found.platform}" if several else ""
-        name = f"requirements-{found.date}{target}.{SUFFIXES[arguments.format]}"
-        paths.append(arguments.output_dir / name)
-        write_atomically(paths[-1], render(found, arguments.format))
+    paths = [_path(arguments, s.date, s.python, s.platform, several) for s in sets]
+    for path, found in zip(paths, sets, strict=True):
+        write_atomically(path, render(found, arguments.format))
     if arguments.format == "json":
         print_json(paths)
     else:

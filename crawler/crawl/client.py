@@ -26,7 +26,6 @@ from crawler.crawl.failures import (
 from crawler.crawl.throttle import Budget, Throttle
 from crawler.formats.urls import IndexAddress, origin_of, redact
 
-REFUSALS = (403, 404, 410)
 MAX_REDIRECTS = 5
 MAX_RETRY_AFTER = 120
 _REDIRECTS = (301, 302, 303, 307, 308)

@@ -34,7 +34,10 @@ async def discover(run: Run, prober: Prober, selection: Selection, *, named: boo
     unknown = [name for name, history in histories.items() if not history.known.days]
     if named:
         problems = run.report.failures if len(unknown) == len(histories) else run.report.warnings
-        problems += [f"No nightly of {name} is known to start a search from." for name in unknown]
+        problems += [
+            f"No nightly of {name} is known to start a search from; `import` one's URL first."
+            for name in unknown
+        ]
     guide = histories.get("torch") or (_load(run, selection, "torch") if selection.last else None)
     variants, today = variant_folders(run.reader), utc_today()
     planners = {

@@ -18,14 +18,14 @@ from crawler.catalog.listings import (
     store_readings,
 )
 from crawler.catalog.writer import now
-from crawler.crawl.client import REFUSALS, Reply
+from crawler.crawl.client import Reply
 from crawler.crawl.download import Download
 from crawler.crawl.failures import FetchError
 from crawler.crawl.readings import describe_page, interpret
 from crawler.crawl.run import Run
 from crawler.crawl.workers import for_each, together
 from crawler.errors import CannotTellError, InputError
-from crawler.formats.names import plain_variant
+from crawler.formats.names import normalize_name, plain_variant
 from crawler.formats.pages import MAX_PAGE_BYTES, Page, parse_page
 from crawler.formats.text import printable
 from crawler.formats.urls import LinkScope, encode_path
@@ -34,6 +34,7 @@ _IN_MEMORY_BYTES = 2**18  # Larger pages wait on disk, so memory holds one parse
 _QUEUED_PAGES = 128
 _BATCH_LINKS = 5000
 _IDLE_SECONDS = 0.25
+_NO_SUCH_PAGE = (403, 404)
 _PAGE_HEADERS = {"Accept": "text/html, */*;q=0.1", "Accept-Encoding": "gzip"}
 
 
@@ -114,12 +115,15 @@ class PageReader:
         return reading
 
     async def _fetch(self, path: str, bodies: ExitStack) -> _Fetched:
+        url = self._index.url_of(path)
         etag = self.pages[path].etag if path in self.pages else None
         headers = {**_PAGE_HEADERS, "If-None-Match": etag} if etag else _PAGE_HEADERS
         body = bodies.enter_context(tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES))  # noqa: SIM115
         try:
             reply = await self._run.client.get(path, Download(body, MAX_PAGE_BYTES), headers)
-            if reply.status not in (200, *REFUSALS) and not (reply.status == 304 and etag):
+            if reply.status in _NO_SUCH_PAGE and _page_name(reply.url) != _page_name(url):
+                raise FetchError(f"it redirects to {reply.url.partition('?')[0]}, which refuses")
+            if reply.status not in (200, *_NO_SUCH_PAGE) and not (reply.status == 304 and etag):
                 wanted = "; check the credentials" if reply.status in (401, 407) else ""
                 raise FetchError(f"HTTP {reply.status}{wanted}")
         except FetchError:
@@ -160,7 +164,7 @@ class PageReader:
         package_page = self.pages.get(path.partition("/")[2] or path)
         has_full_listing = bool(package_page and package_page.days)
         with body:
-            if reply.status in REFUSALS:
+            if reply.status in _NO_SUCH_PAGE:
                 return None
             if reply.status == 304:
                 return interpret(replace(self.pages[path], read_at=now()), None, has_full_listing)
@@ -211,3 +215,9 @@ class PageReader:
 
     def _fail(self, path: str, reason: object) -> None:
         self._run.report.failures.append(printable(f"{self._index.url_of(path)}: {reason}"))
+
+
+def _page_name(url: str) -> str:
+    """The same for a page on another host or under another spelling, but not for a login page."""
+    path = url.partition("?")[0].removesuffix("index.html").rstrip("/")
+    return normalize_name(path.rpartition("/")[2])

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 
 from crawler.catalog.probes import control_wheels
-from crawler.crawl.client import REFUSALS
 from crawler.crawl.failures import FetchError
 from crawler.crawl.run import Run
 from crawler.crawl.throttle import Budget, BudgetSpent
@@ -17,6 +16,7 @@ from crawler.formats.text import count
 
 Answers = dict[WheelPath, bool]
 Keep = Callable[[Answers], Awaitable[None]]
+_REFUSALS = (403, 404, 410)
 _HELD = 256  # Answers between two control checks, which is about what a kill can cost.
 
 
@@ -139,7 +139,7 @@ class Prober:
 
     async def _exists(self, wheel: WheelPath, budget: Budget) -> bool:
         reply = await self._run.client.head(str(wheel), budget)
-        if reply.status in REFUSALS:
+        if reply.status in _REFUSALS:
             return False
         if reply.status != 200:
             raise FetchError(f"HTTP {reply.status}")

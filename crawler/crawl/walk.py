@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from crawler.catalog.listings import PageRecord, forget_pages
+from crawler.catalog.listings import PageRecord, doubt_older_listings, forget_pages
 from crawler.catalog.writer import now
 from crawler.crawl.page_reader import PageReader
 from crawler.crawl.run import Run
@@ -26,6 +26,9 @@ async def walk_index(run: Run, selection: Selection) -> None:
         walk = _Walk(run, pages, entry)
         await (walk.variants(selection) if selection.variants else walk.packages(selection))
     await pages.finish()
+    if selection.variants and pages.stored_anything:
+        async with run.writer.transaction():
+            await doubt_older_listings(run.writer, [p for p in pages.asked if p.count("/") == 2])
     if entry.kind == "folder":
         _check_names(run, pages, selection)
     if not pages.stored_anything and not run.report.failures:

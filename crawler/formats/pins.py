@@ -13,6 +13,8 @@ from packaging.specifiers import SpecifierSet
 
 from crawler.formats.names import normalize_name
 
+_OF_ONE_MACHINE = ("platform_release", "platform_version")
+
 
 class Pin(NamedTuple):
     name: str
@@ -66,7 +68,10 @@ def pins_for(requires: Iterable[str], environment: Mapping[str, str]) -> Pins:
 @lru_cache(maxsize=8192)
 def _evaluate(line: str, variables: tuple[tuple[str, str], ...]) -> Pin | None:
     pin, marker = _parse(line)
-    return pin if not marker or marker.evaluate(dict(variables)) else None
+    environment = dict(variables)
+    if any(name in str(marker) and not environment[name] for name in _OF_ONE_MACHINE):
+        raise ValueError("it depends on the operating system's release, which a target lacks")
+    return pin if not marker or marker.evaluate(environment) else None
 
 
 @lru_cache(maxsize=8192)

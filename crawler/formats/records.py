@@ -12,10 +12,11 @@ from urllib.parse import unquote
 
 from crawler.formats.names import MAX_PATH_LENGTH, WheelPath, parse_wheel_path, plain_variant
 from crawler.formats.urls import UPSTREAM_PATH, LinkScope
-from crawler.model import CORE_PACKAGES
+from crawler.model import CORE_PACKAGES, ONE_DAY, utc_today
 
 OTHER_INDEX = "on another index"
 INVALID = "not a valid wheel name"
+FUTURE = "dated in the future"
 NO_URL = "a file name with no URL"
 
 _BYTE_ORDER_MARKS = (
@@ -49,10 +50,13 @@ def parse_records(data: bytes, scope: LinkScope) -> Records:
     text = re.sub(r"&(?:#43|#x2[bB]|plus);", lambda entity: html.unescape(entity[0]), text)
     found: dict[WheelPath, None] = {}
     skipped: dict[str, str] = {}
+    tomorrow = utc_today() + ONE_DAY
     for word in _wheel_words(text):
         path = _path_below_index(word, scope)
         wheel = parse_wheel_path(unquote(path)) if path is not None else None
-        if wheel:
+        if wheel and (wheel.date or tomorrow) > tomorrow:  # It would be "the latest" for ever.
+            skipped[str(wheel)] = FUTURE
+        elif wheel:
             found[wheel] = None
         else:
             reason = INVALID if path is not None else OTHER_INDEX if "://" in word else NO_URL

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 from crawler.catalog.reader import Reader
 from crawler.formats.names import build_date
@@ -22,6 +23,7 @@ _LATER_DAYS_WORTH_READING = (1, 2, 3)
 class Doubts:
     def __init__(self, shelf: Shelf, packages: Sequence[str], gaps: Gaps, strict: bool) -> None:
         self._shelf, self._packages, self._gaps, self._strict = shelf, packages, gaps, strict
+        self._is_undated = cache(shelf.reader.is_undated)
 
     def missing(
         self, name: str, day: dt.date, exact: tuple[str, Pin] | None, obstacle: Obstacle
@@ -30,11 +32,13 @@ class Doubts:
         shelf = self._shelf
         wanted = f"{exact[0]} pins {exact[1]}, but " if exact else ""
         built = build_date(name, exact[1].exact or "") if exact else day
-        if not exact and shelf.by_day(name) and not shelf.days(name):
+        if not exact and not shelf.days(name) and (shelf.by_day(name) or self._is_undated(name)):
             return NoSet(day, obstacle, name, f"{name} has no dated builds, and nothing pins it")
         if shelf.covers(name, built) if built else shelf.has_looked_for(name, day):
             found = "the index has no such wheel" if exact else f"no {name} was built or found"
-            return NoSet(day, obstacle, name, f"{wanted}{found} for this target")
+            narrower = built and not shelf.coverage(name).is_exhausted(built)
+            remedy = self._probe(name, built) if built and narrower else ""
+            return NoSet(day, obstacle, name, f"{wanted}{found} for this target", remedy)
         if not shelf.has_looked_for(name, day + ONE_DAY):
             self._gaps.packages.add(name)
         if not built:

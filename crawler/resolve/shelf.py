@@ -71,9 +71,12 @@ class Shelf:
         return wanted if wanted and not any(satisfies(v, wanted) for v in versions) else None
 
     def covers(self, package: str, day: dt.date) -> bool:
+        return self.coverage(package).covers(day)
+
+    def coverage(self, package: str) -> Coverage:
         if package not in self._coverage:
             self._coverage[package] = self.reader.coverage(self.selection(package))
-        return self._coverage[package].covers(day)
+        return self._coverage[package]
 
     def has_looked_for(self, package: str, since: dt.date) -> bool:
         if package not in self._looked:

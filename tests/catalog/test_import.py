@@ -195,3 +195,9 @@ def test_an_old_poetry_lock_has_its_files_at_the_end(cli, tmp_path):
     )
     cli("import f")
     assert list(cli.states()) == [PATH]
+
+
+def test_a_date_in_the_future_is_skipped(cli, tmp_path):
+    (tmp_path / "urls").write_text(f"{URL}\n{URL.replace('20241105', '20991105')}")
+    assert "1 dated in the future" in cli("import urls").out
+    assert cli.states() == {PATH: "unchecked"}

@@ -294,3 +294,38 @@ def test_latest_is_the_indexs_and_a_blocked_recheck_forgets_nothing(cli, index, 
 def test_a_probe_that_can_search_nothing_is_no_success(cli):
     assert "Did you mean torch?" in cli("probe --package trch", code=2).err
     cli("probe --variant cpuu", code=2)
+
+
+def test_one_day_is_scouted_on_every_machine(cli, index):
+    day, arm = ago(60), "cp311-cp311-manylinux_2_28_aarch64"
+    lone = nightly(day, variant="cu129", tags=arm, local=False)
+    index.root_links.append("cu129")
+    index.add(CONTROL)
+    index.add(nightly(day), lone, listed=False)
+    cli(f"probe --package torch --date {day}")
+    assert cli.states()[lone] == "unlisted"
+
+
+def test_a_wide_probe_points_to_the_narrow_one_that_asks_more(cli, index):
+    day = ago(9)
+    rare = nightly(day, tags="cp38-cp38-win_amd64")
+    index.add(CONTROL)
+    index.add(nightly(day), rare, listed=False)
+    cli(f"probe --package torch --date {day}")
+    narrow = f"--date {day} --package torch --variant cu130 --python 3.8 --platform win_amd64"
+    for command in ("query", "resolve"):
+        assert f"probe {narrow}" in cli(f"{command} {narrow}", code=1).err
+    cli(f"probe {narrow}")
+    assert cli.states()[rare] == "unlisted"
+    absent = narrow.replace("3.8", "3.7")
+    cli(f"probe {absent}")
+    assert "Try:" not in cli(f"query {absent}", code=1).err
+
+
+@pytest.mark.usefixtures("two_left")
+def test_settled_states_are_asked_again_only_with_recheck(cli, index):
+    cli("crawl --probe-budget 1000")
+    index.add(PURGED, listed=False)
+    assert "--recheck" in cli("probe --state gone").err
+    cli("probe --state gone --recheck")
+    assert cli.states()[PURGED] == "unlisted"

@@ -239,3 +239,29 @@ def test_a_login_page_at_the_root_changes_nothing(cli, index):
     index.fault = lambda _, path: refusal() if path else web.Response(text=html("login"))
     assert "not an index page" in cli(CRAWL, code=3).err
     assert cli.states() == {NEW: "listed"}
+
+
+@pytest.mark.parametrize(
+    ("status", "location", "code", "state"),
+    [
+        (410, "", 3, "listed"),
+        (302, "/login?next=/whl/nightly/torchvision/", 3, "listed"),
+        (302, "/moved/TorchVision/index.html", 0, "unchecked"),
+    ],
+)
+def test_only_the_page_itself_can_be_absent(cli, index, status, location, code, state):
+    index.add(NEW, VISION)
+    cli(CRAWL)
+    answer = {"status": status, "headers": {"Location": location}}
+    index.fault = lambda _, path: web.Response(**answer) if path == "torchvision/" else None
+    assert ("torchvision/" in cli(CRAWL, code=code).err) == bool(code)
+    assert cli.states()[VISION] == state
+
+
+def test_a_narrow_crawl_probes_what_only_an_older_page_lists(cli, index):
+    other = nightly(ago(2), variant="cpu")
+    index.add(NEW, OLD, other)
+    cli(CRAWL)
+    del index.files[OLD], index.files[other]
+    cli("crawl --variant cu130 --probe-budget 20")
+    assert cli.states() == {NEW: "listed", OLD: "gone", other: "listed"}

@@ -7,6 +7,7 @@ from uv import find_uv_bin
 
 from crawler import CannotTellError, Catalog, NotFoundError
 from tests.support.days import ago
+from tests.support.standin import html
 from tests.support.wheels import nightly, parts
 
 CRAWL = "crawl --probe-budget 0"
@@ -346,3 +347,36 @@ def test_a_plain_triton_pin_is_not_met_with_some_commit(cli, index):
 def test_a_python_with_no_builds_is_told_which_have(cli, days, code):
     shown = cli(f"resolve {days} --variant cu130 --python 3.19 --platform linux", code=code).err
     assert "There are builds for Python 3.11" in shown
+
+
+def test_a_marker_that_a_target_cannot_answer_leaves_the_set_unverified(cli, index):
+    index.add(TRITON)
+    index.add(torch(1), requires=['triton==3.6.0+gitabc; platform_release >= "5.0"'])
+    cli(CRAWL)
+    assert "unverified" in cli(f"resolve torch --date {ago(1)} {TARGET}").out
+    cli(f"resolve torch --date {ago(1)} {TARGET} --strict", code=3)
+
+
+def test_a_package_without_nightlies_is_a_known_no(cli, index):
+    index.add(torch(1), TRITON)
+    index.root_links.append("numpy")
+    index.pages["numpy/"] = html("https://other.example/numpy-2.0-py3-none-any.whl")
+    cli(CRAWL)
+    for line in (f"resolve torch numpy {TARGET}", "query triton", "query numpy"):
+        assert "no dated builds" in cli(f"{line} --date {ago(1)}", code=1).err
+
+
+@pytest.mark.parametrize(("age", "called_out"), [(2, False), (40, True)])
+def test_a_narrow_catalog_calls_out_a_variant_that_stopped(cli, index, age, called_out):
+    index.add(torch(age))
+    cli(f"{CRAWL} --variant cu130")
+    assert ("retired" in cli(f"resolve torch --latest {TARGET}").err) == called_out
+
+
+@pytest.mark.usefixtures("week")
+def test_a_file_left_for_a_day_that_went_is_pointed_out(cli, index):
+    line = f"resolve torch --last 3 {TARGET} --output-dir out"
+    assert "earlier run" not in cli(line).err
+    del index.files[torch(2)]
+    cli("crawl --probe-budget 20")
+    assert f"requirements-{ago(2)}.txt is left from an earlier run" in cli(line).err

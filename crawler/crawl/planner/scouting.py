@@ -32,6 +32,9 @@ class Scout:
         self._history = history
         self._selection = history.selection
         self._spellings = spellings
+        first, last = history.selection[:2]
+        # With no other week to catch what one misses, each has to be scouted more widely.
+        self._is_brief = bool(first and last and (last - first).days < 7)
 
     def scout(self, day: int) -> list[Guess]:
         """Other variants, machines, tags and Pythons, under the day's likely base version."""
@@ -58,13 +61,14 @@ class Scout:
     def _other_lines(self, day: int, *, thorough: bool) -> Iterator[Series]:
         live = self._history.live.lines(day)
         built = {(variant_of_line(line), machine_of(line)) for line in live}
-        pythons = self._lead_pythons(day)
+        is_wide = thorough and self._is_brief
+        pythons = self._lead_pythons(day) + self._lead_pythons(day, turn=int(is_wide))
         # Many lines do not all change their names at once, so a day without them is an outage.
         is_sparse = len(live or leads(self._history, day)) < _FEW_LINES
         for variant in self._variants(day):
             machines = self._spellings.machines(variant)
             is_built = any(variant == name for name, _ in built)
-            if not is_built and not self._selection.variants:
+            if not (is_built or is_wide or self._selection.variants):
                 machines = self._entry_machines(day, machines)
             for machine in machines:
                 rare = (variant, machine) not in built and (is_built or is_sparse)
