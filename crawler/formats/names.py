@@ -114,6 +114,7 @@ def variant_of(folder: str) -> str | None:
     return folder.strip("/").partition("/")[0] or None
 
 
+@lru_cache(maxsize=4096)
 def plain_variant(name: str) -> str | None:
     """`cu128` for `cu128` and `cu128_full`; None for a name that is not shaped like a variant."""
     match = re.fullmatch(_VARIANT, name, re.ASCII)

@@ -113,14 +113,14 @@ def _expected(
 ) -> set[Interpreter]:
     """The Pythons that a line had lately. One that no line has today is given up sooner."""
     live, days = history.live, history.live.days_of_line[line]
-    near = nearest(days, day, _PYTHON_MEMORY)
-    lacking = current - live.lines(day)[line]
-    lately = live.interpreters_over(near, line) & lacking if lacking else set()
+    near = nearest(days, day, _RETIRED_PYTHON_MEMORY)
+    if lately := current - live.lines(day)[line]:
+        lately &= live.interpreters_over(nearest(days, day, _PYTHON_MEMORY), line)
     if len(near) < 2:  # Too new to have habits, so it borrows those of its platform.
         lately.update(
             *(found for peer, found in live.lines(day).items() if peer.platform == line.platform)
         )
-    return lately | live.interpreters_over([day, *nearest(days, day, _RETIRED_PYTHON_MEMORY)], line)
+    return lately | live.interpreters_over([day, *near], line)
 
 
 def _next_lead(history: History, day: int, base: str, line: Line, tries: int) -> list[Guess]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from crawler.crawl.planner.crossing import cross
@@ -15,6 +17,7 @@ from crawler.crawl.planner.spellings import Spellings, variant_of_line
 from crawler.formats.names import WheelPath
 from crawler.formats.selectors import EARLIEST_DAY
 
+_Step = Callable[[int], list[Guess]]
 _WINDOW = 14
 _FAR_STEP = 32  # Far guesses go a few at a time, since the first hit makes the rest needless.
 
@@ -43,6 +46,7 @@ class Planner:
         first, last = history.selection[:2]
         spellings = Spellings(history, variants)
         self._history = history
+        self._fill, self._cross = partial(fill, history), partial(cross, history)
         self._scout = Scout(history, spellings)
         self._far = FarSearch(history, spellings, guide)
         self._skip = skip
@@ -60,6 +64,7 @@ class Planner:
         self._unanswered: set[int] = set()
         self._searched: list[Searched] = []
         self._sampled: set[int] = set()
+        self._dry: set[tuple[_Step, int]] = set()
         self._revisit(history.extant_days)
 
     @property
@@ -94,7 +99,9 @@ class Planner:
                 found.add(day)
             elif exists is None:
                 self._unanswered.add(day // _WINDOW)
-        self._revisit(found)
+        if found:
+            self._dry.clear()
+            self._revisit(found)
 
     def take_searched(self) -> list[Searched]:
         """What has been finished since the last call."""
@@ -123,14 +130,21 @@ class Planner:
 
     def _guesses_for(self, days: list[int]) -> list[Guess]:
         """Cheap and likely guesses first: each step waits until those before have run dry."""
-        history = self._history
         return (
-            [guess for day in days for guess in fill(history, day)]
+            list(chain(*self._by_day(self._fill, days)))
             or [guess for day in days for guess in self._from_hints(day)]
-            or next(filter(None, map(self._scout.scout, self._scouting_days(days))), [])
-            or [guess for day in days for guess in cross(history, day)]
+            or next(self._by_day(self._scout.scout, self._scouting_days(days)), [])
+            or list(chain(*self._by_day(self._cross, days)))
             or self._far_step(days, None if self._is_thorough else 2 * _FAR_STEP)
         )
+
+    def _by_day(self, step: _Step, days: list[int]) -> Iterator[list[Guess]]:
+        """Only a find can give a step more to ask for a day, so until then it is not repeated."""
+        for day in days:
+            if (step, day) not in self._dry and (guesses := step(day)):
+                yield guesses
+            else:
+                self._dry.add((step, day))
 
     def _from_hints(self, day: int) -> list[Guess]:
         """Where only other wheels tell the base version, a few likely series ask for the day."""
