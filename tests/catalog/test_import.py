@@ -80,7 +80,7 @@ def test_standard_input(cli):
     [
         (b"torch==2.6.0.dev20241105+cu124\n", "no URL of a nightly wheel"),
         (b"", "no URL of a nightly wheel"),
-        (gzip.compress(URL.encode()), "unpack it"),
+        (gzip.compress(URL.encode(), mtime=0), "unpack it"),
         (b"x" * 2000, "past the limit"),
         (b"SQLite format 3\0" + b"x" * 200, "not a catalog"),
         (None, "cannot read bad"),
