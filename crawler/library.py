@@ -18,7 +18,7 @@ from crawler.formats.selectors import (
 )
 from crawler.formats.target import one_target
 from crawler.model import CORE_PACKAGES, Wheel
-from crawler.resolve.sets import NoSet, WheelSet
+from crawler.resolve.sets import WheelSet, in_doubt
 
 if TYPE_CHECKING:
     from crawler.resolve.resolver import Resolver
@@ -116,9 +116,8 @@ class Catalog:
             resolver = _resolver(reader, variant, packages, python, platform, strict)
             outcomes = list(map(resolver.on, days))
             sets = [outcome for outcome in outcomes if isinstance(outcome, WheelSet)]
-            doubts = [o for o in outcomes if isinstance(o, NoSet) and not o.is_certain]
-            if doubts and not sets:
-                raise resolver.error(doubts[0])
+            if not sets and (doubt := next(in_doubt(outcomes), None)):
+                raise resolver.error(doubt)
             return sets
 
     def resolve_last(

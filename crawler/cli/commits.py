@@ -24,7 +24,7 @@ from crawler.formats.target import one_target
 from crawler.formats.text import align, count
 from crawler.model import ONE_DAY, Gaps, utc_today
 from crawler.resolve.resolver import Resolver
-from crawler.resolve.sets import NoSet
+from crawler.resolve.sets import in_doubt
 
 _WHEELS_TO_TRY = 3
 
@@ -200,6 +200,6 @@ def _first_installable(reader: Reader, selection: Selection, hits: list[Cut]) ->
     days = [day for day in days if having.issuperset(candidate_commits(reader, day))]
     found = resolver.first_working(days)
     passed = (resolver.on(day) for day in days if not found or day < found)
-    if doubt := next((o for o in passed if isinstance(o, NoSet) and not o.is_certain), None):
+    if doubt := next(in_doubt(passed), None):
         note(f"An earlier one may install: {doubt.reason}. Try: {doubt.remedy}")
     return found

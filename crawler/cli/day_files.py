@@ -10,7 +10,7 @@ from crawler.errors import CannotTellError, CrawlerError, NotFoundError
 from crawler.formats.days import describe_span, describe_spans, spans_of
 from crawler.formats.text import count
 from crawler.resolve.resolver import Resolver
-from crawler.resolve.sets import NoSet, WheelSet
+from crawler.resolve.sets import NoSet, WheelSet, in_doubt
 
 
 def note_days(resolver: Resolver, outcomes: Sequence[WheelSet | NoSet]) -> None:
@@ -34,7 +34,7 @@ def note_days(resolver: Resolver, outcomes: Sequence[WheelSet | NoSet]) -> None:
 
 def no_day_error(outcomes: Sequence[WheelSet | NoSet], advice: str = "") -> CrawlerError:
     days = describe_spans(spans_of(outcome.date for outcome in outcomes))
-    if unknown := {o.date for o in outcomes if isinstance(o, NoSet) and not o.is_certain}:
+    if unknown := {doubt.date for doubt in in_doubt(outcomes)}:
         return CannotTellError(f"Cannot tell for {count(len(unknown), 'day')} of {days}.{advice}")
     return NotFoundError(f"No day of {days} has a set.{advice}")
 

@@ -11,7 +11,7 @@ from crawler.cli.explain import caveats, check_names, explain_empty
 from crawler.cli.output import note, plain, print_json, print_lines
 from crawler.cli.wheel_table import wheel_table
 from crawler.errors import NotFoundError
-from crawler.formats.days import describe_age
+from crawler.formats.days import describe_latest
 from crawler.formats.text import count
 from crawler.model import Wheel, utc_today
 
@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
             selection = reader.narrow_to_latest(selection)
         wheels = reader.wheels(selection)
         if arguments.latest and wheels and (day := wheels[0].date):
-            note(f"The newest match is from {day}: {describe_age(day, utc_today())}.")
+            note(describe_latest(day, utc_today()))
         shown = wheels
         if arguments.format == "urls" and "gone" not in selection.states:
             shown = [wheel for wheel in wheels if wheel.state != "gone"]

@@ -24,7 +24,7 @@ from crawler.formats.target import targets_of
 from crawler.model import CORE_PACKAGES, Gaps, utc_today
 from crawler.resolve.doubts import other_pythons
 from crawler.resolve.resolver import RETIRED_AFTER, Resolver, retired_on
-from crawler.resolve.sets import NoSet, WheelSet
+from crawler.resolve.sets import NoSet, WheelSet, in_doubt
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -99,7 +99,7 @@ def _note_latest(resolvers: Sequence[Resolver], selection: Selection, days: list
     note(f"The newest complete set is from {days[0]}: {describe_age(days[0], utc_today())}.")
     newer = (day for day in _candidate_days(resolvers[0], selection) if day > days[0])
     passed = (resolver.on(day) for day in newer for resolver in resolvers)
-    if doubt := next((o for o in passed if isinstance(o, NoSet) and not o.is_certain), None):
+    if doubt := next(in_doubt(passed), None):
         note(f"{doubt.date} may have one too: {doubt.reason}. Try: {doubt.remedy}")
     package, variant = selection.packages[0], selection.variants[0]
     reader = resolvers[0].shelf.reader
@@ -166,16 +166,20 @@ def _range(
         print_json(list(map(as_json, outcomes)))
     for resolver in resolvers:
         note_days(resolver, list(map(resolver.on, days)))
-        skipped = (
-            day for day in days if arguments.output_dir and isinstance(resolver.on(day), NoSet)
-        )
-        for day in skipped:
-            _, python, platform = resolver.shelf.target
-            if (path := _path(arguments, day, python, platform, len(resolvers) > 1)).exists():
-                note(f"{path} is left from an earlier run, and may no longer install.")
-    in_doubt = any(isinstance(o, NoSet) and not o.is_certain for o in outcomes)
-    if not sets or (arguments.strict and in_doubt):
+        if arguments.output_dir:
+            _note_leftovers(arguments, resolver, days, several=len(resolvers) > 1)
+    if not sets or (arguments.strict and any(in_doubt(outcomes))):
         raise no_day_error(outcomes)
+
+
+def _note_leftovers(
+    arguments: argparse.Namespace, resolver: Resolver, days: list[dt.date], *, several: bool
+) -> None:
+    _, python, platform = resolver.shelf.target
+    for day in days:
+        path = _path(arguments, day, python, platform, several)
+        if isinstance(resolver.on(day), NoSet) and path.exists():
+            note(f"{path} is left from an earlier run, and may no longer install.")
 
 
 def _path(

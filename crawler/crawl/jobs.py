@@ -11,7 +11,7 @@ from crawler.crawl.settling import settle
 from crawler.crawl.sidecars import fetch_advertised
 from crawler.crawl.walk import read_pages_of, walk_index
 from crawler.errors import CannotTellError, CrawlerError
-from crawler.formats.days import describe_age
+from crawler.formats.days import describe_latest
 from crawler.formats.selectors import Selection
 from crawler.model import CORE_PACKAGES, TORCH_FAMILY, utc_today
 
@@ -66,7 +66,7 @@ def _latest(run: Run, selection: Selection) -> Selection:
     day = run.reader.edge_day(selection, newest=True)
     if not day:
         raise CannotTellError("No wheel in the catalog matches, so there is no latest day.")
-    run.report.notes.append(f"The newest match is from {day}: {describe_age(day, utc_today())}.")
+    run.report.notes.append(describe_latest(day, utc_today()))
     return selection._replace(first=day, last=day)
 
 

@@ -41,3 +41,7 @@ def describe_spans(spans: list[Span], most: int = 4) -> str:
 def describe_age(day: dt.date, today: dt.date) -> str:
     age = (today - day).days
     return "built today" if age <= 0 else f"{age} day{'s' * (age != 1)} old"
+
+
+def describe_latest(day: dt.date, today: dt.date) -> str:
+    return f"The newest match is from {day}: {describe_age(day, today)}."

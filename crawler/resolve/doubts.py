@@ -36,8 +36,9 @@ class Doubts:
             return NoSet(day, obstacle, name, f"{name} has no dated builds, and nothing pins it")
         if shelf.covers(name, built) if built else shelf.has_looked_for(name, day):
             found = "the index has no such wheel" if exact else f"no {name} was built or found"
-            narrower = built and not shelf.coverage(name).is_exhausted(built)
-            remedy = self._probe(name, built) if built and narrower else ""
+            remedy = ""
+            if built and not shelf.coverage(name).is_exhausted(built):
+                remedy = self._probe(name, built)
             return NoSet(day, obstacle, name, f"{wanted}{found} for this target", remedy)
         if not shelf.has_looked_for(name, day + ONE_DAY):
             self._gaps.packages.add(name)

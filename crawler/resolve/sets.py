@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -58,6 +59,11 @@ class NoSet:
     @property
     def is_certain(self) -> bool:
         return self.obstacle not in ("uncovered", "unread")
+
+
+def in_doubt(outcomes: Iterable[WheelSet | NoSet]) -> Iterator[NoSet]:
+    """The days that the catalog cannot judge."""
+    return (o for o in outcomes if isinstance(o, NoSet) and not o.is_certain)
 
 
 def comments(found: WheelSet) -> list[str]:
