@@ -43,7 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
             latest=arguments.latest,
         )
         report = run_until_stopped(job)
-    if selection.states and not (report.probes or arguments.recheck):
+    had_nothing_to_ask = not (report.probes or report.budget_spent or report.failures)
+    if selection.states and had_nothing_to_ask and not arguments.recheck:
         report.notes.append("None of those wheels is in doubt; --recheck asks for them again.")
     network.conclude(arguments, report, [network.probe_summary(report)])
     if report.budget_spent:

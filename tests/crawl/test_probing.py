@@ -324,6 +324,8 @@ def test_a_wide_probe_points_to_the_narrow_one_that_asks_more(cli, index):
 
 @pytest.mark.usefixtures("two_left")
 def test_settled_states_are_asked_again_only_with_recheck(cli, index):
+    cli(LIST)
+    assert "None of those" not in cli("probe --state unchecked --budget 0", code=3).err
     cli("crawl --probe-budget 1000")
     index.add(PURGED, listed=False)
     assert "--recheck" in cli("probe --state gone").err
