@@ -6,11 +6,13 @@ import hashlib
 from itertools import product
 
 from benchmarks.server import LAST_DAY, VARIANTS
-from crawler.catalog.listings import PageRecord, Reading, adopt_index, store_readings
+from crawler.catalog.listings import Listing, adopt_index, store_listings
+from crawler.catalog.pages import PageRecord
 from crawler.catalog.probes import store_answers
-from crawler.catalog.writer import now, open_writer
-from crawler.formats.names import parse_wheel_path
+from crawler.catalog.writer import open_writer
 from crawler.formats.pages import Link
+from crawler.model.days import now
+from crawler.model.names import parse_wheel_path
 from tests.support.generated import PLATFORMS, PYTHONS
 from tests.support.wheels import nightly
 
@@ -35,12 +37,12 @@ async def _build(path):
         await adopt_index(writer, "http://127.0.0.1/whl/nightly/")
         for page, package in product(reversed(range(PAGES)), PACKAGES):
             links = list(_links(package, page))
-            await store_readings(
-                writer, [Reading(PageRecord(f"{package}/", "package", now()), links)]
+            await store_listings(
+                writer, [Listing(PageRecord(f"{package}/", "package", now()), links)]
             )
             if page:  # They left the listing, and answered a probe.
-                await store_readings(
-                    writer, [Reading(PageRecord(f"{package}/", "package", now()), [])]
+                await store_listings(
+                    writer, [Listing(PageRecord(f"{package}/", "package", now()), [])]
                 )
                 await store_answers(writer, {link.wheel: True for link in links})
 

@@ -9,16 +9,18 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from crawler.environment.nvidia import find_nccl_root, find_nvshmem_root, find_pkg_root
-    from crawler.errors import CannotTellError, CrawlerError, InputError, NotFoundError
     from crawler.library import Catalog
-    from crawler.model import Wheel
-    from crawler.resolve.sets import Choice, WheelSet
+    from crawler.model.diff import Diff
+    from crawler.model.errors import CannotTellError, CrawlerError, InputError, NotFoundError
+    from crawler.model.sets import Choice, WheelSet
+    from crawler.model.wheel import Wheel
 
 __all__ = [
     "CannotTellError",
     "Catalog",
     "Choice",
     "CrawlerError",
+    "Diff",
     "InputError",
     "NotFoundError",
     "Wheel",
@@ -29,14 +31,15 @@ __all__ = [
 ]
 
 _HOMES = {
-    "CannotTellError": "errors",
+    "CannotTellError": "model.errors",
     "Catalog": "library",
-    "Choice": "resolve.sets",
-    "CrawlerError": "errors",
-    "InputError": "errors",
-    "NotFoundError": "errors",
-    "Wheel": "model",
-    "WheelSet": "resolve.sets",
+    "Choice": "model.sets",
+    "CrawlerError": "model.errors",
+    "Diff": "model.diff",
+    "InputError": "model.errors",
+    "NotFoundError": "model.errors",
+    "Wheel": "model.wheel",
+    "WheelSet": "model.sets",
     "find_nccl_root": "environment.nvidia",
     "find_nvshmem_root": "environment.nvidia",
     "find_pkg_root": "environment.nvidia",

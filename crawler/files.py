@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from crawler.errors import InputError
+from crawler.model.errors import InputError
 
 
 def write_atomically(path: Path, text: str) -> None:

@@ -1,13 +1,13 @@
-"""The catalog, for programs."""
+"""The catalog, for programs. Each method parses its arguments and calls one operation.
+
+Operations that resolve are imported where they are used, as a lookup must work without packaging.
+"""
 
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
 
-from crawler.catalog.reader import Reader
 from crawler.catalog.storage import catalog_path
-from crawler.formats.days import each_day
 from crawler.formats.selectors import (
     DateLike,
     Several,
@@ -16,12 +16,13 @@ from crawler.formats.selectors import (
     parse_selection,
     parse_span,
 )
-from crawler.formats.target import one_target
-from crawler.model import CORE_PACKAGES, Wheel
-from crawler.resolve.sets import WheelSet, in_doubt
-
-if TYPE_CHECKING:
-    from crawler.resolve.resolver import Resolver
+from crawler.model.diff import Diff
+from crawler.model.selection import Selection
+from crawler.model.sets import WheelSet
+from crawler.model.settings import Settings
+from crawler.model.target import one_target
+from crawler.model.wheel import Wheel
+from crawler.operations.lookup import is_covered, look_up
 
 
 class Catalog:
@@ -61,8 +62,7 @@ class Catalog:
             platform=platform,
             state=state,
         )
-        with Reader(self.path) as reader:
-            return reader.wheels(reader.narrow_to_latest(selection) if latest else selection)
+        return list(look_up(Settings(self.path), selection, latest=latest).wheels)
 
     def covers(
         self,
@@ -74,11 +74,8 @@ class Catalog:
         platform: Several = None,
     ) -> bool:
         """Whether a listing or a probe has looked for these wheels on that day."""
-        selection = parse_selection(
-            package=package, variant=variant, python=python, platform=platform
-        )
-        with Reader(self.path) as reader:
-            return reader.coverage(selection).covers(parse_date(date))
+        selection = _selection(package, variant, python, platform)
+        return is_covered(Settings(self.path), selection.on(parse_date(date)))
 
     def resolve(
         self,
@@ -91,9 +88,29 @@ class Catalog:
         strict: bool = False,
     ) -> WheelSet:
         """One day's set. Raises NotFoundError if there is none, and else CannotTellError."""
-        with Reader(self.path) as reader:
-            resolver = _resolver(reader, variant, packages, python, platform, strict)
-            return resolver.require(parse_date(date))
+        from crawler.messages.sets import require, wheel_set
+        from crawler.operations.resolve import resolve_day
+
+        selection = _for_one_target(packages, variant, python, platform)
+        [found] = resolve_day(Settings(self.path), selection, parse_date(date), strict=strict)
+        return wheel_set(require(found))
+
+    def resolve_latest(
+        self,
+        *,
+        variant: str,
+        packages: Several = None,
+        python: str | None = None,
+        platform: str | None = None,
+        strict: bool = False,
+    ) -> WheelSet:
+        """The set of the newest day that has one. Raises as `resolve` does."""
+        from crawler.messages.sets import require_latest, wheel_set
+        from crawler.operations.resolve import resolve_latest
+
+        selection = _for_one_target(packages, variant, python, platform)
+        [found] = require_latest(resolve_latest(Settings(self.path), selection, strict=strict)).sets
+        return wheel_set(found)
 
     def resolve_range(
         self,
@@ -111,14 +128,16 @@ class Catalog:
         Days with none, or that the catalog cannot judge, are left out. An empty list is a known
         no: rather than return one in doubt, it raises CannotTellError.
         """
-        days = each_day(*parse_span(start, end))
-        with Reader(self.path) as reader:
-            resolver = _resolver(reader, variant, packages, python, platform, strict)
-            outcomes = list(map(resolver.on, days))
-            sets = [outcome for outcome in outcomes if isinstance(outcome, WheelSet)]
-            if not sets and (doubt := next(in_doubt(outcomes), None)):
-                raise resolver.error(doubt)
-            return sets
+        from crawler.messages.sets import no_day_error, range_notes, wheel_set
+        from crawler.operations.resolve import resolve_days
+        from crawler.resolve.outcomes import in_doubt, resolved
+
+        selection = _for_one_target(packages, variant, python, platform)
+        days = selection.between(*parse_span(start, end))
+        outcomes = resolve_days(Settings(self.path), days, strict=strict)
+        if not resolved(outcomes) and any(in_doubt(outcomes)):
+            raise no_day_error(outcomes, "\n".join(range_notes(outcomes)))
+        return list(map(wheel_set, resolved(outcomes)))
 
     def resolve_last(
         self,
@@ -140,18 +159,35 @@ class Catalog:
             strict=strict,
         )
 
+    def diff(
+        self,
+        before: DateLike,
+        after: DateLike,
+        *,
+        variant: str,
+        packages: Several = None,
+        python: str | None = None,
+        platform: str | None = None,
+    ) -> Diff:
+        """What changed between two days. Raises as `resolve` does if either has no build."""
+        from crawler.messages.sets import blocked_error, unread_error
+        from crawler.operations.diff import diff
 
-def _resolver(
-    reader: Reader,
-    variant: str,
-    packages: Several,
-    python: str | None,
-    platform: str | None,
-    strict: bool,
-) -> Resolver:
-    from crawler.resolve.resolver import Resolver  # Lookups must work without packaging.
+        selection = _for_one_target(packages, variant, python, platform)
+        found = diff(Settings(self.path), selection, parse_date(before), parse_date(after))
+        if not isinstance(found, Diff):
+            raise blocked_error(found)
+        if found.unread:
+            raise unread_error(found.unread)
+        return found
 
-    selection = parse_selection(package=packages, variant=variant, python=python, platform=platform)
-    return Resolver(
-        reader, one_target(selection), selection.packages or CORE_PACKAGES, strict=strict
-    )
+
+def _selection(package: Several, variant: Several, python: Several, platform: Several) -> Selection:
+    return parse_selection(package=package, variant=variant, python=python, platform=platform)
+
+
+def _for_one_target(
+    packages: Several, variant: str, python: str | None, platform: str | None
+) -> Selection:
+    selection = _selection(packages, variant, python, platform)
+    return one_target(selection).selection(*selection.packages)

@@ -64,7 +64,7 @@ def isolated(monkeypatch, tmp_path, dead_url):
     }.items():
         monkeypatch.setenv(name, str(value))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("crawler.crawl.failures._FIRST_BACKOFF", 0.002)
+    monkeypatch.setattr("crawler.http.failures._FIRST_BACKOFF", 0.002)
 
 
 @pytest.fixture

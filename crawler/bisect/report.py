@@ -7,19 +7,15 @@ import shlex
 from dataclasses import dataclass
 
 from crawler.bisect.search import Search
-from crawler.bisect.state import State
+from crawler.bisect.state import Bisection
 from crawler.catalog.commits import Commits, commits_of
-from crawler.formats.days import each_day
-from crawler.formats.text import align, printable
-from crawler.resolve.changes import (
-    PinChange,
-    build_of,
-    describe_change,
-    pin_changes,
-    recorded_constraints,
-)
+from crawler.messages.sets import describe_change, reason_of, require
+from crawler.model.days import each_day
+from crawler.model.diff import PinChange
+from crawler.model.text import align, printable
+from crawler.resolve.changes import changes_between
+from crawler.resolve.outcomes import NoSet
 from crawler.resolve.resolver import Resolver
-from crawler.resolve.sets import NoSet
 
 _COMPARE = "https://github.com/pytorch/pytorch/compare/{}...{}"
 
@@ -33,8 +29,8 @@ class Side:
     commits: Commits
 
 
-class Report:
-    def __init__(self, state: State, search: Search, resolver: Resolver) -> None:
+class BisectReport:
+    def __init__(self, state: Bisection, search: Search, resolver: Resolver) -> None:
         self._state = state
         self._is_fix = search.old == "bad"
         bracket = search.bracket()
@@ -46,7 +42,7 @@ class Report:
                 self._skipped[day] = state.steps[day].reason or "skipped"
             # A day on which torch was not built cannot be the first to show the change.
             elif isinstance(outcome, NoSet) and outcome.obstacle != "none":
-                self._skipped[day] = outcome.reason
+                self._skipped[day] = reason_of(outcome)
         self._pins = _changed_pins(resolver, self._old.day, self._new.day)
 
     def as_json(self) -> dict[str, object]:
@@ -113,30 +109,31 @@ class Report:
 
     def _compare_url(self) -> str | None:
         old, new = self._old.commits, self._new.commits
-        pair = (old.main, new.main) if old.main and new.main else (old.nightly, new.nightly)
-        return _COMPARE.format(*pair) if all(pair) and pair[0] != pair[1] else None
+        start, end = (old.main, new.main) if old.main and new.main else (old.nightly, new.nightly)
+        return _COMPARE.format(start, end) if start and end and start != end else None
 
     def _git_bisect(self) -> str | None:
         old, new = self._old.commits.main, self._new.commits.main
-        terms = " --term-old=broken --term-new=fixed" * self._is_fix
+        terms = " --term-old=broken --term-new=fixed" if self._is_fix else ""
         return f"git bisect start{terms} {new} {old}" if old and new and old != new else None
 
 
-def _side(state: State, resolver: Resolver, day: dt.date) -> Side:
+def _side(state: Bisection, resolver: Resolver, day: dt.date) -> Side:
     installed = state.steps[day].commit if day in state.steps else None
-    version = resolver.require(day).wheels[0].version
-    return Side(day, version, commits_of(resolver.shelf.reader, day, installed))
+    torch, *_ = require(resolver.explained(day)).wheels
+    return Side(day, torch.version, commits_of(resolver.evidence.reader, day, installed))
 
 
 def _changed_pins(resolver: Resolver, old: dt.date, new: dt.date) -> list[PinChange] | None:
     """Pins among the nightlies themselves move every day, and are left out."""
-    shelf, changes = resolver.shelf, []
+    before, after = (
+        {record.wheel.package: record for record in require(resolver.explained(day)).records}
+        for day in (old, new)
+    )
+    changes = []
     for package in resolver.packages:
-        before, after = (
-            recorded_constraints(shelf, build_of(shelf, package, d)) for d in (old, new)
-        )
-        if before is not None and after is not None:
-            changes += pin_changes(package, before, after)
-        elif package == "torch":
+        moved = changes_between(resolver.candidates, before[package], after[package])
+        if moved is None and package == "torch":
             return None
+        changes += moved or []
     return [change for change in changes if change.dependency not in resolver.packages]

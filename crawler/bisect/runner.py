@@ -5,26 +5,27 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Callable
 
-from crawler.bisect.preparation import exactly_pinned, installable_days
+from crawler.bisect.days import exactly_pinned, installable_days
 from crawler.bisect.search import Search
-from crawler.bisect.state import State
+from crawler.bisect.state import Bisection
 from crawler.bisect.trial import NOT_INSTALLED, Trials
-from crawler.crawl.run import RunSettings
 from crawler.crawl.wheel_facts import total_size
-from crawler.crawl.workers import run_until_stopped
 from crawler.environment.processes import unwinding_on_termination
-from crawler.errors import CannotTellError, CrawlerError, NotFoundError
-from crawler.formats.text import count
+from crawler.messages.sets import require, wheel_set
+from crawler.model.errors import CannotTellError, CrawlerError, NotFoundError
+from crawler.model.settings import Settings
+from crawler.model.text import count, describe_size
 from crawler.resolve.resolver import Resolver
+from crawler.workers import run_until_stopped
 
 
-def search_of(state: State, resolver: Resolver) -> Search:
+def search_of(state: Bisection, resolver: Resolver) -> Search:
     return Search(installable_days(resolver, state.question), state.question.old, state.verdicts)
 
 
 class Runner:
     def __init__(
-        self, state: State, resolver: Resolver, uv: str | None, say: Callable[..., None]
+        self, state: Bisection, resolver: Resolver, uv: str | None, say: Callable[..., None]
     ) -> None:
         self._state, self._resolver, self._say = state, resolver, say
         self._days = installable_days(resolver, state.question)
@@ -33,19 +34,19 @@ class Runner:
             # Running a finished search again retries its failed installs: an outage may be over.
             state.steps = {day: s for day, s in state.steps.items() if s.reason != NOT_INSTALLED}
 
-    def announce(self, settings: RunSettings) -> None:
+    def announce(self, settings: Settings) -> None:
         if done := len(self._state.steps):
             self._say(f"Resuming with {count(done, 'saved verdict')}; --restart forgets them.")
         if not (steps := self._steps_left()):
             return
-        sample = self._resolver.require(self._days[len(self._days) // 2])
-        size = run_until_stopped(total_size(settings, [wheel.url for wheel in sample.wheels]))
+        sample = require(self._resolver.explained(self._days[len(self._days) // 2]))
+        size = run_until_stopped(total_size(settings, [record.path for record in sample.records]))
         self._say(
             f"{count(len(self._days), 'day')} to search, with about {count(steps, 'step')} left.",
             "The download size is not known."
             if size is None
-            else f"That downloads about {_bytes(size * steps)} of nightlies"
-            f" ({_bytes(size)} a step), plus their dependencies.",
+            else f"That downloads about {describe_size(size * steps)} of nightlies"
+            f" ({describe_size(size)} a step), plus their dependencies.",
         )
 
     def run(self) -> None:
@@ -66,7 +67,7 @@ class Runner:
     def _test(self, day: dt.date) -> None:
         if day in self._state.steps:
             return
-        found = self._resolver.require(day)
+        found = wheel_set(require(self._resolver.explained(day)))
         self._say(
             f"Testing {day}; about {count(self._steps_left(), 'step')} left.", *found.warnings
         )
@@ -95,17 +96,12 @@ class Runner:
                 )
         if first == last:
             return NotFoundError(
-                f"The ends do not differ: {ends[0]} and {ends[1]} are both {first}."
+                f"The ends do not differ: {ends.first} and {ends.last} are both {first}."
             )
         if first != self._state.question.old:
             advice = "add" if first == "bad" else "drop"
             return NotFoundError(
-                f"The ends are the other way round: {ends[0]} is {first}, and {ends[1]} is {last}."
-                f" Swap --good and --bad, and {advice} --find-fix."
+                f"The ends are the other way round: {ends.first} is {first},"
+                f" and {ends.last} is {last}. Swap --good and --bad, and {advice} --find-fix."
             )
         return None
-
-
-def _bytes(size: float) -> str:
-    unit, scale = ("GB", 1e9) if size >= 1e9 else ("MB", 1e6) if size >= 1e6 else ("kB", 1e3)
-    return f"{size / scale:.1f} {unit}"

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Self, get_args
 
 from crawler.bisect.search import Verdict
-from crawler.errors import InputError
 from crawler.files import write_atomically
 from crawler.formats.selectors import parse_date, parse_selection
-from crawler.formats.target import Target, one_target
+from crawler.model.days import Span
+from crawler.model.errors import InputError
+from crawler.model.selection import Selection
+from crawler.model.target import Target, one_target
 
 MANUAL = "bisect-by-hand"
 _FILE = "state.json"
@@ -43,10 +45,12 @@ class Question:
         )
 
     @property
-    def ends(self) -> tuple[dt.date, dt.date]:
-        """The earlier and the later."""
-        first, last = sorted(map(parse_date, (self.good, self.bad)))
-        return first, last
+    def ends(self) -> Span:
+        return Span(*sorted(map(parse_date, (self.good, self.bad))))
+
+    @property
+    def selection(self) -> Selection:
+        return self.target.selection(*self.packages).between(*self.ends)
 
     @property
     def old(self) -> Verdict:
@@ -68,7 +72,7 @@ class Step:
 
 
 @dataclass
-class State:
+class Bisection:
     """It has a folder of its own in the work folder, and touches nothing outside that."""
 
     folder: Path

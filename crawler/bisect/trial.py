@@ -9,16 +9,16 @@ import shutil
 from collections.abc import Callable, Collection, Mapping
 from typing import IO
 
-from crawler.bisect.state import State, Step
+from crawler.bisect.state import Bisection, Step
 from crawler.environment.build import installed_build
 from crawler.environment.installed import Installed, by_name, installed_on
 from crawler.environment.interpreter import inspect_python
 from crawler.environment.private import PrivateEnvironment, find_python
 from crawler.environment.processes import run_logged
-from crawler.errors import InputError
-from crawler.formats.names import normalize_name
 from crawler.formats.pins import pins_for, satisfies
-from crawler.resolve.sets import WheelSet
+from crawler.model.errors import InputError
+from crawler.model.names import normalize_name, public_version
+from crawler.model.sets import WheelSet
 
 SKIP_CODE = 125
 NOT_INSTALLED = "it did not download or install"
@@ -28,7 +28,7 @@ class Trials:
     """`pinned` names what some nightly of the range pins exactly, which must be free to move."""
 
     def __init__(
-        self, state: State, uv: str | None, pinned: Collection[str], say: Callable[..., None]
+        self, state: Bisection, uv: str | None, pinned: Collection[str], say: Callable[..., None]
     ) -> None:
         self._say = say
         self._state = state
@@ -70,7 +70,7 @@ class Trials:
             # Some wheels leave their local version out of their metadata.
             if (
                 not satisfies(wheel.version, f"=={version}")
-                and version.partition("+")[0] != wheel.version
+                and public_version(version) != wheel.version
             ):
                 return Step("skip", f"{wheel.package} is {version}, not {wheel.version}")
         if self._question.requirements and self._state.held is None:

@@ -3,27 +3,39 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from itertools import product
+from typing import Literal, NamedTuple
 
 from crawler.catalog.reader import Reader
-from crawler.formats.names import variant_order
-from crawler.formats.selectors import Selection
-from crawler.formats.tags import Platform, Python
-from crawler.formats.target import Target
-from crawler.resolve.resolver import Resolver, retired_on
-from crawler.resolve.sets import NoSet, Obstacle, WheelSet
+from crawler.model.absence import Absence
+from crawler.model.days import Span
+from crawler.model.errors import CannotTellError
+from crawler.model.gaps import Gaps
+from crawler.model.selection import Selection
+from crawler.model.settings import Settings
+from crawler.model.tags import Platform, Python
+from crawler.model.target import Target, platforms_for, pythons_for
+from crawler.model.variants import variant_order
+from crawler.operations.answering import Inquiry, inquire
+from crawler.resolve.outcomes import NoSet, Obstacle, Outcome
+from crawler.resolve.resolver import Resolver
 
 Cell = Literal["complete", "unverified", "partial", "gone", "none", "uncovered"]
+
+
+class Mark(NamedTuple):
+    symbol: str
+    meaning: str
+
+
 # Plain ASCII that differs in shape, so that colour is never needed.
-LEGEND: dict[Cell, tuple[str, str]] = {
-    "complete": ("#", "complete set"),
-    "unverified": ("~", "unverified set"),
-    "partial": ("!", "partial or conflicting"),
-    "gone": ("x", "gone"),
-    "none": (".", "none built or found"),
-    "uncovered": ("?", "not covered"),
+LEGEND: dict[Cell, Mark] = {
+    "complete": Mark("#", "complete set"),
+    "unverified": Mark("~", "unverified set"),
+    "partial": Mark("!", "partial or conflicting"),
+    "gone": Mark("x", "gone"),
+    "none": Mark(".", "none built or found"),
+    "uncovered": Mark("?", "not covered"),
 }
 _CELL_OF: dict[Obstacle, Cell] = {
     "none": "none",
@@ -35,41 +47,99 @@ _CELL_OF: dict[Obstacle, Cell] = {
 }
 
 
-@dataclass(frozen=True)
-class Row:
-    resolver: Resolver
+_DEFAULT_DAYS = dt.timedelta(days=29)
+_RETIRED_SHOWN_FOR = dt.timedelta(days=365)
+
+
+class Row(NamedTuple):
+    variant: str
+    cells: dict[dt.date, Cell]
     last_complete: dt.date | None
     retired_on: dt.date | None  # The day of its last build.
 
-    @property
-    def variant(self) -> str:
-        return self.resolver.shelf.target.variant
 
-    def cell(self, day: dt.date) -> Cell:
-        return cell_of(self.resolver.on(day))
+class Grid(NamedTuple):
+    packages: tuple[str, ...]
+    python: Python
+    platform: Platform
+    days: Span
+    rows: list[Row]
 
 
-def cell_of(outcome: WheelSet | NoSet) -> Cell:
+class NothingToShow(NamedTuple):
+    days: Span
+    absence: Absence
+    other_pythons: list[Python]
+
+
+def calendar_grids(
+    settings: Settings, selection: Selection, *, latest: bool = False
+) -> list[Grid] | NothingToShow:
+    """One for each Python and platform that has builds."""
+    with inquire(settings, selection, needs_crawl=True) as inquiry:
+        days = days_to_show(inquiry.reader, selection, latest=latest, default=_DEFAULT_DAYS)
+        looked_at = selection.between(days.first - _RETIRED_SHOWN_FOR, days.last)
+        pythons, platforms = pythons_for(selection), platforms_for(selection)
+        grids = [
+            Grid(selection.packages, python, platform, days, [_row(r, days) for r in resolvers])
+            for python, platform in product(pythons, platforms)
+            if (resolvers := resolvers_with_builds(inquiry, looked_at, python, platform))
+        ]
+        if grids:
+            return grids
+        own = selection.of(selection.first_package)._replace(
+            pythons=tuple(pythons), platforms=tuple(platforms)
+        )
+        absence = inquiry.evidence.absence(own.between(*days) if own.first or own.last else own)
+        shown = own.between(*days)._replace(platforms=selection.platforms)
+        return NothingToShow(days, absence, inquiry.reader.other_pythons(shown))
+
+
+def days_to_show(
+    reader: Reader, selection: Selection, *, latest: bool, default: dt.timedelta | None
+) -> Span:
+    """With no `default` length, they go back to the oldest build."""
+    if unknown := [variant for variant in selection.variants if not reader.has_variant(variant)]:
+        raise CannotTellError(f"No build of {', '.join(unknown)} is known, to draw a calendar of.")
+    package = Selection(packages=(selection.first_package,))
+    last = selection.last or reader.newest_day(package)
+    if not last:
+        raise CannotTellError(f"The catalog has no nightly of {selection.first_package}.")
+    if latest:
+        return Span(last, last)
+    if selection.first:
+        return Span(selection.first, max(selection.first, last))
+    return Span(last - default if default else min(reader.oldest_day(package) or last, last), last)
+
+
+def resolvers_with_builds(
+    inquiry: Inquiry, selection: Selection, python: Python, platform: Platform
+) -> list[Resolver]:
+    """For the selected variants, or for those that were built on the selected days."""
+    built = selection.of(selection.first_package)._replace(pythons=(python,), platforms=(platform,))
+    variants = selection.variants or inquiry.reader.variants_with(built)
+    return [
+        Resolver(inquiry.evidence, Target(variant, python, platform), selection.packages, Gaps())
+        for variant in sorted(variants, key=variant_order)
+    ]
+
+
+def cell_of(outcome: Outcome) -> Cell:
     if isinstance(outcome, NoSet):
         return _CELL_OF[outcome.obstacle]
-    return "complete" if outcome.verified else "unverified"
+    return "unverified" if outcome.unverified else "complete"
 
 
-class Grid:
-    """Rows for the selected variants, or for those built since `since`."""
+def last_complete(resolver: Resolver, last: dt.date) -> dt.date | None:
+    return resolver.first_working(day for day in reversed(resolver.days()) if day <= last)
 
-    def __init__(self, reader: Reader, selection: Selection, since: dt.date) -> None:
-        self._reader, self._selection, self._since = reader, selection, since
-        package = selection.packages[0]
-        built = reader.variants_with(Selection(since, selection.last, (package,)))
-        self._variants = sorted(selection.variants or built, key=variant_order)
-        self._retired = {v: retired_on(reader, package, v) for v in self._variants}
 
-    def rows(self, python: Python, platform: Platform) -> Iterator[Row]:
-        last = self._selection.last or dt.date.max
-        for variant in self._variants:
-            target = Target(variant, python, platform)
-            resolver = Resolver(self._reader, target, self._selection.packages)
-            days = [day for day in reversed(resolver.days()) if day <= last]
-            if self._selection.variants or (days and days[0] >= self._since):
-                yield Row(resolver, resolver.first_working(days), self._retired[variant])
+def retired_on(resolver: Resolver) -> dt.date | None:
+    found = resolver.evidence.retirement(resolver.first_package, resolver.target.variant)
+    return found.last_known if found and found.is_certain else None
+
+
+def _row(resolver: Resolver, days: Span) -> Row:
+    cells = {day: cell_of(resolver.on(day)) for day in days.days()}
+    variant = resolver.target.variant
+    return Row(variant, cells, last_complete(resolver, days.last), retired_on(resolver))

@@ -14,17 +14,29 @@ from typing import Generic, TypeVar
 
 import jinja2
 
-from crawler.calendar.grid import LEGEND, Grid, Row, cell_of
+from crawler.calendar.grid import (
+    LEGEND,
+    cell_of,
+    days_to_show,
+    last_complete,
+    resolvers_with_builds,
+    retired_on,
+)
 from crawler.catalog.reader import Reader
 from crawler.catalog.status import last_refresh
-from crawler.formats.days import each_day
-from crawler.formats.names import base_version, numbers_in
-from crawler.formats.selectors import Selection
-from crawler.formats.tags import Platform, Python, machine_of_tag, python_of_tags
-from crawler.formats.target import machines_of
-from crawler.formats.text import printable
-from crawler.model import Wheel
-from crawler.resolve.sets import NoSet
+from crawler.messages.absence import advice
+from crawler.messages.sets import reason_of, wheel_set
+from crawler.model.days import Span, each_day
+from crawler.model.names import base_version, numbers_in
+from crawler.model.selection import Selection
+from crawler.model.settings import Settings
+from crawler.model.tags import Platform, Python, machine_of_tag, pythons_built_for
+from crawler.model.target import platforms_for, pythons_for
+from crawler.model.text import printable
+from crawler.model.wheel import Wheel
+from crawler.operations.answering import Inquiry, inquire
+from crawler.resolve.outcomes import NoSet
+from crawler.resolve.resolver import Resolver
 
 T = TypeVar("T", bound=Hashable)
 _DATE = re.compile(r"(?<![0-9])(20[0-9]{2})(-?)([0-9]{2})\2([0-9]{2})(?![0-9])")
@@ -40,16 +52,23 @@ class _Table(Generic[T]):
         return self.numbers.setdefault(value, len(self.numbers))
 
 
-def render_page(reader: Reader, selection: Selection, first: dt.date, last: dt.date) -> str:
+def calendar_page(settings: Settings, selection: Selection, *, latest: bool = False) -> str:
+    with inquire(settings, selection, needs_crawl=True) as inquiry:
+        days = days_to_show(inquiry.reader, selection, latest=latest, default=None)
+        return _render(inquiry, selection.between(*days), days)
+
+
+def _render(inquiry: Inquiry, selection: Selection, days: Span) -> str:
     """Most days differ from the day before only in their dates. So dates are stored relative to
     the day, and each distinct text once, which makes a year a tenth of the size or less.
     """
     texts, details = _Table[str](), _Table[tuple[object, ...]]()
-    grid = Grid(reader, selection, first)
-    pythons, platforms = _choices(reader, selection._replace(first=first, last=last))
+    reader = inquiry.reader
+    pythons, platforms = _choices(reader, selection)
     views = {
         f"{python}|{platform}": [
-            _row(row, first, last, texts, details) for row in grid.rows(python, platform)
+            _row(resolver, *days, texts, details)
+            for resolver in resolvers_with_builds(inquiry, selection, python, platform)
         ]
         for python, platform in product(pythons, platforms)
     }
@@ -61,7 +80,7 @@ def render_page(reader: Reader, selection: Selection, first: dt.date, last: dt.d
         refreshed=last_refresh(reader),
         pythons=list(map(str, pythons)),
         platforms=list(map(str, platforms)),
-        chosen=_opening_view(views, machines_of(selection)).split("|"),
+        chosen=_opening_view(views, selection).split("|"),
         legend=LEGEND,
         assets=assets,
         hashes={name: _policy_hash(text) for name, text in assets.items()},
@@ -75,15 +94,18 @@ def render_page(reader: Reader, selection: Selection, first: dt.date, last: dt.d
     )
 
 
-def _opening_view(
-    views: Mapping[str, list[dict[str, object]]], own: tuple[list[Python], list[Platform]]
-) -> str:
+def _opening_view(views: Mapping[str, list[dict[str, object]]], selection: Selection) -> str:
     """Of those with the newest sets, the one most like the machine that made the page."""
+
+    (own_python, *_), (own_platform, *_) = pythons_for(selection), platforms_for(selection)
 
     def merit(key: str) -> tuple[object, ...]:
         python, platform = key.split("|")
         newest_month = max((str(row["lastComplete"] or "")[:7] for row in views[key]), default="")
-        is_own = platform in (str(own[1][0]), str(own[1][0].machine)), python == str(own[0][0])
+        is_own = (
+            platform in (str(own_platform), str(own_platform.machine)),
+            python == str(own_python),
+        )
         return newest_month, *is_own, not python.endswith("t"), numbers_in(python)
 
     return max(views, key=merit)
@@ -91,10 +113,12 @@ def _opening_view(
 
 def _choices(reader: Reader, selection: Selection) -> tuple[list[Python], list[Platform]]:
     """Those selected, or else all that the first package was built for."""
-    own_pythons, own_platforms = machines_of(selection)
-    tags = reader.tags_with(selection._replace(packages=selection.packages[:1]))
-    pythons = sorted({python for tag in tags if (python := python_of_tags(*tag[:2]))})
-    machines = sorted({machine for tag in tags if (machine := machine_of_tag(tag[2])).processor})
+    own_pythons, own_platforms = pythons_for(selection), platforms_for(selection)
+    tags = reader.tags_with(selection.of(selection.first_package))
+    pythons = pythons_built_for(tags)
+    machines = sorted(
+        {machine for tag in tags if (machine := machine_of_tag(tag.platform)).processor}
+    )
     machines.sort(
         key=lambda machine: (machine.system, machine.processor not in ("x86_64", "amd64"))
     )
@@ -105,53 +129,55 @@ def _choices(reader: Reader, selection: Selection) -> tuple[list[Python], list[P
 
 
 def _row(
-    row: Row, first: dt.date, last: dt.date, texts: _Table[str], details: _Table[tuple[object, ...]]
+    resolver: Resolver,
+    first: dt.date,
+    last: dt.date,
+    texts: _Table[str],
+    details: _Table[tuple[object, ...]],
 ) -> dict[str, object]:
     """From the month of the variant's first build, to that of its last if it is retired."""
-    resolver = row.resolver
+    retired, newest = retired_on(resolver), last_complete(resolver, last)
     built = [day for day in resolver.days() if first <= day <= last]
     start = max(first, built[0].replace(day=1)) if built else first
-    if built and row.retired_on:
+    if built and retired:
         last = min(
             last, (built[-1].replace(day=28) + dt.timedelta(4)).replace(day=1) - dt.timedelta(1)
         )
     cells, changes, base = [], {}, None
     for day in each_day(start, last):
-        cell, *parts = _detail(row, day)
+        cell, *parts = _detail(resolver, day)
         cells.append(
             details.number(
                 (cell, *(tuple(texts.number(_relative(t, day)) for t in part) for part in parts))
             )
         )
-        for record in resolver.shelf.on(resolver.packages[0], day)[:1]:
+        for record in resolver.candidates.on(resolver.first_package, day)[:1]:
             if base not in (None, today := base_version(record.wheel.version)):
                 changes[str(day)] = today
             base = today
     return {
-        "variant": row.variant,
-        "retiredOn": row.retired_on and str(row.retired_on),
-        "lastComplete": row.last_complete and str(row.last_complete),
+        "variant": resolver.target.variant,
+        "retiredOn": retired and str(retired),
+        "lastComplete": newest and str(newest),
         "start": str(start),
         "days": cells,
         "changes": changes,
     }
 
 
-def _detail(row: Row, day: dt.date) -> tuple[str, Sequence[str], Sequence[str], Sequence[str]]:
+def _detail(
+    resolver: Resolver, day: dt.date
+) -> tuple[str, Sequence[str], Sequence[str], Sequence[str]]:
     """The cell, the notes, the wheels, and the lines of the requirements file."""
-    resolver = row.resolver
     outcome = resolver.on(day)
     if isinstance(outcome, NoSet):
-        records = (r for package in resolver.packages for r in resolver.shelf.on(package, day))
-        notes = [
-            f"No set: {outcome.reason}."
-            if outcome.is_certain
-            else f"Cannot tell: {outcome.reason}."
-        ]
-        notes += [f"Try: {outcome.remedy}"] if outcome.remedy else []
+        records = (r for name in resolver.packages for r in resolver.candidates.on(name, day))
+        verdict = "No set" if outcome.is_certain else "Cannot tell"
+        notes = filter(None, (f"{verdict}: {reason_of(outcome)}.", advice(outcome.remedy)))
         return cell_of(outcome), list(map(printable, notes)), [_wheel(r.wheel) for r in records], []
-    wheels = list(map(_wheel, outcome.wheels))
-    return cell_of(outcome), outcome.warnings, wheels, outcome.requirements().splitlines()
+    found = wheel_set(outcome)
+    wheels = list(map(_wheel, found.wheels))
+    return cell_of(outcome), found.warnings, wheels, found.requirements().splitlines()
 
 
 def _wheel(wheel: Wheel) -> str:

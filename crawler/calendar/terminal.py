@@ -5,9 +5,10 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Iterator, Sequence
 
+from rich.console import Console
 from rich.text import Text
 
-from crawler.calendar.grid import LEGEND, Cell, Row
+from crawler.calendar.grid import LEGEND, Cell, Grid
 
 _STYLES: dict[Cell, str] = {
     "complete": "green",
@@ -20,10 +21,22 @@ _STYLES: dict[Cell, str] = {
 _FEWEST_CELLS = 7
 
 
-def calendar_lines(rows: Sequence[Row], days: Sequence[dt.date], width: int) -> Iterator[Text]:
+def grid_lines(grid: Grid) -> list[str]:
+    """In colour if standard output is a terminal."""
+    console = Console()
+    title = Text(f"{', '.join(grid.packages)} for Python {grid.python} on {grid.platform}")
+    with console.capture() as captured:  # rich would end the process on a closed pipe.
+        for line in (title, Text(str(grid.days)), Text(), *_blocks(grid, console.width)):
+            console.print(line)
+    return [line.rstrip() for line in captured.get().splitlines()]
+
+
+def _blocks(grid: Grid, width: int) -> Iterator[Text]:
     """Days that do not fit go on in another block below."""
+    rows, days = grid.rows, grid.days.days()
     endings = [
-        f"  {row.last_complete or 'none known'}{' retired' * bool(row.retired_on)}" for row in rows
+        f"  {row.last_complete or 'none known'}{' retired' if row.retired_on else ''}"
+        for row in rows
     ]
     indent = max(len(row.variant) for row in rows) + 2
     room = max(_FEWEST_CELLS, width - indent - max(map(len, endings)))
@@ -31,12 +44,13 @@ def calendar_lines(rows: Sequence[Row], days: Sequence[dt.date], width: int) -> 
         block = days[start : start + room]
         yield from (Text((" " * indent + line).rstrip()) for line in _heading(block))
         for row, ending in zip(rows, endings, strict=True):
-            cells = [(LEGEND[cell][0], _STYLES[cell]) for cell in map(row.cell, block)]
+            cells = [(LEGEND[row.cells[day]].symbol, _STYLES[row.cells[day]]) for day in block]
             yield Text.assemble(row.variant.ljust(indent), *cells, ending)
         yield Text()
+    package, *_ = grid.packages
     for row in rows:
         if row.retired_on:
-            yield Text(f"{row.variant}: last {row.resolver.packages[0]} built on {row.retired_on}")
+            yield Text(f"{row.variant}: last {package} built on {row.retired_on}")
     yield from _legend(width)
 
 

@@ -20,18 +20,24 @@ class Commits(NamedTuple):
 
 def candidate_commits(reader: Reader, day: dt.date) -> list[str]:
     """What a wheel of that day reports, or else the branch's cuts of that day, latest first."""
-    rows = reader.rows(
-        "SELECT nightly FROM built_commits WHERE day = ?", (str(day),)
-    ) or reader.rows(
+    if built := built_commit(reader, day):
+        return [built]
+    return reader.column(
         "SELECT nightly FROM commits WHERE day = ? ORDER BY position DESC", (str(day),)
     )
-    return [nightly for (nightly,) in rows]
 
 
 def commits_of(reader: Reader, day: dt.date, built_from: str | None = None) -> Commits:
     nightly = built_from or next(iter(candidate_commits(reader, day)), None)
-    main = reader.rows("SELECT main FROM commits WHERE nightly = ?", (nightly,))
-    return Commits(nightly, main[0][0] if main else None)
+    return Commits(nightly, reader.value("SELECT main FROM commits WHERE nightly = ?", (nightly,)))
+
+
+def built_commit(reader: Reader, day: dt.date) -> str | None:
+    """The `git_version` that a torch wheel of that day reports."""
+    commit: str | None = reader.value(
+        "SELECT nightly FROM built_commits WHERE day = ?", (str(day),)
+    )
+    return commit
 
 
 async def store_cuts(writer: Writer, oldest_first: Iterable[Cut]) -> None:
@@ -51,9 +57,10 @@ async def merge_commits(writer: Writer, other: Reader) -> None:
     cuts = other.rows("SELECT nightly, day, main, position FROM commits WHERE day = date(day)")
     await writer.db.executemany(
         "INSERT OR IGNORE INTO commits VALUES (?, ?, ?, ?)",
-        [row for row in cuts if is_hash(row[0]) and is_hash(row[2])],
+        [(cut, day, main, n) for cut, day, main, n in cuts if is_hash(cut) and is_hash(main)],
     )
     built = other.rows("SELECT day, nightly FROM built_commits WHERE day = date(day)")
     await writer.db.executemany(
-        "INSERT OR IGNORE INTO built_commits VALUES (?, ?)", [r for r in built if is_hash(r[1])]
+        "INSERT OR IGNORE INTO built_commits VALUES (?, ?)",
+        [(day, commit) for day, commit in built if is_hash(commit)],
     )

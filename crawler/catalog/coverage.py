@@ -1,14 +1,15 @@
 """Which days the catalog can speak for."""
 
 import datetime as dt
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from crawler.formats.days import Span
-from crawler.formats.names import variant_spellings
-from crawler.formats.selectors import Selection, parse_platform
-from crawler.formats.tags import Platform, Python
+from crawler.formats.selectors import parse_platform
+from crawler.model.days import Span
+from crawler.model.selection import Selection
+from crawler.model.tags import Platform, Python
+from crawler.model.variants import variant_spellings
 
 
 class Scope(NamedTuple):
@@ -43,6 +44,11 @@ class Scope(NamedTuple):
         return self.source == "listing" or variant is None
 
 
+class CoveredSpan(NamedTuple):
+    scope: Scope
+    span: Span
+
+
 def probe_scopes(selection: Selection, asked: Collection[str]) -> list[Scope]:
     """What a probe of the selection covers, given the variants that it asked for."""
     variants = [
@@ -50,25 +56,26 @@ def probe_scopes(selection: Selection, asked: Collection[str]) -> list[Scope]:
         for variant in selection.variants
         if "" in asked or any(name in asked for name in variant_spellings(variant))
     ]
-    packages, _, pythons, platforms = ([*map(str, values)] or [""] for values in selection[2:6])
-    parts = product(packages, variants if selection.variants else {"", *asked}, pythons, platforms)
+    parts = product(
+        selection.packages or [""],
+        variants if selection.variants else {"", *asked},
+        [*map(str, selection.pythons)] or [""],
+        [*map(str, selection.platforms)] or [""],
+    )
     return [Scope(*part, source="probe") for part in parts]
 
 
 class Coverage:
     """The covered days of one selection: those on which every part of it was looked for."""
 
-    def __init__(self, records: Iterable[tuple[Scope, Span]], selection: Selection) -> None:
-        records = list(records)
+    def __init__(self, covered: Sequence[CoveredSpan], selection: Selection) -> None:
         parts = product(
             selection.packages or ("torch",),
             selection.variants or (None,),
             selection.pythons or (None,),
             selection.platforms or (None,),
         )
-        self._parts = [
-            [record for record in records if record[0].includes(*part)] for part in parts
-        ]
+        self._parts = [[one for one in covered if one.scope.includes(*part)] for part in parts]
         self._narrows = bool(selection.pythons), bool(selection.platforms)
 
     def covers(self, day: dt.date) -> bool:

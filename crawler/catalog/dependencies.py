@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from crawler.catalog.probes import PATH_COLUMNS
 from crawler.catalog.reader import Reader
 from crawler.catalog.writer import FILE_IS, Writer
-from crawler.formats.names import WheelPath
-from crawler.formats.selectors import Selection
-from crawler.model import Dependencies
+from crawler.model.names import WheelPath
+from crawler.model.selection import Selection
+from crawler.model.wheel import Dependencies
 
 
 def unread_sidecars(reader: Reader, selection: Selection) -> dict[bytes, list[WheelPath]]:
@@ -24,18 +24,18 @@ def unread_sidecars(reader: Reader, selection: Selection) -> dict[bytes, list[Wh
         parameters,
     )
     wheels = defaultdict(list)
-    for row in rows:
-        wheels[row[-1]].append(WheelPath._make(row[:-1]))
+    for *path, digest in rows:
+        wheels[digest].append(WheelPath._make(path))
     return wheels
 
 
 def advertised_sidecar(reader: Reader, wheel: WheelPath) -> bytes | None:
-    rows = reader.rows(
+    digest: bytes | None = reader.value(
         f"SELECT sha256 FROM file_facts CROSS JOIN metadata ON metadata.id = sidecar_id"
         f" WHERE ({PATH_COLUMNS}) = (?, ?, ?, ?, ?, ?, ?)",
         wheel,
     )
-    return rows[0][0] if rows else None
+    return digest
 
 
 async def store_dependencies(writer: Writer, records: Mapping[bytes, Dependencies]) -> None:

@@ -2,69 +2,33 @@
 
 from __future__ import annotations
 
-import datetime as dt
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 from crawler.catalog.coverage import Scope
-from crawler.catalog.reader import Reader
+from crawler.catalog.pages import PagePath, PageRecord
 from crawler.catalog.writer import Writer
-from crawler.formats.days import Span
 from crawler.formats.pages import Link
-
-PageKind = Literal["folder", "package", "flat", "absent"]
-
-
-@dataclass(frozen=True)
-class PageRecord:
-    """A page as it was last read. The columns of `pages` say what the fields mean."""
-
-    path: str
-    kind: PageKind
-    read_at: int
-    etag: str | None = None
-    names: tuple[str, ...] = ()
-    days: Span | None = None
-    frozen: bool = False
+from crawler.model.days import Span
 
 
 @dataclass(frozen=True)
-class Reading:
+class Listing:
+    """A page, the wheels on it, and the days for which it speaks."""
+
     page: PageRecord
     links: Sequence[Link] | None  # None if the page has not changed.
     covers: Mapping[Scope, Span] = field(default_factory=dict)
 
 
-def known_pages(reader: Reader) -> dict[str, PageRecord]:
-    rows = reader.rows(
-        "SELECT path, kind, read_at, etag, names, first_day, last_day, frozen FROM pages"
-    )
-    day = dt.date.fromisoformat
-    return {
-        path: PageRecord(
-            path,
-            kind,
-            read_at,
-            etag,
-            tuple(names.splitlines()),
-            first and (day(first), day(last)),
-            bool(frozen),
-        )
-        for path, kind, read_at, etag, names, first, last, frozen in rows
-    }
-
-
-def variant_folders(reader: Reader) -> list[str]:
-    """The variants under their real names: a root link that is dead prints `_` as `-`."""
-    dead = {path for (path,) in reader.rows("SELECT path FROM pages WHERE kind = 'absent'")}
-    return sorted({v.replace("-", "_") if f"{v}/" in dead else v for v in reader.variants()})
-
-
-async def store_readings(writer: Writer, readings: Sequence[Reading]) -> None:
+async def store_listings(writer: Writer, listings: Sequence[Listing]) -> None:
     """Store whole pages, each with its ETag, in the caller's transaction."""
-    page_ids = await store_page_records(writer, [reading.page for reading in readings])
-    changed = {page_ids[r.page.path]: r.links for r in readings if r.links is not None}
+    page_ids = await store_page_records(writer, [listing.page for listing in listings])
+    changed = {
+        page_ids[listing.page.path]: listing.links
+        for listing in listings
+        if listing.links is not None
+    }
     if changed:
         await _stage(writer, changed)
         await _note_reuploads(writer)
@@ -72,10 +36,14 @@ async def store_readings(writer: Writer, readings: Sequence[Reading]) -> None:
     await writer.db.executemany(
         "UPDATE files SET last_seen = ?"
         " WHERE id IN (SELECT file_id FROM listings WHERE page_id = ?)",
-        [(r.page.read_at, page_ids[r.page.path]) for r in readings if r.links is None],
+        [
+            (listing.page.read_at, page_ids[listing.page.path])
+            for listing in listings
+            if listing.links is None
+        ],
     )
-    for reading in readings:
-        for scope, span in reading.covers.items():
+    for listing in listings:
+        for scope, span in listing.covers.items():
             await writer.cover(scope, [span])
 
 
@@ -97,7 +65,7 @@ async def store_page_records(writer: Writer, pages: Sequence[PageRecord]) -> dic
 
 
 def _day_columns(page: PageRecord) -> tuple[str | None, str | None]:
-    return (str(page.days[0]), str(page.days[1])) if page.days else (None, None)
+    return (str(page.days.first), str(page.days.last)) if page.days else (None, None)
 
 
 async def forget_pages(writer: Writer, paths: Sequence[str]) -> None:
@@ -121,7 +89,7 @@ async def doubt_older_listings(writer: Writer, paths: Sequence[str]) -> None:
                 AND coalesce(probed_at, 0) < top.read_at
                 AND NOT EXISTS (SELECT 1 FROM listings WHERE file_id = f.id AND page_id = own.id)
         )""",
-        [(path, *path.split("/", 1)) for path in paths],
+        [(path, (place := PagePath.parse(path)).folder, place.top) for path in paths],
     )
 
 
@@ -167,12 +135,13 @@ async def _note_reuploads(writer: Writer) -> None:
     )
     if changed:
         await writer.db.executemany(
-            "INSERT OR IGNORE INTO reuploads VALUES (?, ?, ?, ?)", [row[:4] for row in changed]
+            "INSERT OR IGNORE INTO reuploads VALUES (?, ?, ?, ?)",
+            [earlier for *earlier, _, _ in changed],
         )
         await writer.db.executemany(
             "UPDATE files SET sidecar_id = ?, uploaded_at = ?, metadata_id = NULL,"
             " due = answered IS 0 WHERE id = ?",
-            [(*row[4:], row[0]) for row in changed],
+            [(sidecar, uploaded_at, file_id) for file_id, *_, sidecar, uploaded_at in changed],
         )
 
 

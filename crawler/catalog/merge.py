@@ -13,13 +13,14 @@ from typing import Any
 from crawler.catalog.commits import merge_commits
 from crawler.catalog.coverage import Scope
 from crawler.catalog.dependencies import store_dependencies
-from crawler.catalog.listings import known_pages, store_page_records
+from crawler.catalog.listings import store_page_records
+from crawler.catalog.pages import known_pages
 from crawler.catalog.probes import refused_guesses, store_refusals
 from crawler.catalog.reader import Reader
 from crawler.catalog.writer import FILE_IS, FileKey, Writer
-from crawler.formats.names import WheelPath, parse_wheel_path
 from crawler.formats.selectors import parse_platform
-from crawler.model import Dependencies
+from crawler.model.names import WheelPath, parse_wheel_path
+from crawler.model.wheel import Dependencies
 
 _BATCH = 5000
 _HASH_OF = "(SELECT sha256 FROM metadata WHERE id = {})"
@@ -55,7 +56,7 @@ async def merge_catalog(writer: Writer, other: Reader) -> None:
     await _merge_files(writer, other)
     await _merge_reuploads(writer, other)
     spans = defaultdict(list)
-    for scope, span in other.coverage_records():
+    for scope, span in other.covered_spans():
         spans[_checked(scope)].append(span)
     for scope, of_scope in spans.items():
         await writer.cover(scope, of_scope)
@@ -71,7 +72,7 @@ def _checked(scope: Scope) -> Scope:
 
 def _batches(other: Reader, sql: str) -> Iterator[list[tuple[WheelPath, Any]]]:
     """Rows whose first column is a valid wheel's path: the wheel, and the other columns."""
-    rows = ((parse_wheel_path(str(row[0])), row[1:]) for row in other.stream(sql))
+    rows = ((parse_wheel_path(str(path)), rest) for path, *rest in other.stream(sql))
     valid = ((wheel, rest) for wheel, rest in rows if wheel)
     while batch := list(islice(valid, _BATCH)):
         yield batch
@@ -87,7 +88,10 @@ async def _merge_dependencies(writer: Writer, other: Reader) -> None:
         "SELECT sha256, requires, requires_python FROM metadata WHERE requires IS NOT NULL"
     )
     while batch := list(islice(rows, _BATCH)):
-        records = {row[0]: Dependencies(tuple(row[1].splitlines()), row[2]) for row in batch}
+        records = {
+            digest: Dependencies(tuple(requires.splitlines()), python)
+            for digest, requires, python in batch
+        }
         await store_dependencies(writer, records)
 
 
@@ -98,11 +102,13 @@ async def _merge_files(writer: Writer, other: Reader) -> None:
         {", ".join(f"CAST({name} AS INTEGER)" for name in numbers)} FROM file_facts"""
     for batch in _batches(other, sql):
         files = await _keyed(writer, batch)
-        ids = await writer.metadata_ids(digest for _, row in files for digest in row[:2])
+        ids = await writer.metadata_ids(
+            digest for _, (sidecar, metadata, *_) in files for digest in (sidecar, metadata)
+        )
         rows = [
-            dict(zip(("release", "folder", "tag", *numbers), (*key, *row[2:]), strict=True))
-            | {"sidecar": ids.get(row[0]), "metadata": ids.get(row[1])}
-            for key, row in files
+            dict(zip(("release", "folder", "tag", *numbers), (*key, *values), strict=True))
+            | {"sidecar": ids.get(sidecar), "metadata": ids.get(metadata)}
+            for key, (sidecar, metadata, *values) in files
         ]
         await writer.db.executemany(
             f"""INSERT OR IGNORE INTO reuploads
@@ -170,8 +176,11 @@ async def _merge_reuploads(writer: Writer, other: Reader) -> None:
         {_HASH_OF.format("earlier_metadata_id")}
         FROM file_facts CROSS JOIN reuploads ON file_id = file_facts.id"""
     for batch in _batches(other, sql):
-        ids = await writer.metadata_ids(row[2] for _, row in batch)
+        ids = await writer.metadata_ids(digest for _, (*_, digest) in batch)
         await writer.db.executemany(
             f"INSERT OR IGNORE INTO reuploads VALUES ({_FILE_ID}, ?, ?, ?)",
-            [(*key, *row[:2], ids.get(row[2])) for key, row in await _keyed(writer, batch)],
+            [
+                (*key, *times, ids.get(digest))
+                for key, (*times, digest) in await _keyed(writer, batch)
+            ],
         )

@@ -9,16 +9,30 @@ from typing import NamedTuple
 
 from crawler.catalog.coverage import probe_scopes
 from crawler.catalog.reader import Reader
-from crawler.catalog.writer import FILE_IS, Writer, now
-from crawler.formats.days import each_day, spans_of
-from crawler.formats.names import WheelPath, base_version, nightly_version, variant_of
-from crawler.formats.selectors import EARLIEST_DAY, LATEST_DAY, Selection
-from crawler.model import State
+from crawler.catalog.writer import FILE_IS, Writer
+from crawler.model.days import EARLIEST_DAY, LATEST_DAY, each_day, now, spans_of
+from crawler.model.names import WheelPath, base_version, local_version, nightly_version
+from crawler.model.selection import Selection
+from crawler.model.variants import variant_of
+from crawler.model.wheel import State
 
 PATH_COLUMNS = "folder, spelling, version, build, python, abi, platform"
 _ON_LIVE_PAGE = """EXISTS (SELECT 1 FROM listings JOIN pages ON pages.id = page_id
     WHERE file_id = file_facts.id AND NOT frozen)"""
-_REFUSAL_KEY = "package, folder, local, platform, python, abi, base, month"
+
+
+class _RefusalKey(NamedTuple):
+    package: str
+    folder: str
+    local: str
+    platform: str
+    python: str
+    abi: str
+    base: str
+    month: str
+
+
+_REFUSAL_KEY = ", ".join(_RefusalKey._fields)
 
 
 class Suspect(NamedTuple):
@@ -49,7 +63,7 @@ def _suspects(
         f" WHERE {doubt} AND {condition} ORDER BY {order} LIMIT ?",
         [*parameters, most],
     )
-    return [Suspect(WheelPath._make(row[:-1]), bool(row[-1])) for row in rows]
+    return [Suspect(WheelPath._make(path), bool(was_seen)) for *path, was_seen in rows]
 
 
 def control_wheels(reader: Reader, most: int = 5) -> list[WheelPath]:
@@ -70,7 +84,7 @@ def nightlies_of(reader: Reader, package: str) -> Iterator[tuple[WheelPath, Stat
         f"SELECT {PATH_COLUMNS}, state FROM file_facts WHERE package = ? AND day IS NOT NULL",
         (package,),
     )
-    return ((WheelPath._make(row[:-1]), row[-1]) for row in rows)
+    return ((WheelPath._make(path), state) for *path, state in rows)
 
 
 def refused_guesses(reader: Reader, package: str) -> Iterator[WheelPath]:
@@ -93,7 +107,7 @@ async def store_answers(writer: Writer, answers: Mapping[WheelPath, bool]) -> No
             first_seen = coalesce(first_seen, ?), last_seen = coalesce(?, last_seen)
         WHERE {FILE_IS}""",
         [
-            (moment, exists, *[moment if exists else None] * 2, *key)
+            (moment, exists, seen := moment if exists else None, seen, *key)
             for key, exists in zip(keys, answers.values(), strict=True)
         ],
     )
@@ -104,9 +118,9 @@ async def store_refusals(writer: Writer, guesses: Sequence[WheelPath]) -> None:
     months: dict[tuple[str, ...], int] = defaultdict(int)
     for guess in guesses:
         if day := guess.date:
-            local, base = guess.version.partition("+")[2], base_version(guess.version)
+            local, base = local_version(guess.version), base_version(guess.version)
             series = (guess.package, guess.folder, local, guess.platform, guess.python, guess.abi)
-            months[(*series, base, str(day)[:7])] |= 1 << (day.day - 1)
+            months[(*series, base, f"{day:%Y-%m}")] |= 1 << (day.day - 1)
     await writer.db.executemany(
         f"""INSERT INTO refusals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
         ON CONFLICT ({_REFUSAL_KEY}) DO UPDATE SET days = days | excluded.days""",
@@ -131,17 +145,17 @@ async def forget_search(writer: Writer, selection: Selection) -> None:
     first, last = selection.first or EARLIEST_DAY, selection.last or LATEST_DAY
     month_bits: dict[str, int] = defaultdict(int)
     for day in each_day(first, last):
-        month_bits[str(day)[:7]] |= 1 << (day.day - 1)
+        month_bits[f"{day:%Y-%m}"] |= 1 << (day.day - 1)
     cleared = [
-        (month_bits[key[7]], *key)
-        for key in writer.reader.rows(f"SELECT {_REFUSAL_KEY} FROM refusals")
-        if key[0] in selection.packages
-        and selection.accepts_variant(variant_of(key[1]))
-        and selection.accepts_tags(key[4], key[5], key[3])
+        (month_bits[key.month], *key)
+        for key in map(
+            _RefusalKey._make, writer.reader.rows(f"SELECT {_REFUSAL_KEY} FROM refusals")
+        )
+        if key.package in selection.packages
+        and selection.accepts_variant(variant_of(key.folder))
+        and selection.accepts_tags(key.python, key.abi, key.platform)
     ]
-    scopes = probe_scopes(
-        selection, [scope.variant for scope, _ in writer.reader.coverage_records()]
-    )
+    scopes = probe_scopes(selection, [scope.variant for scope, _ in writer.reader.covered_spans()])
     async with writer.transaction():
         await writer.db.executemany(
             f"UPDATE refusals SET days = days & ~? WHERE ({_REFUSAL_KEY}) = (?,?,?,?,?,?,?,?)",

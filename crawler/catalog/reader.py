@@ -5,27 +5,20 @@ import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-from crawler.catalog.coverage import Coverage, Scope
+from crawler.catalog.coverage import CoveredSpan, Scope
 from crawler.catalog.storage import catalog_path, open_for_reading, storage_errors
-from crawler.formats.days import Span
-from crawler.formats.names import numbers_in, plain_variant, variant_order, variant_spellings
-from crawler.formats.selectors import Selection
-from crawler.model import Dependencies, Wheel
+from crawler.model.days import Span
+from crawler.model.names import WheelPath, numbers_in
+from crawler.model.selection import Selection
+from crawler.model.tags import Python, Tags, pythons_built_for
+from crawler.model.variants import plain_variant, variant_order, variant_spellings
+from crawler.model.wheel import Dependencies, Record, Wheel
 
 _WHEEL_COLUMNS = (
     "package, version, day, variant, cuda, python, abi, platform, filename, url, state, checked_at"
 )
-
-
-class Record(NamedTuple):
-    """A wheel, with what the catalog knows beyond the public fields."""
-
-    wheel: Wheel
-    path: str
-    metadata_id: int | None  # Set once its dependencies have been read.
-    reuploaded: bool
 
 
 class Reader:
@@ -58,9 +51,20 @@ class Reader:
         with storage_errors(self.path), closing(sqlite3.connect(path)) as copy:
             self._connection.backup(copy)
 
+    def value(self, sql: str, parameters: Sequence[object] = ()) -> Any:
+        """The one column of the first row, or None."""
+        return next(iter(self.column(sql, parameters)), None)
+
+    def column(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        return [value for (value,) in self.rows(sql, parameters)]
+
     def setting(self, name: str) -> str | None:
-        rows = self.rows("SELECT value FROM settings WHERE name = ?", (name,))
-        return rows[0][0] if rows else None
+        value: str | None = self.value("SELECT value FROM settings WHERE name = ?", (name,))
+        return value
+
+    def index_url(self) -> str | None:
+        """None until a crawl has read an index."""
+        return self.setting("index_url")
 
     def where(self, selection: Selection) -> tuple[str, list[object]]:
         """The selection as a condition on `file_facts`, and its parameters."""
@@ -78,7 +82,7 @@ class Reader:
                 parameters += values
         if selection.pythons or selection.platforms:
             tags = self.rows("SELECT id, python, abi, platform FROM tags")
-            accepted = ", ".join(str(tag[0]) for tag in tags if selection.accepts_tags(*tag[1:]))
+            accepted = ", ".join(str(key) for key, *tag in tags if selection.accepts_tags(*tag))
             # The plus keeps SQLite from trying each tag against each release.
             clauses.append(f"+tag_id IN ({accepted})")
         return " AND ".join(clauses), parameters
@@ -87,21 +91,28 @@ class Reader:
         """The matching wheels, oldest first."""
         condition, parameters = self.where(selection)
         rows = self.rows(f"SELECT {_WHEEL_COLUMNS} FROM file_rows WHERE {condition}", parameters)
-        return sorted(map(_wheel, rows), key=_display_order)
+        return sorted((_wheel(*row) for row in rows), key=_display_order)
 
     def records(self, selection: Selection) -> list[Record]:
         condition, parameters = self.where(selection)
         rows = self.rows(
-            f"""SELECT {_WHEEL_COLUMNS}, folder || filename,
+            f"""SELECT folder, spelling, build,
                 coalesce(
                     metadata_id,
                     (SELECT id FROM metadata WHERE id = sidecar_id AND requires IS NOT NULL)
                 ),
-                EXISTS (SELECT 1 FROM reuploads WHERE file_id = file_rows.id)
+                EXISTS (SELECT 1 FROM reuploads WHERE file_id = file_rows.id),
+                {_WHEEL_COLUMNS}
             FROM file_rows WHERE {condition}""",
             parameters,
         )
-        return [Record(_wheel(row), row[-3], row[-2], bool(row[-1])) for row in rows]
+        records = []
+        for folder, spelling, build, metadata_id, reuploaded, *columns in rows:
+            wheel = _wheel(*columns)
+            tags = wheel.python, wheel.abi, wheel.platform
+            path = WheelPath(folder, spelling, wheel.version, build, *tags)
+            records.append(Record(wheel, path, metadata_id, bool(reuploaded)))
+        return records
 
     def dependencies(self, metadata_id: int) -> Dependencies:
         [(requires, requires_python)] = self.rows(
@@ -109,36 +120,33 @@ class Reader:
         )
         return Dependencies(tuple(requires.splitlines()), requires_python)
 
-    def edge_day(self, selection: Selection, *, newest: bool) -> dt.date | None:
-        """The newest or the oldest day with a matching wheel."""
+    def oldest_day(self, selection: Selection) -> dt.date | None:
+        return self._first_day(selection, "ASC")
+
+    def newest_day(self, selection: Selection) -> dt.date | None:
+        return self._first_day(selection, "DESC")
+
+    def _first_day(self, selection: Selection, order: str) -> dt.date | None:
         condition, parameters = self.where(selection)
-        rows = self.rows(
+        day = self.value(
             f"SELECT day FROM file_facts WHERE day IS NOT NULL AND {condition}"
-            f" ORDER BY day {'DESC' if newest else 'ASC'} LIMIT 1",
+            f" ORDER BY day {order} LIMIT 1",
             parameters,
         )
-        return dt.date.fromisoformat(rows[0][0]) if rows else None
+        return dt.date.fromisoformat(day) if day else None
 
-    def narrow_to_latest(self, selection: Selection) -> Selection:
-        newest = self.edge_day(selection, newest=True)
-        return selection._replace(first=newest, last=newest) if newest else selection
-
-    def coverage_records(self) -> list[tuple[Scope, Span]]:
+    def covered_spans(self) -> list[CoveredSpan]:
         rows = self.rows(
-            "SELECT package, variant, python, platform, source, first_day, last_day FROM coverage"
+            "SELECT first_day, last_day, package, variant, python, platform, source FROM coverage"
         )
-        day = dt.date.fromisoformat
-        return [(Scope(*row[:5]), (day(row[5]), day(row[6]))) for row in rows]
-
-    def coverage(self, selection: Selection) -> Coverage:
-        return Coverage(self.coverage_records(), selection)
+        return [CoveredSpan(Scope(*scope), span_of(first, last)) for first, last, *scope in rows]
 
     def root_links(self) -> list[str]:
-        rows = self.rows("SELECT names FROM pages WHERE path = ''")
-        return rows[0][0].splitlines() if rows else []
+        names: str = self.value("SELECT names FROM pages WHERE path = ''") or ""
+        return names.splitlines()
 
     def packages(self) -> list[str]:
-        return [name for (name,) in self.rows("SELECT DISTINCT package FROM releases ORDER BY 1")]
+        return self.column("SELECT DISTINCT package FROM releases ORDER BY 1")
 
     def variants(self) -> list[str]:
         """Every variant that has a wheel, or that the root page names."""
@@ -152,8 +160,14 @@ class Reader:
     def variants_with(self, selection: Selection) -> list[str]:
         return [name for (name,) in self._distinct("variant", selection) if name]
 
-    def tags_with(self, selection: Selection) -> list[tuple[str, str, str]]:
-        return self._distinct("python, abi, platform", selection)
+    def tags_with(self, selection: Selection) -> list[Tags]:
+        return list(map(Tags._make, self._distinct("python, abi, platform", selection)))
+
+    def other_pythons(self, selection: Selection) -> list[Python]:
+        """Those that the selection was built for, if none of its own Pythons is among them."""
+        tags = self.tags_with(selection._replace(pythons=()))
+        is_built = any(selection.accepts_tags(*tag) for tag in tags)
+        return [] if is_built else pythons_built_for(tags)
 
     def _distinct(self, columns: str, selection: Selection) -> list[Any]:
         condition, parameters = self.where(selection)
@@ -164,7 +178,7 @@ class Reader:
         page = self.rows(
             "SELECT 1 FROM pages WHERE path = ? AND kind = 'package'", (f"{package}/",)
         )
-        return bool(page) and not self.edge_day(Selection(packages=(package,)), newest=True)
+        return bool(page) and not self.newest_day(Selection(packages=(package,)))
 
     def last_looked_for(self, package: str, variant: str | None = None) -> dt.date | None:
         """When a page that would list the package was last read, or a root that names none."""
@@ -176,10 +190,15 @@ class Reader:
         return dt.date.fromisoformat(day) if day else None
 
 
-def _wheel(row: Sequence[Any]) -> Wheel:
-    day = row[2] and dt.date.fromisoformat(row[2])
-    checked_at = row[11] and dt.datetime.fromisoformat(row[11])
-    return Wheel._make((row[0], row[1], day, *row[3:11], checked_at))
+def span_of(first: str, last: str) -> Span:
+    return Span(dt.date.fromisoformat(first), dt.date.fromisoformat(last))
+
+
+def _wheel(package: str, version: str, day: str | None, *columns: Any) -> Wheel:
+    *texts, checked_at = columns
+    date = day and dt.date.fromisoformat(day)
+    moment = checked_at and dt.datetime.fromisoformat(checked_at)
+    return Wheel._make((package, version, date, *texts, moment))
 
 
 def _display_order(wheel: Wheel) -> tuple[object, ...]:

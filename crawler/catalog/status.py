@@ -6,7 +6,8 @@ import datetime as dt
 from typing import NamedTuple
 
 from crawler.catalog.reader import Reader
-from crawler.model import STATES, State
+from crawler.model.days import moment_of
+from crawler.model.wheel import STATES, State
 
 
 class Crawl(NamedTuple):
@@ -23,24 +24,20 @@ def last_crawl(reader: Reader, *, successful: bool = False) -> Crawl | None:
     )
     if not rows:
         return None
-    started, finished, failures = rows[0]
-    return Crawl(_moment(started), finished and _moment(finished), tuple(failures.splitlines()))
+    [(started, finished, failures)] = rows
+    return Crawl(moment_of(started), finished and moment_of(finished), tuple(failures.splitlines()))
 
 
 def last_refresh(reader: Reader) -> dt.datetime | None:
     """When a page that lists wheels was last read."""
     [(read_at,)] = reader.rows("SELECT max(read_at) FROM pages WHERE kind IN ('package', 'flat')")
-    return _moment(read_at) if read_at else None
+    return moment_of(read_at) if read_at else None
 
 
 def count_wheels(reader: Reader) -> int:
-    return int(reader.rows("SELECT count(*) FROM files")[0][0])
+    return int(reader.value("SELECT count(*) FROM files"))
 
 
 def count_by_state(reader: Reader) -> dict[State, int]:
     counts = dict(reader.rows("SELECT state, count(*) FROM file_facts GROUP BY state"))
     return {state: counts.get(state, 0) for state in STATES}
-
-
-def _moment(milliseconds: int) -> dt.datetime:
-    return dt.datetime.fromtimestamp(milliseconds / 1000, dt.UTC)

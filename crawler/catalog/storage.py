@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from crawler.errors import CannotTellError, InputError
+from crawler.model.errors import CannotTellError, InputError
 
 APPLICATION_ID = int.from_bytes(b"TNly")
 BUSY_SECONDS = 60

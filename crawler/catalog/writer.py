@@ -3,37 +3,35 @@
 from __future__ import annotations
 
 import asyncio
-import datetime as dt
 import os
-import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from operator import attrgetter
 from typing import Any
 
 import aiosqlite
 import filelock
 
 from crawler.catalog.coverage import Scope
-from crawler.catalog.reader import Reader
-from crawler.catalog.storage import BUSY_SECONDS, prepare_for_writing, storage_errors
-from crawler.errors import CannotTellError
-from crawler.formats.days import Span, merge_spans
-from crawler.formats.names import WheelPath, build_date, cuda_of, normalize_name, variant_of
-from crawler.formats.text import printable
+from crawler.catalog.reader import Reader, span_of
+from crawler.catalog.storage import BUSY_SECONDS, catalog_path, prepare_for_writing, storage_errors
+from crawler.model.days import Span, merge_spans, now
+from crawler.model.errors import CannotTellError
+from crawler.model.names import WheelPath, build_date, normalize_name
+from crawler.model.text import printable
+from crawler.model.variants import cuda_of, variant_of
 
 FileKey = tuple[int, int, int]  # A release, a folder and a tag.
 FILE_IS = "release_id = ? AND folder_id = ? AND tag_id = ?"
 _MAX_PARAMETERS = 999  # The limit before SQLite 3.32.
 _Key = tuple[Any, ...]
-
-
-def now() -> int:
-    return time.time_ns() // 1_000_000
+_tag_of = attrgetter("build", "python", "abi", "platform")
 
 
 @asynccontextmanager
-async def open_writer(path: str) -> AsyncIterator[Writer]:
+async def open_writer(given: str | None) -> AsyncIterator[Writer]:
     """Raises CannotTellError at once if another writer has the catalog."""
+    path = catalog_path(given)
     with _lock(path), storage_errors(path):
         prepare_for_writing(path)
         async with aiosqlite.connect(path, timeout=BUSY_SECONDS, isolation_level=None) as db:
@@ -94,9 +92,9 @@ class Writer:
         return list(await self.db.execute_fetchall(sql, parameters))
 
     async def file_keys(self, wheels: Sequence[WheelPath]) -> list[FileKey]:
-        releases = await self._releases.ids(self.db, [wheel[1:3] for wheel in wheels])
-        folders = await self._folders.ids(self.db, [wheel[:1] for wheel in wheels])
-        tags = await self._tags.ids(self.db, [wheel[3:] for wheel in wheels])
+        releases = await self._releases.ids(self.db, [(w.spelling, w.version) for w in wheels])
+        folders = await self._folders.ids(self.db, [(w.folder,) for w in wheels])
+        tags = await self._tags.ids(self.db, list(map(_tag_of, wheels)))
         return list(zip(releases, folders, tags, strict=True))
 
     async def metadata_ids(self, digests: Iterable[bytes | None]) -> dict[bytes | None, int]:
@@ -110,11 +108,12 @@ class Writer:
         )
 
     async def count_wheels(self) -> int:
-        return int((await self.rows("SELECT count(*) FROM files"))[0][0])
+        [(wheels,)] = await self.rows("SELECT count(*) FROM files")
+        return int(wheels)
 
     async def get(self, name: str) -> str | None:
         rows = await self.rows("SELECT value FROM settings WHERE name = ?", (name,))
-        return rows[0][0] if rows else None
+        return next((value for (value,) in rows), None)
 
     async def set(self, name: str, value: str) -> None:
         await self.db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
@@ -124,7 +123,7 @@ class Writer:
 
     async def covered(self, scope: Scope) -> list[Span]:
         rows = await self.rows(f"SELECT first_day, last_day FROM coverage WHERE {_SCOPE_IS}", scope)
-        return [(_day(first), _day(last)) for first, last in rows]
+        return [span_of(first, last) for first, last in rows]
 
     async def replace_coverage(self, scope: Scope, spans: Iterable[Span]) -> None:
         await self.db.execute(f"DELETE FROM coverage WHERE {_SCOPE_IS}", scope)
@@ -145,7 +144,6 @@ class Writer:
 
 
 _SCOPE_IS = "(package, variant, python, platform, source) = (?, ?, ?, ?, ?)"
-_day = dt.date.fromisoformat
 
 
 class _SharedRows:
@@ -166,7 +164,7 @@ class _SharedRows:
         new = [key for key in dict.fromkeys(keys) if key not in self._ids]
         if new:
             await db.executemany(self._insert, [(*key, *self._derive(*key)) for key in new])
-            step = _MAX_PARAMETERS // len(new[0])
+            step = _MAX_PARAMETERS // len(self._key.split(","))
             for start in range(0, len(new), step):
                 await self._look_up(db, new[start : start + step])
         return [self._ids[key] for key in keys]
@@ -178,7 +176,7 @@ class _SharedRows:
             f" SELECT id, {self._key} FROM wanted CROSS JOIN {self._table} USING ({self._key})",
             [part for key in keys for part in key],
         )
-        self._ids.update((tuple(row[1:]), row[0]) for row in rows)
+        self._ids.update((tuple(key), row_id) for row_id, *key in rows)
 
 
 def _marks(columns: str) -> str:

@@ -1,1 +1,1 @@
-"""The command line: one module a command, each with `configure(parser)` and `run(arguments)`."""
+"""The command line. The commands are in `commands`, and what they share is here."""

@@ -10,9 +10,10 @@ from importlib import import_module
 from types import ModuleType
 
 from crawler import __version__
-from crawler.cli.output import PROGRAM, note
-from crawler.errors import CrawlerError, InputError
-from crawler.formats.text import suggestion
+from crawler.cli.output import note
+from crawler.messages.absence import PROGRAM
+from crawler.model.errors import CrawlerError, InputError
+from crawler.model.text import suggestion
 
 COMMANDS = {
     "crawl": "read the index into the catalog",
@@ -62,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def command_parser(name: str) -> tuple[argparse.ArgumentParser, ModuleType]:
     """Import only the chosen command: most of a lookup's time is spent importing."""
-    module = import_module(f"crawler.cli.{'import_' if name == 'import' else name}")
+    module = import_module(f"crawler.cli.commands.{'import_' if name == 'import' else name}")
     parser = argparse.ArgumentParser(
         prog=f"{PROGRAM} {name}",
         description=module.__doc__,

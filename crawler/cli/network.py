@@ -6,17 +6,16 @@ import argparse
 import gc
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 
-from crawler.catalog.storage import catalog_path
 from crawler.cli import options
 from crawler.cli.output import note, print_json
-from crawler.crawl.client import NetworkSettings
-from crawler.crawl.run import Progress, Report, RunSettings
-from crawler.errors import CannotTellError
-from crawler.formats.text import count
+from crawler.context import Report
+from crawler.model.errors import CannotTellError
+from crawler.model.settings import NetworkSettings, Settings
+from crawler.model.text import count
 
 _MOST_FAILURES_SHOWN = 20
 
@@ -50,16 +49,11 @@ def add_network_options(parser: argparse.ArgumentParser) -> None:
 
 
 @contextmanager
-def run_settings(arguments: argparse.Namespace) -> Iterator[RunSettings]:
+def run_settings(arguments: argparse.Namespace) -> Iterator[Settings]:
     gc.set_threshold(50_000)  # A crawl makes tuples by the million, and next to no cycles.
+    network = NetworkSettings(arguments.concurrency, arguments.retries, arguments.timeout)
     with _progress(sys.stderr.isatty() and not arguments.quiet) as progress:
-        yield RunSettings(
-            db=catalog_path(arguments.db),
-            index_url=arguments.index_url,
-            switch_index=getattr(arguments, "switch_index", False),
-            network=NetworkSettings(arguments.concurrency, arguments.retries, arguments.timeout),
-            progress=progress,
-        )
+        yield options.settings_from(arguments)._replace(network=network, progress=progress)
 
 
 def conclude(arguments: argparse.Namespace, report: Report, summary: list[str]) -> None:
@@ -72,7 +66,7 @@ def conclude(arguments: argparse.Namespace, report: Report, summary: list[str]) 
         shown = sorted(report.failures)[:_MOST_FAILURES_SHOWN]
         more = len(report.failures) - len(shown)
         lines = ["Not finished; everything else is saved. What failed:", *shown]
-        raise CannotTellError("\n  ".join(lines + [f"and {more:,} more"] * bool(more)))
+        raise CannotTellError("\n  ".join([*lines, f"and {more:,} more"] if more else lines))
 
 
 def probe_summary(report: Report) -> str:
@@ -83,7 +77,7 @@ def probe_summary(report: Report) -> str:
 
 
 @contextmanager
-def _progress(shown: bool) -> Iterator[Progress]:
+def _progress(shown: bool) -> Iterator[Callable[[str], None]]:
     if not shown:
         yield lambda stage: None
         return

@@ -5,8 +5,12 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 
-from crawler.errors import InputError
-from crawler.formats.selectors import Selection, parse_selection
+from crawler.cli.output import note
+from crawler.formats.selectors import parse_selection
+from crawler.messages.notices import describe_notice
+from crawler.model.errors import InputError
+from crawler.model.selection import Selection
+from crawler.model.settings import Settings
 
 
 def whole_number(least: int, most: int = 10**9) -> Callable[[str], int]:
@@ -97,3 +101,15 @@ def add_python_exe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--python-exe", metavar="PATH", help="inspect this Python or environment, not our own"
     )
+
+
+def add_online(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--online", action="store_true", help="fetch and store what is missing")
+    add_index_url(parser)
+
+
+def settings_from(arguments: argparse.Namespace) -> Settings:
+    """The settings in whichever of these options the command has."""
+    names = ("db", "index_url", "online", "switch_index")
+    given = {name: value for name, value in vars(arguments).items() if name in names}
+    return Settings(**given, notify=lambda notice: note(*describe_notice(notice)))

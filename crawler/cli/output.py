@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from crawler.formats.text import printable, timestamp
-
-PROGRAM = "torch-nightlies"
+from crawler.model.text import plain, printable
 
 
 def note(*lines: str) -> None:
@@ -29,6 +26,8 @@ def print_json(value: object) -> None:
     print_lines([json.dumps(value, indent=2, default=plain)])
 
 
-def plain(value: object) -> str:
-    """Times in UTC with a Z, and everything else as it prints."""
-    return timestamp(value) if isinstance(value, dt.datetime) else str(value)
+def print_paths(paths: Sequence[object], form: str) -> None:
+    if form == "json":
+        print_json(paths)
+    else:
+        print_lines(map(str, paths))

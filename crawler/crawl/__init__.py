@@ -1,1 +1,1 @@
-"""All outgoing HTTP."""
+"""Reading what the index says: its pages, and what is inside its wheels."""

@@ -6,29 +6,23 @@ import asyncio
 import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from typing import IO, NamedTuple
 
-from crawler.catalog.listings import (
-    PageRecord,
-    Reading,
-    adopt_index,
-    known_pages,
-    store_readings,
-)
-from crawler.catalog.writer import now
-from crawler.crawl.client import Reply
-from crawler.crawl.download import Download
-from crawler.crawl.failures import FetchError
-from crawler.crawl.readings import describe_page, interpret
-from crawler.crawl.run import Run
-from crawler.crawl.workers import for_each, together
-from crawler.errors import CannotTellError, InputError
-from crawler.formats.names import normalize_name, plain_variant
+from crawler.catalog.listings import Listing, adopt_index, store_listings
+from crawler.catalog.pages import PagePath, PageRecord, known_pages
+from crawler.context import Run
+from crawler.crawl.page_coverage import describe_page, interpret
 from crawler.formats.pages import MAX_PAGE_BYTES, Page, parse_page
-from crawler.formats.text import printable
-from crawler.formats.urls import LinkScope, encode_path
+from crawler.formats.urls import LinkScope, encode_path, without_query
+from crawler.http.client import Reply
+from crawler.http.download import Download
+from crawler.http.failures import FetchError
+from crawler.model.days import now
+from crawler.model.errors import CannotTellError, InputError
+from crawler.model.text import printable
+from crawler.model.variants import plain_variant
+from crawler.workers import for_each, together
 
 _IN_MEMORY_BYTES = 2**18  # Larger pages wait on disk, so memory holds one parsed batch at most.
 _QUEUED_PAGES = 128
@@ -45,18 +39,18 @@ class _Fetched(NamedTuple):
 
 
 class PageReader:
-    """`pages` is what is known of each page, this run's readings included."""
+    """`pages` is what is known of each page, this run's listings included."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
         self._index = run.client.index
-        self._is_own_index = run.reader.setting("index_url") == self._index.root
+        self._is_own_index = run.is_own_index
         self.pages = known_pages(run.reader)
         if not self._is_own_index:
-            self.pages = {p: replace(page, etag=None, read_at=0) for p, page in self.pages.items()}
+            self.pages = {p: page._replace(etag=None, read_at=0) for p, page in self.pages.items()}
         self.asked: set[str] = set()
         self._entry = ""
-        self._held: list[Reading] = []
+        self._held: list[Listing] = []
         self._refused: list[str] = []
 
     async def read_entry(self, path: str) -> PageRecord:
@@ -64,14 +58,14 @@ class PageReader:
         self._entry = path
         self.asked.add(path)
         try:
-            reading = await self._read_entry()
+            listing = await self._read_entry()
         except FetchError as error:
             raise CannotTellError(
                 f"Cannot read {self._index.url_of(path)}: {error}. Lookups still work offline"
                 " (python -m crawler.query --date 2023-06-01), and so does `make demo`."
             ) from None
-        await self._store([reading])
-        return reading.page
+        await self._store([listing])
+        return listing.page
 
     async def read(self, paths: Iterable[str]) -> None:
         """Read each page once a run. A page that fails is reported, and changes nothing."""
@@ -101,18 +95,18 @@ class PageReader:
             except FetchError as error:
                 self._fail(self._entry, f"it stopped answering during the crawl ({error})")
                 return
-            await self._store([Reading(PageRecord(p, "absent", now()), []) for p in self._refused])
+            await self._store([Listing(PageRecord(p, "absent", now()), []) for p in self._refused])
 
     @property
     def stored_anything(self) -> bool:
         return self._is_own_index
 
-    async def _read_entry(self) -> Reading:
+    async def _read_entry(self) -> Listing:
         with ExitStack() as bodies:
-            reading = self._interpret(await self._fetch(self._entry, bodies))
-        if not reading:
+            listing = self._interpret(await self._fetch(self._entry, bodies))
+        if not listing:
             raise FetchError("it was refused (HTTP 403 or 404)")
-        return reading
+        return listing
 
     async def _fetch(self, path: str, bodies: ExitStack) -> _Fetched:
         url = self._index.url_of(path)
@@ -122,7 +116,7 @@ class PageReader:
         try:
             reply = await self._run.client.get(path, Download(body, MAX_PAGE_BYTES), headers)
             if reply.status in _NO_SUCH_PAGE and _page_name(reply.url) != _page_name(url):
-                raise FetchError(f"it redirects to {reply.url.partition('?')[0]}, which refuses")
+                raise FetchError(f"it redirects to {without_query(reply.url)}, which refuses")
             if reply.status not in (200, *_NO_SUCH_PAGE) and not (reply.status == 304 and etag):
                 wanted = "; check the credentials" if reply.status in (401, 407) else ""
                 raise FetchError(f"HTTP {reply.status}{wanted}")
@@ -133,7 +127,7 @@ class PageReader:
 
     async def _store_all(self, queue: asyncio.Queue[_Fetched | None]) -> None:
         """In batches, since each commit waits for the disk."""
-        batch: list[Reading] = []
+        batch: list[Listing] = []
         while True:
             try:
                 async with asyncio.timeout(_IDLE_SECONDS if batch else None):
@@ -145,29 +139,29 @@ class PageReader:
             if not fetched:
                 return await self._store(batch)
             batch += self._accept(fetched)
-            if sum(len(reading.links or ()) for reading in batch) >= _BATCH_LINKS:
+            if sum(len(listing.links or ()) for listing in batch) >= _BATCH_LINKS:
                 await self._store(batch)
                 batch = []
 
-    def _accept(self, fetched: _Fetched) -> list[Reading]:
+    def _accept(self, fetched: _Fetched) -> list[Listing]:
         try:
-            if reading := self._interpret(fetched):
-                return [reading]
+            if listing := self._interpret(fetched):
+                return [listing]
             self._refused.append(fetched.path)
         except FetchError as error:
             self._fail(fetched.path, error)
         return []
 
-    def _interpret(self, fetched: _Fetched) -> Reading | None:
+    def _interpret(self, fetched: _Fetched) -> Listing | None:
         """None for a page that was refused."""
         path, reply, body = fetched
-        package_page = self.pages.get(path.partition("/")[2] or path)
+        package_page = self.pages.get(PagePath.parse(path).top)
         has_full_listing = bool(package_page and package_page.days)
         with body:
             if reply.status in _NO_SUCH_PAGE:
                 return None
             if reply.status == 304:
-                return interpret(replace(self.pages[path], read_at=now()), None, has_full_listing)
+                return interpret(self.pages[path]._replace(read_at=now()), None, has_full_listing)
             moved_root = reply.url.removesuffix("index.html").removesuffix(encode_path(path))
             scope = LinkScope(self._index.root, moved_root.removesuffix("/") + "/")
             try:
@@ -195,21 +189,21 @@ class PageReader:
             return False
         return bool(plain_variant(name)) or not set(record.names).isdisjoint(self.pages[""].names)
 
-    async def _store(self, readings: list[Reading]) -> None:
-        for reading in readings:
-            self.pages[reading.page.path] = reading.page
-            self._run.report.pages += reading.page.kind != "absent"
-            self._run.report.unchanged_pages += reading.links is None
+    async def _store(self, listings: list[Listing]) -> None:
+        for listing in listings:
+            self.pages[listing.page.path] = listing.page
+            self._run.report.pages += listing.page.kind != "absent"
+            self._run.report.unchanged_pages += listing.links is None
         # An index is adopted only once it has shown a wheel, so a wrong URL binds nothing.
-        self._held += readings
-        if not self._held or not (self._is_own_index or any(r.links for r in readings)):
+        self._held += listings
+        if not self._held or not (self._is_own_index or any(listing.links for listing in listings)):
             return
         writer = self._run.writer
         async with writer.transaction():
             if not self._is_own_index:
                 await adopt_index(writer, self._index.root)
                 await writer.set("flat_page", self._entry)
-            await store_readings(writer, self._held)
+            await store_listings(writer, self._held)
         self._is_own_index = True
         self._held = []
 
@@ -219,5 +213,4 @@ class PageReader:
 
 def _page_name(url: str) -> str:
     """The same for a page on another host or under another spelling, but not for a login page."""
-    path = url.partition("?")[0].removesuffix("index.html").rstrip("/")
-    return normalize_name(path.rpartition("/")[2])
+    return PagePath.parse(without_query(url).removesuffix("index.html").rstrip("/")).package

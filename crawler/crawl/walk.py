@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from crawler.catalog.listings import PageRecord, doubt_older_listings, forget_pages
-from crawler.catalog.writer import now
+from crawler.catalog.listings import doubt_older_listings, forget_pages
+from crawler.catalog.pages import PagePath, PageRecord
+from crawler.context import Run
 from crawler.crawl.page_reader import PageReader
-from crawler.crawl.run import Run
-from crawler.errors import CannotTellError, InputError
-from crawler.formats.names import normalize_name, plain_variant, variant_spellings
-from crawler.formats.selectors import Selection
-from crawler.formats.text import suggestion
-from crawler.model import CORE_PACKAGES
+from crawler.model.days import now
+from crawler.model.errors import CannotTellError, InputError
+from crawler.model.names import normalize_name
+from crawler.model.packages import CORE_PACKAGES
+from crawler.model.selection import Selection
+from crawler.model.text import suggestion
+from crawler.model.variants import plain_variant
 
 MAX_PAGES = 700
 _MONTH = 30 * 24 * 3600 * 1000
@@ -28,7 +30,9 @@ async def walk_index(run: Run, selection: Selection) -> None:
     await pages.finish()
     if selection.variants and pages.stored_anything:
         async with run.writer.transaction():
-            await doubt_older_listings(run.writer, [p for p in pages.asked if p.count("/") == 2])
+            await doubt_older_listings(
+                run.writer, [p for p in pages.asked if PagePath.parse(p).folder]
+            )
     if entry.kind == "folder":
         _check_names(run, pages, selection)
     if not pages.stored_anything and not run.report.failures:
@@ -66,7 +70,7 @@ class _Walk:
             # Known pages too: the root can lose a link for a day.
             known = [p for p, page in self._pages.pages.items() if page.kind == "package"]
             tops = [f"{name}/" for name in self._root.names]
-            tops += [path for path in known if path.count("/") == 1]
+            tops += [path for path in known if not PagePath.parse(path).folder]
             tops = [path for path in tops if not self._is_resting_folder(path)]
             deep = self._top_pages(CORE_PACKAGES)
         await self._pages.read(tops)
@@ -90,7 +94,7 @@ class _Walk:
             if (page := self._pages.pages.get(f"{folder}/")) and page.kind == "folder"
             for name in page.names
         ]
-        known = [path for path in self._variant_pages() if path.partition("/")[0] in folders]
+        known = [path for path in self._variant_pages() if PagePath.parse(path).folder in folders]
         await self._pages.read([*linked, *known])
 
     def uncovered_pages(self, tops: Iterable[str], folders: Iterable[str]) -> list[str]:
@@ -119,12 +123,12 @@ class _Walk:
             if page and page.kind != "absent":
                 folders += [name] if page.kind == "folder" else []
             elif plain_variant(name):
-                folders += variant_spellings(name)[:2]
+                folders += dict.fromkeys((name, name.replace("-", "_")))
         return folders
 
     def _variant_pages(self) -> list[str]:
         pages = self._pages.pages.items()
-        return [path for path, page in pages if page.kind == "package" and path.count("/") == 2]
+        return [path for path, page in pages if page.kind == "package" and page.place.folder]
 
     async def _forget_superseded(self) -> None:
         """A narrowed crawl reads pages that a full one never returns to."""
@@ -132,7 +136,7 @@ class _Walk:
         stale = [
             path
             for path in self._variant_pages()
-            if (top := pages.get(path.partition("/")[2]))
+            if (top := pages.get(pages[path].place.top))
             and top.kind == "package"
             and top.read_at > pages[path].read_at
             and _speaks_for(top, pages[path])
@@ -157,9 +161,8 @@ class _Walk:
 
 
 def _speaks_for(top: PageRecord, page: PageRecord) -> bool:
-    variant = page.path.partition("/")[0]
     only_top_level_files = not page.names and not page.days
-    return variant in top.names or only_top_level_files
+    return page.place.folder in top.names or only_top_level_files
 
 
 def _check_names(run: Run, pages: PageReader, selection: Selection) -> None:

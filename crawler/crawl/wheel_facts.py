@@ -2,33 +2,33 @@
 
 from __future__ import annotations
 
-import datetime as dt
 from collections.abc import Iterable
-from urllib.parse import unquote
 
 from crawler.catalog.commits import store_built_commit
+from crawler.catalog.index import index_to_contact
 from crawler.catalog.reader import Reader
-from crawler.crawl.client import Client, NetworkSettings
-from crawler.crawl.failures import FetchError
-from crawler.crawl.ranges import fetch_member
-from crawler.crawl.run import RunSettings, choose_index, open_run
-from crawler.crawl.throttle import Budget
-from crawler.errors import CannotTellError, InputError
+from crawler.context import Run
 from crawler.formats.commits import git_version
-from crawler.formats.names import WheelPath
+from crawler.http.client import Client
+from crawler.http.failures import FetchError
+from crawler.http.ranges import fetch_member
+from crawler.http.throttle import Budget
+from crawler.model.errors import InputError
+from crawler.model.names import WheelPath
+from crawler.model.settings import NetworkSettings, Settings
 
 _MAX_VERSION_FILE = 2**16
 
 
-async def total_size(settings: RunSettings, urls: Iterable[str]) -> int | None:
+async def total_size(settings: Settings, wheels: Iterable[WheelPath]) -> int | None:
     """None if any is unknown. It is only an estimate's input, so nothing is retried."""
     with Reader(settings.db) as reader:
-        index = choose_index(reader, settings)
+        index = index_to_contact(reader, settings)
     total = 0
     async with Client(index, NetworkSettings(retries=0, timeout=10)) as client:
-        for url in urls:
+        for wheel in wheels:
             try:
-                reply = await client.head(unquote(url.removeprefix(index.root)), Budget(10))
+                reply = await client.head(str(wheel), Budget(10))
             except FetchError:
                 return None
             length = reply.headers.get("Content-Length", "")
@@ -38,21 +38,20 @@ async def total_size(settings: RunSettings, urls: Iterable[str]) -> int | None:
     return total
 
 
-async def read_built_commit(settings: RunSettings, day: dt.date, wheels: list[WheelPath]) -> None:
-    """Store `git_version` from the first of these torch wheels that has one."""
-    problem = "the catalog has no torch wheel of that day"
-    async with open_run(settings) as run:
-        for wheel in wheels:
-            try:
-                source = await fetch_member(
-                    run.client, wheel, "torch/version.py".__eq__, _MAX_VERSION_FILE
-                )
-            except (FetchError, InputError) as error:
-                problem = f"{wheel}: {error}"
-                continue
-            if commit := git_version(source.decode(errors="replace")):
-                async with run.writer.transaction():
-                    await store_built_commit(run.writer, day, commit)
-                return
-            problem = f"{wheel} gives its git_version as unknown"
-    raise CannotTellError(f"Cannot read the commit of {day}: {problem}.")
+async def read_built_commit(run: Run, wheels: Iterable[WheelPath]) -> None:
+    """Store `git_version` from the first of these torch wheels of one day that has one."""
+    problems = []
+    for wheel in wheels:
+        try:
+            source = await fetch_member(
+                run.client, wheel, "torch/version.py".__eq__, _MAX_VERSION_FILE
+            )
+        except (FetchError, InputError) as error:
+            problems.append(f"Cannot read the commit of {wheel}: {error}")
+            continue
+        if wheel.date and (commit := git_version(source.decode(errors="replace"))):
+            async with run.writer.transaction():
+                await store_built_commit(run.writer, wheel.date, commit)
+            return
+        problems.append(f"{wheel} gives its git_version as unknown")
+    run.report.warnings += problems[-1:]

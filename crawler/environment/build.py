@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from crawler.environment.installed import Installed, read_text
 from crawler.formats.commits import git_version, version_field
-from crawler.formats.names import build_date, plain_variant
+from crawler.model.names import build_date, local_version
+from crawler.model.variants import plain_variant
 
 
 class Build(NamedTuple):
@@ -38,6 +39,6 @@ def installed_build(package: Installed) -> Build:
 
 def _named_variant(version: str) -> str | None:
     """`rocm7.0` for `+rocm7.0.51831`, and `cpu` for `+cpu.cxx11.abi`."""
-    parts = version.partition("+")[2].split(".")
+    parts = local_version(version).split(".")
     is_release = len(parts) > 2 and len(parts[2]) == 1  # rocm6.2.4, not a build number
     return plain_variant(".".join(parts[: 2 + is_release])) or plain_variant(parts[0])

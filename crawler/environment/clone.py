@@ -7,8 +7,8 @@ import shlex
 import subprocess
 from collections.abc import Iterable
 
-from crawler.errors import CannotTellError, InputError
 from crawler.formats.commits import Cut, is_hash, parse_cut
+from crawler.model.errors import CannotTellError, InputError
 
 
 class Clone:
@@ -18,7 +18,7 @@ class Clone:
 
     @property
     def how_to_update(self) -> str:
-        deepen = " --unshallow" * self.is_shallow
+        deepen = " --unshallow" if self.is_shallow else ""
         branches = "main nightly:refs/remotes/origin/nightly"
         return f"git -C {shlex.quote(self.path)} fetch{deepen} origin {branches}"
 

@@ -13,9 +13,8 @@ from crawler.environment.installed import by_name, installed_on, read_text
 from crawler.environment.interpreter import Interpreter
 from crawler.environment.nvidia import libraries_of, split_name
 from crawler.environment.pin_checks import PinCheck, check_pin
-from crawler.formats.names import is_triton
 from crawler.formats.pins import Pin, Pins, pins_for
-from crawler.model import CORE_PACKAGES
+from crawler.model.packages import COMPANIONS, CORE_PACKAGES, is_triton
 
 
 class Problem(NamedTuple):
@@ -56,7 +55,7 @@ class Doctor:
                 is_pinned = pin.accepts(toolkit.version)
                 for library in dict.fromkeys(library for pins in extras for library in pins):
                     yield pin.name, library if is_pinned else Pin(library.name, "")
-        for name in CORE_PACKAGES[1:]:
+        for name in COMPANIONS:
             yield from ((name, p) for p in self._pins_of(name).applicable if p.name == "torch")
 
     def _pins_of(self, name: str, extra: str = "") -> Pins:
@@ -82,7 +81,7 @@ class Doctor:
         groups = defaultdict(list)
         for name in sorted(self._installed):
             if name.startswith("nvidia-") or is_triton(name):
-                groups["triton" if is_triton(name) else split_name(name)[0]].append(name)
+                groups["triton" if is_triton(name) else split_name(name).library].append(name)
         pinned = {check.package: check.pin for check in self.pins}
         for library, names in groups.items():
             if len(names) < 2:
@@ -99,13 +98,13 @@ class Doctor:
     def _lie_apart(self, names: list[str]) -> bool:
         """CUDA 13's unsuffixed wheels have a folder of their own, and can sit beside CUDA 12's."""
         folders = [set(map(os.path.dirname, libraries_of(self._installed[name]))) for name in names]
-        suffixed = sum(split_name(name)[1] is not None for name in names)
+        suffixed = sum(split_name(name).cuda is not None for name in names)
         return len(names) == 2 and suffixed == 1 and all(folders) and not folders[0] & folders[1]
 
     def _other_variants(self, build: Build, index: str) -> Iterator[Problem]:
         # The xpu folder has held companions that are named +cpu.
         fitting = (None, build.variant, "cpu" if build.variant == "xpu" else None)
-        for name in filter(self._installed.__contains__, CORE_PACKAGES[1:]):
+        for name in filter(self._installed.__contains__, COMPANIONS):
             variant = installed_build(self._installed[name]).variant
             if build.variant and variant not in fitting:
                 message = f"{name} is built for {variant}, but torch for {build.variant}."

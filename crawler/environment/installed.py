@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from crawler.formats.names import normalize_name
+from crawler.model.names import normalize_name
 
 
 class Installed:

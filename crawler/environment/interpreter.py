@@ -10,7 +10,7 @@ import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from crawler.errors import InputError
+from crawler.model.errors import InputError
 
 _ANSWER = "torch-nightlies:"
 # For Python 3.9 and later. It drops the current folder first, whose json.py could otherwise run.

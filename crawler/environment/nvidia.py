@@ -8,11 +8,11 @@ import re
 import sys
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Literal, overload
+from typing import Literal, NamedTuple, overload
 
 from crawler.environment.installed import Installed, by_name, installed_on
-from crawler.errors import InputError, NotFoundError
-from crawler.formats.names import normalize_name
+from crawler.model.errors import InputError, NotFoundError
+from crawler.model.names import normalize_name
 
 KNOWN_LIBRARIES = {"nccl": "libnccl.so", "nvshmem": "libnvshmem_host.so"}
 _FIRST_UNSUFFIXED_CUDA = 13
@@ -51,11 +51,16 @@ def find_nvshmem_root(optional: bool = False) -> str | None:
     return find_pkg_root("nvshmem", KNOWN_LIBRARIES["nvshmem"], optional)
 
 
-def split_name(name: str) -> tuple[str, int | None]:
+class LibraryName(NamedTuple):
+    library: str
+    cuda: int | None
+
+
+def split_name(name: str) -> LibraryName:
     """`nvidia-nccl-cu12` is nccl for CUDA 12."""
     bare = normalize_name(name.strip()).removeprefix("nvidia-")
     match = re.fullmatch(r"(.+)-cu([0-9]{2})", bare)
-    return (match[1], int(match[2])) if match else (bare, None)
+    return LibraryName(match[1], int(match[2])) if match else LibraryName(bare, None)
 
 
 def libraries_of(distribution: Installed) -> list[str]:
@@ -88,7 +93,7 @@ def locate(name: str, lib_name: str | None, search_path: Iterable[str]) -> str:
         found
         for found in installed
         if found.name.startswith("nvidia-")
-        and split_name(found.name)[0] == library
+        and split_name(found.name).library == library
         and cuda in (None, _cuda_of(found))
     ]
     wanted = _cuda_wanted_by(by_name(installed).get("torch"), library)
@@ -103,7 +108,7 @@ def locate(name: str, lib_name: str | None, search_path: Iterable[str]) -> str:
 
 
 def _cuda_of(distribution: Installed) -> int:
-    return split_name(distribution.name)[1] or _FIRST_UNSUFFIXED_CUDA
+    return split_name(distribution.name).cuda or _FIRST_UNSUFFIXED_CUDA
 
 
 def _cuda_wanted_by(torch: Installed | None, library: str) -> int | None:
@@ -123,9 +128,9 @@ def _cuda_wanted_by(torch: Installed | None, library: str) -> int | None:
 
 def _usual_folders(owner: Installed) -> list[str]:
     """For when there is no RECORD. CUDA 13's wheels mostly share one folder."""
-    own = split_name(owner.name)[0].replace("-", "_")
+    own = split_name(owner.name).library.replace("-", "_")
     folders = [f"nvidia/{own}", f"nvidia/cu{_cuda_of(owner)}", own]
-    if not split_name(owner.name)[1]:  # Then nvidia/<name> may be a CUDA 12 wheel's.
+    if not split_name(owner.name).cuda:  # Then nvidia/<name> may be a CUDA 12 wheel's.
         folders.insert(0, folders.pop(1))
     return [folder for folder in folders if os.path.isdir(owner.path_of(folder))]
 

@@ -11,7 +11,7 @@ from crawler.environment.installed import Installed
 from crawler.environment.nvidia import lost_its_libraries
 from crawler.formats.pins import Pin
 
-Status = Literal["ok", "missing", "damaged", "too old", "newer", "different"]
+PinStatus = Literal["ok", "missing", "damaged", "too old", "newer", "different"]
 
 
 class PinCheck(NamedTuple):
@@ -19,7 +19,7 @@ class PinCheck(NamedTuple):
     pinned_by: str
     pin: str
     installed: str | None
-    status: Status
+    status: PinStatus
 
 
 def check_pin(by: str, pin: Pin, installed: Installed | None) -> PinCheck:
@@ -27,7 +27,7 @@ def check_pin(by: str, pin: Pin, installed: Installed | None) -> PinCheck:
     return PinCheck(pin.name, by, pin.constraint, version, _status(pin, installed))
 
 
-def _status(pin: Pin, installed: Installed | None) -> Status:
+def _status(pin: Pin, installed: Installed | None) -> PinStatus:
     if installed is None:
         return "missing"
     if lost_its_libraries(installed):

@@ -14,9 +14,9 @@ from typing import IO
 
 from crawler.environment.interpreter import python_in
 from crawler.environment.processes import run_logged
-from crawler.errors import InputError
-from crawler.formats.tags import Python
-from crawler.formats.target import running_python
+from crawler.model.errors import InputError
+from crawler.model.tags import Python
+from crawler.model.target import running_python
 
 _COMPILE_CACHES = (
     "TORCHINDUCTOR_CACHE_DIR",
@@ -47,7 +47,7 @@ def find_uv() -> str | None:
 
 
 def find_python(python: Python, uv: str | None) -> str:
-    if python[:3] == running_python()[:3]:
+    if python.series == running_python().series:
         return sys.executable
     if uv:
         find = [uv, "python", "find", "--no-project", "--no-python-downloads", str(python)]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from packaging.metadata import parse_email
 
-from crawler.errors import InputError
-from crawler.formats.names import normalize_name
-from crawler.model import Dependencies
+from crawler.model.errors import InputError
+from crawler.model.names import normalize_name
+from crawler.model.wheel import Dependencies
 
 MAX_METADATA_BYTES = 4 * 2**20
 MAX_REQUIREMENTS = 2000

@@ -11,9 +11,9 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from lxml import etree
 
-from crawler.errors import InputError
-from crawler.formats.names import WheelPath, parse_wheel_path
 from crawler.formats.urls import LinkScope
+from crawler.model.errors import InputError
+from crawler.model.names import WheelPath, parse_wheel_path
 
 MAX_PAGE_BYTES = 64 * 2**20
 MAX_PAGE_LINKS = 250_000

@@ -11,7 +11,7 @@ from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from crawler.formats.names import normalize_name
+from crawler.model.names import normalize_name
 
 _OF_ONE_MACHINE = ("platform_release", "platform_version")
 

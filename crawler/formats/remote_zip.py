@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 
-from crawler.errors import InputError
+from crawler.model.errors import InputError
 
 MAX_DIRECTORY_BYTES = 16 * 2**20  # torch's is about 1.2 MB.
 

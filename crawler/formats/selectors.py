@@ -3,77 +3,22 @@
 import datetime as dt
 import re
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-from crawler.errors import InputError
-from crawler.formats.days import Span
-from crawler.formats.names import normalize_name, variant_spellings
-from crawler.formats.tags import Platform, Python, platform_of_tag
-from crawler.model import ONE_DAY, STATES, State, utc_today
+from crawler.model.days import EARLIEST_DAY, LATEST_DAY, ONE_DAY, Span, utc_today
+from crawler.model.errors import InputError
+from crawler.model.names import normalize_name
+from crawler.model.selection import Selection
+from crawler.model.tags import Platform, Python, platform_named
+from crawler.model.wheel import STATES, State
 
 T = TypeVar("T")
 DateLike = str | dt.date
 Several = str | Iterable[str] | None
 
-EARLIEST_DAY = dt.date(2000, 1, 1)
-LATEST_DAY = dt.date(2099, 12, 31)
 _MAX_VALUE_LENGTH = 300
 # What word processors and chat clients turn hyphens and spaces into.
 _TYPOGRAPHY = {**dict.fromkeys((*range(0x2010, 0x2015), 0x2212), "-"), 0xA0: " ", 0xFEFF: ""}
-
-_SYSTEMS = {
-    "linux": "linux",
-    **dict.fromkeys(("windows", "win"), "windows"),
-    **dict.fromkeys(("macos", "macosx", "mac", "osx", "darwin"), "macos"),
-}
-_INTEL = ("x86_64", "amd64", "x64", "64")
-_ARM = ("aarch64", "arm64")
-_PROCESSORS = {
-    "linux": {
-        **dict.fromkeys(_INTEL, "x86_64"),
-        **dict.fromkeys(_ARM, "aarch64"),
-        **{name: name for name in ("s390x", "ppc64le", "ppc64", "riscv64", "i686", "armv7l")},
-    },
-    "windows": {**dict.fromkeys(_INTEL, "amd64"), **dict.fromkeys(_ARM, "arm64"), "x86": "x86"},
-    "macos": {
-        **dict.fromkeys(_INTEL, "x86_64"),
-        **dict.fromkeys(_ARM, "arm64"),
-        "universal2": "universal2",
-    },
-}
-
-
-class Selection(NamedTuple):
-    """Which wheels are meant. An empty field means any."""
-
-    first: dt.date | None = None
-    last: dt.date | None = None
-    packages: tuple[str, ...] = ()
-    variants: tuple[str, ...] = ()
-    pythons: tuple[Python, ...] = ()
-    platforms: tuple[Platform, ...] = ()
-    states: tuple[State, ...] = ()
-
-    @property
-    def folders(self) -> tuple[str, ...]:
-        """Every spelling that the selected variants' folders may have."""
-        return tuple(name for variant in self.variants for name in variant_spellings(variant))
-
-    def accepts_variant(self, variant: str | None) -> bool:
-        return not self.variants or variant is None or variant in self.folders
-
-    def accepts_tags(self, python: str, abi: str, platform: str) -> bool:
-        return (not self.pythons or any(p.rank(python, abi) for p in self.pythons)) and (
-            not self.platforms or any(p.rank(platform) for p in self.platforms)
-        )
-
-    def as_options(self) -> str:
-        """The command-line options that select the same wheels, states aside."""
-        single = self.first is not None and self.first == self.last
-        days = [("date", self.first)] if single else [("from", self.first), ("to", self.last)]
-        lists = zip(("package", "variant", "python", "platform"), self[2:6], strict=True)
-        options = [*days, *((name, ",".join(map(str, values))) for name, values in lists)]
-        return " ".join(f"--{name} {value}" for name, value in options if value)
 
 
 def _as_text(value: object) -> str:
@@ -93,7 +38,7 @@ def parse_date(value: DateLike) -> dt.date:
         return parse_date(f"{value.year:04}-{value.month}-{value.day}")
     text = _tidy(value)
     if text in ("today", "yesterday"):
-        return utc_today() - (text == "yesterday") * ONE_DAY
+        return utc_today() if text == "today" else utc_today() - ONE_DAY
     match = (
         re.fullmatch(r"(\d{4})[-/._](\d\d?)[-/._](\d\d?)(?:\+[\w.]+)?", text)
         or re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text)
@@ -119,7 +64,8 @@ def parse_days(
     last: int | None = None,
 ) -> tuple[dt.date | None, dt.date | None]:
     """The first and last day, both included, of one of the three ways to name days."""
-    if (date is not None) + (start is not None or end is not None) + (last is not None) > 1:
+    ways = (date, end if start is None else start, last)
+    if len([way for way in ways if way is not None]) > 1:
         raise InputError("give only one of --date, --from with --to, and --last")
     if last is not None:
         return last_days(last)
@@ -134,7 +80,7 @@ def parse_span(start: DateLike, end: DateLike) -> Span:
     first, last = parse_date(start), parse_date(end)
     if first > last:
         raise InputError(f"the range starts on {first}, after its end on {last}")
-    return first, last
+    return Span(first, last)
 
 
 def last_days(number: int) -> Span:
@@ -142,7 +88,7 @@ def last_days(number: int) -> Span:
     most = (today - EARLIEST_DAY).days
     if not isinstance(number, int) or not 1 <= number <= most:
         raise InputError(f"--last takes 1 to {most} days, not {number!r}")
-    return today - number * ONE_DAY, today - ONE_DAY
+    return Span(today - number * ONE_DAY, today - ONE_DAY)
 
 
 def parse_package(value: str) -> str:
@@ -177,13 +123,8 @@ def parse_python(value: str) -> Python:
 
 
 def parse_platform(value: str) -> Platform:
-    text = re.sub(r"[- /]", "_", _tidy(value))
-    head, _, rest = text.partition("_")
-    if head in _SYSTEMS and not rest:
-        return Platform(_SYSTEMS[head])
-    platform = platform_of_tag(text) or Platform(_SYSTEMS.get(head, ""), rest)
-    if processor := _PROCESSORS.get(platform.system, {}).get(platform.processor):
-        return platform._replace(processor=processor)
+    if platform := platform_named(re.sub(r"[- /]", "_", _tidy(value))):
+        return platform
     raise InputError(
         f"{value!r} is not a platform: try linux, windows, macos, linux_aarch64"
         " or manylinux_2_28_x86_64"

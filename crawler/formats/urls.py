@@ -10,10 +10,11 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote, urlsplit
 
-from crawler.errors import InputError
-from crawler.formats.names import plain_variant
+from crawler.model.errors import InputError
+from crawler.model.variants import plain_variant
 
 UPSTREAM_PATH = "/whl/nightly/"
+UPSTREAM_INDEX = f"https://download.pytorch.org{UPSTREAM_PATH}"
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -32,6 +33,11 @@ class IndexAddress:
 
 def encode_path(path: str) -> str:
     return quote(path, safe="/!()")
+
+
+def without_query(url: str) -> str:
+    address, _, _ = url.partition("?")
+    return address
 
 
 def redact(text: str) -> str:
@@ -57,7 +63,7 @@ def parse_index_url(text: str) -> IndexAddress:
         if parts.query or "@" in parts.fragment or (":" in parts.netloc and "@" in path):
             raise ValueError("a query, or a password that is not percent-encoded")
     except ValueError:
-        shown = re.sub(r"^(\w+://)?.*@", r"\1", text, flags=re.DOTALL).partition("?")[0]
+        shown = without_query(re.sub(r"^(\w+://)?.*@", r"\1", text, flags=re.DOTALL))
         raise InputError(
             f"{shown!r} is not an index URL: give http(s)://host/path with no query,"
             " and percent-encode any password"
@@ -94,6 +100,7 @@ class LinkScope:
         for prefix in self._prefixes:
             if parts.path.startswith(prefix):
                 return unquote(parts.path[len(prefix) :])
-        if parts.netloc.rpartition("@")[2] in self._bare_hosts:
+        _, _, host = parts.netloc.rpartition("@")
+        if host in self._bare_hosts:
             return unquote(parts.path[1:])
         return None

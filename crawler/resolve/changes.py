@@ -3,28 +3,21 @@
 from __future__ import annotations
 
 import datetime as dt
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Literal, NamedTuple
 
-from crawler.catalog.reader import Record
 from crawler.formats.pins import Pin
-from crawler.resolve.shelf import Shelf
+from crawler.model.diff import PinChange
+from crawler.model.wheel import Record
+from crawler.resolve.candidates import Candidates
 
 Constraints = Mapping[str, str]  # By dependency; "" accepts any version.
 
 
-class PinChange(NamedTuple):
-    package: str
-    dependency: str
-    change: Literal["added", "removed", "moved"]
-    before: str | None
-    after: str | None
-
-
-def build_of(shelf: Shelf, package: str, day: dt.date) -> Record | None:
+def build_of(candidates: Candidates, package: str, day: dt.date) -> Record | None:
     """The day's wheel. Even a gone one will do, as its record still tells what it pinned."""
-    records = shelf.on(package, day)
+    records = candidates.on(package, day)
     return max(records, key=lambda r: r.wheel.state != "gone" or bool(r.metadata_id), default=None)
 
 
@@ -35,16 +28,22 @@ def _constraints_of(pins: Iterable[Pin]) -> Constraints:
     return {name: ",".join(sorted(filter(None, parts))) for name, parts in by_name.items()}
 
 
-def recorded_constraints(shelf: Shelf, record: Record | None) -> Constraints | None:
+def recorded_constraints(candidates: Candidates, record: Record | None) -> Constraints | None:
     """None if not all are known, since one that cannot be read would look removed."""
-    pins = shelf.pins(record) if record else None
+    pins = candidates.pins(record) if record else None
     return _constraints_of(pins.applicable) if pins and not pins.unreadable else None
 
 
-def pin_changes(package: str, before: Constraints, after: Constraints) -> list[PinChange]:
+def changes_between(
+    candidates: Candidates, old: Record | None, new: Record | None
+) -> list[PinChange] | None:
+    """None unless the pins of both are known."""
+    before, after = recorded_constraints(candidates, old), recorded_constraints(candidates, new)
+    if not new or before is None or after is None:
+        return None
     return [
         PinChange(
-            package,
+            new.wheel.package,
             name,
             "added" if name not in before else "removed" if name not in after else "moved",
             before.get(name),
@@ -61,10 +60,5 @@ def matching(constraints: Constraints, dependency: str) -> Constraints:
         name: constraint
         for name, constraint in constraints.items()
         if f"-{dependency}-" in f"-{name}-"
-        or dependency in constraint.partition("[")[2].partition("]")[0].split(",")
+        or re.match(rf"\[([^]]*,)?{re.escape(dependency)}[],]", constraint)
     }
-
-
-def describe_change(change: PinChange) -> tuple[str, str, str, str]:
-    sides = (side or "any" for side in (change.before, change.after) if side is not None)
-    return change.package, change.change, change.dependency, " -> ".join(sides)

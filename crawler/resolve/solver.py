@@ -3,36 +3,37 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
 
-from crawler.catalog.reader import Record
-from crawler.formats.names import build_date, is_triton
 from crawler.formats.pins import Pin
-from crawler.model import ONE_DAY, TORCH_FAMILY
-from crawler.resolve.doubts import Doubts
-from crawler.resolve.sets import NoSet
-from crawler.resolve.shelf import Shelf
+from crawler.model.days import ONE_DAY
+from crawler.model.names import build_date
+from crawler.model.packages import TORCH_FAMILY, is_triton
+from crawler.model.wheel import Record
+from crawler.resolve.obstacles import Obstacles
+from crawler.resolve.outcomes import (
+    Conflict,
+    Demand,
+    Gone,
+    NeedsPython,
+    NoSet,
+    Pick,
+    PinsAnother,
+    RuledOut,
+)
 
 # A companion pins the newest torch at its build, so it lags only across an outage of torch.
 _LAGS = (*range(1, 15), -1)
 
-
-class Pick(NamedTuple):
-    record: Record
-    reason: str
-
-
 Picks = dict[str, Pick]
-_Demand = tuple[str, Pin]  # A chosen package, and its pin on another.
 
 
 class Solver:
-    def __init__(self, shelf: Shelf, packages: Sequence[str], doubts: Doubts) -> None:
-        self._shelf = shelf
-        self._packages = packages
-        self._doubts = doubts
+    def __init__(self, obstacles: Obstacles) -> None:
+        self._candidates = obstacles.candidates
+        self._packages = obstacles.packages
+        self._obstacles = obstacles
 
     def solve(self, day: dt.date) -> Picks | NoSet:
         return self._extend(day, {}, frozenset())
@@ -43,15 +44,18 @@ class Solver:
         if name is None:
             return picks
         demands = [
-            (by, pin) for by in picks for pin in self._pins(picks[by].record) if pin.name == name
+            Demand(by, pin)
+            for by, pick in picks.items()
+            for pin in self._pins(pick.record)
+            if pin.name == name
         ]
         failure = None
-        for pick in self._candidates(name, day, picks, demands):
+        for pick in self._options(name, day, picks, demands):
             outcome = self._extend(day, {**picks, name: pick}, left_out)
             if not isinstance(outcome, NoSet):
                 return outcome
             failure = failure or outcome
-        if name not in self._packages and not any(_lives_only_here(pin) for _, pin in demands):
+        if name not in self._packages and not any(_lives_only_here(d.pin) for d in demands):
             return self._extend(day, picks, left_out | {name})  # The installer can find it.
         return failure or self._why_not(name, day, picks, demands)
 
@@ -63,37 +67,35 @@ class Solver:
         yield from (pin.name for pin in pins if _is_followed(pin))
 
     def _pins(self, record: Record) -> tuple[Pin, ...]:
-        pins = self._shelf.pins(record)
+        pins = self._candidates.pins(record)
         return pins.applicable if pins else ()
 
-    def _candidates(
-        self, name: str, day: dt.date, picks: Picks, demands: list[_Demand]
+    def _options(
+        self, name: str, day: dt.date, picks: Picks, demands: list[Demand]
     ) -> Iterator[Pick]:
         def fits(record: Record) -> bool:
-            return record.wheel.state != "gone" and not self._objection(record, picks, demands)
+            return record.wheel.state != "gone" and not self._conflict(record, picks, demands)
 
-        if exact := [(by, pin) for by, pin in demands if pin.exact]:
-            reason = f"{exact[0][0]} pins {exact[0][1]}"
-            yield from (Pick(r, reason) for r in self._pinned(exact[0][1]) if fits(r))
+        if exact := _exact(demands):
+            yield from (Pick(r, "pinned", exact) for r in self._pinned(exact.pin) if fits(r))
             return
-        same_day = list(filter(fits, self._shelf.on(name, day)))
+        same_day = list(filter(fits, self._candidates.on(name, day)))
         if not picks:
-            yield from (Pick(record, f"built on {day}") for record in same_day)
+            yield from (Pick(record, "first") for record in same_day)
             return
         for record in same_day:
             if tie := self._tie(record, picks):
-                yield Pick(record, f"built that day, and pins {tie}")
+                yield Pick(record, "tied", tie)
             elif record.metadata_id:
-                yield Pick(record, "built that day, and pins no exact version of the others")
+                yield Pick(record, "untied")
         for record in filter(fits, self._other_days(name, day)):
             if tie := self._tie(record, picks):
-                yield Pick(record, f"built on {record.wheel.date}, and pins {tie}")
-        reason = "built that day; its metadata has not been read"
-        yield from (Pick(record, reason) for record in same_day if not record.metadata_id)
+                yield Pick(record, "tied", tie)
+        yield from (Pick(record, "unread") for record in same_day if not record.metadata_id)
 
     def _pinned(self, pin: Pin) -> list[Record]:
         day = build_date(pin.name, pin.exact or "")
-        records = self._shelf.by_day(pin.name).get(day, [])
+        records = self._candidates.by_day(pin.name).get(day, [])
         # `==3.5.0` accepts every `3.5.0+git...` too, but does not say which commit was meant.
         if same := [record for record in records if record.wheel.version == pin.exact]:
             return same
@@ -103,42 +105,46 @@ class Solver:
         ]
 
     def _other_days(self, name: str, day: dt.date) -> Iterator[Record]:
-        return (record for lag in _LAGS for record in self._shelf.on(name, day + lag * ONE_DAY))
+        return (r for lag in _LAGS for r in self._candidates.on(name, day + lag * ONE_DAY))
 
-    def _tie(self, record: Record, picks: Picks) -> Pin | None:
+    def _tie(self, record: Record, picks: Picks) -> Demand | None:
         """Its exact pin on a chosen nightly: the only proof that two builds belong together."""
-        pins = (pin for pin in self._pins(record) if pin.exact and pin.name in picks)
-        return next((pin for pin in pins if picks[pin.name].record.wheel.date), None)
-
-    def _objection(self, record: Record, picks: Picks, demands: list[_Demand]) -> str | None:
-        wheel = record.wheel
-        for by, pin in demands:
-            if not pin.accepts(wheel.version):
-                return f"{by} pins {pin}, but that day's {wheel.package} is {wheel.version}"
         for pin in self._pins(record):
-            if pin.name in picks and not pin.accepts(
-                version := picks[pin.name].record.wheel.version
-            ):
-                return f"{wheel.package} {wheel.version} pins {pin}, not {version}"
-        if wanted := self._shelf.unmet_python(record):
-            return f"{wheel.package} {wheel.version} needs Python {wanted}"
+            if pin.exact and pin.name in picks and picks[pin.name].record.wheel.date:
+                return Demand(record.wheel.package, pin)
         return None
 
-    def _why_not(self, name: str, day: dt.date, picks: Picks, demands: list[_Demand]) -> NoSet:
-        exact = next(((by, pin) for by, pin in demands if pin.exact), None)
-        records = self._pinned(exact[1]) if exact else self._shelf.on(name, day)
-        if usable := [record for record in records if record.wheel.state != "gone"]:
-            reason = self._objection(usable[0], picks, demands) or f"no {name} fits"
-            verdict = NoSet(day, "conflict", name, reason)
+    def _conflict(self, record: Record, picks: Picks, demands: list[Demand]) -> Conflict | None:
+        wheel = record.wheel
+        for demand in demands:
+            if not demand.pin.accepts(wheel.version):
+                return RuledOut(wheel, demand)
+        for pin in self._pins(record):
+            if pin.name in picks and not pin.accepts(picks[pin.name].record.wheel.version):
+                return PinsAnother(wheel, pin, picks[pin.name].record.wheel)
+        if wanted := self._candidates.unmet_python(record):
+            return NeedsPython(wheel, wanted)
+        return None
+
+    def _why_not(self, name: str, day: dt.date, picks: Picks, demands: list[Demand]) -> NoSet:
+        exact, target = _exact(demands), self._candidates.target
+        records = self._pinned(exact.pin) if exact else self._candidates.on(name, day)
+        usable = [record for record in records if record.wheel.state != "gone"]
+        conflicts = filter(None, (self._conflict(record, picks, demands) for record in usable))
+        if conflict := next(conflicts, None):
+            verdict = NoSet(day, target, "conflict", name, conflict)
         elif records:
-            reason = f"{name} {records[0].wheel.version} is gone from the index"
-            verdict = NoSet(day, "gone", name, reason)
+            verdict = NoSet(day, target, "gone", name, Gone(records[0].wheel))
         else:
-            verdict = self._doubts.missing(name, day, exact, "partial" if picks else "none")
+            verdict = self._obstacles.absent(name, day, exact, "partial" if picks else "none")
         if exact or not picks or not verdict.is_certain:
             return verdict
         by_date_alone = not usable and not any(pick.record.metadata_id for pick in picks.values())
-        return self._doubts.of_later_days(verdict, by_date_alone=by_date_alone)
+        return self._obstacles.with_later_days(verdict, by_date_alone=by_date_alone)
+
+
+def _exact(demands: list[Demand]) -> Demand | None:
+    return next((demand for demand in demands if demand.pin.exact), None)
 
 
 def _lives_only_here(pin: Pin) -> bool:

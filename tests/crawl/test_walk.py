@@ -120,7 +120,7 @@ def test_a_full_crawl_stops_at_700_pages_and_the_next_goes_on(cli, index):
 def test_narrowing(cli, index, suffix, options, pages):
     index.add(NEW, VISION, nightly(ago(1), variant="cpu"))
     cli(f"{CRAWL} {options} --index-url {index.url}{suffix}")
-    assert set(index.asked("GET")) - {""} <= pages
+    assert set(index.asked("GET")) - {""} == pages
     assert set(cli.states()) <= {NEW, VISION}
     assert cli.states()
 

@@ -5,7 +5,7 @@ from packaging import tags
 
 from crawler import InputError
 from crawler.formats import selectors
-from crawler.formats.tags import Python
+from crawler.model.tags import Python
 from tests.support.days import ago
 
 

@@ -5,7 +5,7 @@ import tomllib
 import pytest
 from uv import find_uv_bin
 
-from crawler import CannotTellError, Catalog, NotFoundError
+from crawler import CannotTellError, Catalog, InputError, NotFoundError
 from tests.support.days import ago
 from tests.support.standin import html
 from tests.support.wheels import nightly, parts
@@ -243,6 +243,7 @@ def test_json_gives_reasons_and_uv_a_fragment_that_locks(cli, index, tmp_path):
     assert tomllib.loads(fragment)["tool"]["uv"]["sources"]["triton"] == {
         "url": index.url_of(TRITON)
     }
+    assert tomllib.loads(fragment)["project"]["requires-python"] == "==3.11.*"
     project = fragment.replace("[project]", '[project]\nname = "mine"\nversion = "1"')
     (tmp_path / "pyproject.toml").write_text(project.replace("==3.11.*", ">=3.11"))
     subprocess.run([find_uv_bin(), "lock", "--python", sys.executable], check=True)
@@ -380,3 +381,45 @@ def test_a_file_left_for_a_day_that_went_is_pointed_out(cli, index):
     del index.files[torch(2)]
     cli("crawl --probe-budget 20")
     assert f"requirements-{ago(2)}.txt is left from an earlier run" in cli(line).err
+
+
+def test_a_top_level_wheel_of_another_variant_is_not_used(cli, index):
+    index.add(torch(2), torch(1, variant="cu126").removeprefix("cu126/"))
+    cli(CRAWL)
+    assert chosen(cli(f"resolve torch --latest {TARGET}"), index) == [torch(2)]
+
+
+def test_a_wheel_that_was_seen_beats_one_that_is_only_on_record(cli, index, tmp_path):
+    index.add(torch(1))
+    cli(CRAWL)
+    (tmp_path / "urls").write_text(index.url_of(torch(1, base="2.10.0")))
+    cli("import urls")
+    assert chosen(cli(f"resolve torch --date {ago(1)} {TARGET}"), index) == [torch(1)]
+
+
+def test_a_companion_is_found_across_two_weeks_of_outage(cli, index):
+    index.add(torch(15))
+    index.add(vision(1), requires=pin(15))
+    cli(CRAWL)
+    result = cli(f"resolve torch torchvision --date {ago(15)} {TARGET}")
+    assert chosen(result, index) == [torch(15), vision(1)]
+
+
+@pytest.mark.parametrize(("silence", "retired"), [(14, False), (15, True)])
+def test_a_variant_is_retired_only_after_two_weeks(cli, index, silence, retired):
+    index.add(torch(1 + silence), *(torch(back, variant="cpu") for back in range(1, 20)))
+    cli(CRAWL)
+    assert ("retired" in cli(f"resolve torch --latest {TARGET}").err) == retired
+    [row] = cli(f"calendar torch {TARGET} --format json").json
+    assert row["retired"] == retired
+
+
+@pytest.mark.usefixtures("week")
+def test_the_library_gives_the_latest_and_checks_names_as_the_commands_do():
+    target = {"python": "3.11", "platform": "linux", "packages": "torch,torchvision"}
+    assert Catalog().resolve_latest(variant="cu130", **target).date == ago(1)
+    with pytest.raises(CannotTellError):
+        Catalog().resolve_latest(variant="cu118", **target)
+    for call in (Catalog().resolve, Catalog().covers):
+        with pytest.raises(InputError, match="Did you mean cpu"):
+            call(ago(1), variant="cpuu")

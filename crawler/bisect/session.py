@@ -1,0 +1,127 @@
+"""A bisection from start to report: testing each day itself, or taking a person's verdicts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import filelock
+
+from crawler.bisect.days import prepare
+from crawler.bisect.report import BisectReport
+from crawler.bisect.runner import Runner, search_of
+from crawler.bisect.search import Verdict
+from crawler.bisect.state import MANUAL, Bisection, Question, Step
+from crawler.environment.private import find_uv
+from crawler.messages.absence import PROGRAM
+from crawler.messages.sets import require
+from crawler.model.errors import CannotTellError, InputError
+from crawler.model.selection import Selection
+from crawler.model.settings import Settings
+from crawler.operations.answering import inquire
+from crawler.operations.resolve import resolvers_for
+from crawler.resolve.outcomes import Resolution
+from crawler.resolve.resolver import Resolver
+
+
+class NextDay(NamedTuple):
+    found: Resolution
+    steps_left: int
+
+
+def bisect_automatically(
+    settings: Settings,
+    question: Question,
+    work_dir: Path,
+    *,
+    restart: bool,
+    installer: str | None,
+    say: Callable[..., None],
+) -> BisectReport:
+    prepare(settings, question, say)
+    with _opened(settings, work_dir / question.name, question, restart) as (state, resolver):
+        runner = Runner(state, resolver, _uv(installer), say)
+        runner.announce(settings)
+        runner.run()
+        return BisectReport(state, search_of(state, resolver), resolver)
+
+
+def start_by_hand(
+    settings: Settings,
+    question: Question,
+    work_dir: Path,
+    *,
+    restart: bool,
+    say: Callable[..., None],
+) -> NextDay | BisectReport:
+    prepare(settings, question, say)
+    with _opened(settings, work_dir / MANUAL, question, restart) as (state, resolver):
+        return _next_step(state, resolver)
+
+
+def go_on_by_hand(
+    settings: Settings, work_dir: Path, verdict: Verdict | None, say: Callable[..., None]
+) -> NextDay | BisectReport:
+    if not Bisection.exists(work_dir / MANUAL):
+        raise InputError(f"no bisection was started in {work_dir}: run `{PROGRAM} bisect start`")
+    with _opened(settings, work_dir / MANUAL, None, restart=False) as (state, resolver):
+        if verdict and not state.asked:
+            raise InputError(f"no day awaits a verdict; `{PROGRAM} bisect status` has the report")
+        if verdict and state.asked:
+            state.steps[state.asked] = Step(verdict)
+            say(f"{state.asked} is {verdict}.")
+        return _next_step(state, resolver)
+
+
+def _next_step(state: Bisection, resolver: Resolver) -> NextDay | BisectReport:
+    search = search_of(state, resolver)
+    state.asked = search.next_day()
+    state.save()
+    if not state.asked:
+        return BisectReport(state, search, resolver)
+    return NextDay(require(resolver.explained(state.asked)), search.steps_left())
+
+
+@contextmanager
+def _opened(
+    settings: Settings, folder: Path, question: Question | None, restart: bool
+) -> Iterator[tuple[Bisection, Resolver]]:
+    with _locked(folder), inquire(settings, Selection()) as inquiry:
+        state = _state(folder, question, restart)
+        [resolver] = resolvers_for(inquiry, state.question.selection)
+        yield state, resolver
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    try:
+        if not folder.exists():
+            folder.mkdir(parents=True)
+            (folder / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise InputError(f"cannot use {folder}: {error.strerror}") from None
+    try:
+        with filelock.FileLock(folder / "lock", blocking=False):
+            yield
+    except filelock.Timeout:
+        raise CannotTellError(f"Another bisection is running in {folder}.") from None
+
+
+def _state(folder: Path, question: Question | None, restart: bool) -> Bisection:
+    saved = None if restart and question else Bisection.load(folder)
+    if saved and question in (None, saved.question):
+        return saved
+    if not question:
+        raise InputError(f"no bisection was started in {folder.parent}")
+    if saved and saved.asked and saved.steps:
+        raise InputError(f"another bisection is under way in {folder}; --restart replaces it")
+    return Bisection(folder, question)
+
+
+def _uv(installer: str | None) -> str | None:
+    uv = None if installer == "pip" else find_uv()
+    if installer == "uv" and not uv:
+        raise InputError("uv is not on PATH")
+    return uv

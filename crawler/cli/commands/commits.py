@@ -1,0 +1,125 @@
+"""Map nightlies to PyTorch commits.
+
+--repo reads the nightly branch of a local clone into the catalog; --date looks a day up;
+--contains finds the first nightly that has a commit.
+"""
+
+from __future__ import annotations
+
+import argparse
+import datetime as dt
+
+from crawler.cli import options
+from crawler.cli.output import note, print_json, print_lines
+from crawler.messages.absence import PROGRAM, advice
+from crawler.messages.sets import reason_of
+from crawler.model.errors import CannotTellError, InputError, NotFoundError
+from crawler.model.text import align, count
+from crawler.operations.commits import (
+    Branch,
+    Containing,
+    DayCommits,
+    NotContained,
+    commits_on,
+    first_containing,
+    read_branch,
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--repo", metavar="PATH", help="a clone of pytorch/pytorch")
+    question = parser.add_mutually_exclusive_group()
+    question.add_argument("--date", metavar="DAY", help="show that nightly's commits")
+    question.add_argument("--contains", metavar="REV", help="a commit; needs --repo")
+    options.add_packages_and_variants(parser)
+    options.add_pythons_and_platforms(parser)
+    options.add_online(parser)
+    options.add_format(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings, selection = options.settings_from(arguments), options.selection_from(arguments)
+    form, revision = arguments.format, arguments.contains
+    if arguments.repo is None and arguments.date is None:
+        raise InputError("give --repo PATH, --date DAY, or --repo PATH with --contains REV")
+    if arguments.repo is not None:
+        branch = read_branch(settings, arguments.repo, must_store=revision is None)
+        if revision is not None:
+            found = _require(first_containing(settings, selection, branch, revision), branch)
+            _show_containing(found, form, has_variant=bool(selection.variants))
+        elif arguments.date is None:
+            _show_branch(branch, form)
+    if day := selection.first:
+        _show_day(day, commits_on(settings, selection, day), form)
+    return 0
+
+
+def _show_branch(branch: Branch, form: str) -> None:
+    first, last = branch.days
+    if form == "json":
+        print_json({"commits": len(branch.cuts), "from": first, "to": last})
+    else:
+        print_lines([f"Read {count(len(branch.cuts), 'nightly commit')}, {first} to {last}."])
+    if branch.clone.is_shallow:
+        note(f"The clone is shallow, so older ones are missing. Try: {branch.clone.how_to_update}")
+
+
+def _show_day(day: dt.date, found: DayCommits, form: str) -> None:
+    nightly, main = found.commits
+    if found.was_cut_twice:
+        note("The branch was cut twice that day, and this is the later; --online asks a wheel.")
+    if not nightly and found.absence and found.absence.is_certain:
+        raise NotFoundError(f"No torch was built on {day}, and no commit is known for it.")
+    if not nightly:
+        raise CannotTellError(
+            f"Cannot tell: no commit is known for {day}. Read a wheel with --online,"
+            f" or an up-to-date clone: {PROGRAM} commits --repo PATH"
+        )
+    if form == "json":
+        print_json({"date": day, "nightly": nightly, "main": main})
+    else:
+        print_lines(align([("nightly branch", nightly), ("main", main or "not known")]))
+    if not main:
+        note(f"main's commit is in that commit's title. Try: {PROGRAM} commits --repo PATH")
+
+
+def _require(found: Containing | NotContained, branch: Branch) -> Containing:
+    commit, update = found.commit[:12], f"Try: {branch.clone.how_to_update}"
+    if isinstance(found, NotContained):
+        message = f"nightly up to {branch.days.last} has {commit}"
+        if found.is_certain:
+            raise NotFoundError(f"No {message}.")
+        raise CannotTellError(
+            f"Cannot tell: no {message} in this clone, but it is shallow or may be out of date."
+            f" {update}"
+        )
+    if not found.is_certain:
+        raise CannotTellError(
+            f"Cannot tell: the nightly of {found.first.day} has {commit}, but this clone lacks"
+            f" the history to show that none before it does. {update}"
+        )
+    return found
+
+
+def _show_containing(found: Containing, form: str, *, has_variant: bool) -> None:
+    day, nightly, main = found.first
+    if found.earlier:
+        reason, step = reason_of(found.earlier), advice(found.earlier.remedy)
+        note(f"An earlier one may install: {reason}. {step}")
+    if form == "json":
+        print_json(
+            {
+                "commit": found.commit,
+                "first_nightly": day,
+                "nightly": nightly,
+                "main": main,
+                "first_installable": found.first_installable,
+            }
+        )
+    else:
+        rows = [("First nightly", str(day)), ("nightly branch", nightly), ("main", main)]
+        if has_variant:
+            rows.append(("First that installs", str(found.first_installable or "none known")))
+        print_lines(align(rows))
+    if not has_variant:
+        note("Add --variant to learn the first one that installs.")

@@ -1,0 +1,51 @@
+"""Saving a response's body, within limits on its size and its speed."""
+
+from __future__ import annotations
+
+import asyncio
+import zlib
+from dataclasses import dataclass
+from typing import IO
+
+import aiohttp
+
+from crawler.http.failures import FetchError, TransientError
+
+_SLOWEST_BYTES_A_SECOND = 10_000
+
+
+@dataclass(frozen=True)
+class Download:
+    """Where a successful body goes. Any other body is left unread."""
+
+    into: IO[bytes]
+    limit: int
+    status: int = 200
+
+
+async def save_body(
+    response: aiohttp.ClientResponse, download: Download, deadline: asyncio.Timeout
+) -> None:
+    too_large = FetchError(f"it is past the limit of {download.limit / 2**20:g} MiB")
+    if (response.content_length or 0) > download.limit:
+        raise too_large
+    encoding = response.headers.get("Content-Encoding", "identity").lower()
+    inflater = None if encoding == "identity" else zlib.decompressobj(zlib.MAX_WBITS | 32)
+    download.into.seek(0)
+    download.into.truncate()
+    started, received = deadline.when() or 0, 0
+    async for chunk in response.content.iter_any():
+        received += len(chunk)
+        # Progress buys time, so that a slow line finishes and a trickle does not.
+        deadline.reschedule(started + received / _SLOWEST_BYTES_A_SECOND)
+        while chunk:
+            try:
+                download.into.write(inflater.decompress(chunk, 2**20) if inflater else chunk)
+            except zlib.error:
+                raise FetchError(f"its {encoding} encoding cannot be read") from None
+            if max(received, download.into.tell()) > download.limit:
+                raise too_large
+            chunk = inflater.unconsumed_tail if inflater else b""
+    if inflater and not inflater.eof:
+        raise TransientError("the body is cut off")
+    download.into.seek(0)

@@ -1,0 +1,1 @@
+"""Reasons into sentences and commands. A lookup imports only `absence` and `notices`."""

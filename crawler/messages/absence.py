@@ -1,0 +1,100 @@
+"""What an empty answer proves, and the command that would tell more."""
+
+import datetime as dt
+from collections.abc import Sequence
+
+from crawler.model.absence import Absence, Remedy
+from crawler.model.days import describe_days
+from crawler.model.errors import CannotTellError, CrawlerError, NotFoundError
+from crawler.model.selection import Selection
+from crawler.model.tags import Python
+
+PROGRAM = "torch-nightlies"
+
+
+def options_for(selection: Selection) -> str:
+    """The command-line options that select the same wheels, states aside."""
+    first, last = selection.first, selection.last
+    days = {"date": first} if first == last else {"from": first, "to": last}
+    lists = {
+        "package": selection.packages,
+        "variant": selection.variants,
+        "python": selection.pythons,
+        "platform": selection.platforms,
+    }
+    named = {**days, **{name: ",".join(map(str, values)) for name, values in lists.items()}}
+    return " ".join(f"--{name} {value}" for name, value in named.items() if value)
+
+
+def command_for(name: str, selection: Selection) -> str:
+    return f"{PROGRAM} {name} {options_for(selection)}".rstrip()
+
+
+def advice(remedy: Remedy | None) -> str:
+    """A sentence, or nothing."""
+    if not remedy:
+        return ""
+    match remedy.action:
+        case "probe":
+            return f"Try: {command_for('probe', remedy.selection)}"
+        case "crawl":
+            return f"Try: {command_for('crawl', Selection(packages=remedy.selection.packages))}"
+        case "online":
+            return "Try: --online, which reads metadata wherever the index still has it"
+        case "future":
+            return "That is in the future."
+
+
+def error_for(is_certain: bool, *lines: str) -> CrawlerError:
+    """A known no exits 1, and a doubt exits 3."""
+    return (NotFoundError if is_certain else CannotTellError)("\n".join(filter(None, lines)))
+
+
+def absence_error(absence: Absence, nearest: Sequence[dt.date] = ()) -> CrawlerError:
+    selection, hint = absence.selection, ""
+    if nearest:
+        again = command_for("query", selection.on(min(nearest)))
+        hint = f"Nearest days with a match: {' and '.join(map(str, nearest))}. See: {again}"
+    step = advice(absence.remedy)
+    if absence.ground == "not found" and step:
+        step = f"A narrower probe tries more names. {step}"
+    return error_for(absence.is_certain, _verdict(absence), hint, step)
+
+
+def may_be_more(doubt: Absence) -> str:
+    return f"There may be more: {not_covered(doubt)}. {advice(doubt.remedy)}"
+
+
+def not_covered(doubt: Absence) -> str:
+    days = describe_days(doubt.uncovered) or f"every day up to {doubt.selection.last}"
+    return f"the catalog does not cover {days}"
+
+
+def other_pythons(pythons: Sequence[Python]) -> str:
+    """A sentence to append, or nothing."""
+    names = ", ".join(map(str, pythons))
+    return f" There are builds for Python {names}: choose one with --python." if names else ""
+
+
+def _verdict(absence: Absence) -> str:
+    selection = absence.selection
+    days = describe_days(selection.days())
+    match absence.ground:
+        case "not listed":
+            return f"None built: the index listed no matching wheel for {days}."
+        case "not found":
+            return f"Probed, not found: no matching wheel answered for {days}."
+        case "other state":
+            return f"No matching wheel is {' or '.join(selection.states)} for {days}."
+        case "undated":
+            names = ", ".join(selection.packages)
+            return f"The index lists no dated builds of {names}: look without a date."
+        case "not on its page":
+            return (
+                "No wheel in the catalog matches. Days that it does not cover may have one."
+                f" {advice(Remedy('probe', selection))}"
+            )
+        case "page unread":
+            return "No wheel in the catalog matches, but it has not read those packages' pages."
+        case "not covered":
+            return f"Cannot tell: {not_covered(absence)}."

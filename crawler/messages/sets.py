@@ -1,0 +1,215 @@
+"""Why a wheel was chosen, and why a day has no set."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from crawler.messages.absence import advice, command_for, error_for, other_pythons
+from crawler.model.absence import Absence, Retirement
+from crawler.model.days import ONE_DAY, Span, describe_age, describe_days
+from crawler.model.diff import PinChange
+from crawler.model.errors import CannotTellError, CrawlerError, NotFoundError
+from crawler.model.selection import spanning
+from crawler.model.sets import Choice, WheelSet
+from crawler.model.text import count
+from crawler.operations.resolve import Latest, NoCommonDay, NoLatest, NothingBuilt
+from crawler.resolve.outcomes import (
+    Absent,
+    Blocked,
+    Cause,
+    Demand,
+    Gone,
+    NeedsPython,
+    NoSet,
+    Outcome,
+    Pick,
+    PinsAnother,
+    Resolution,
+    RuledOut,
+    Unverified,
+    in_doubt,
+)
+
+UNREAD_METADATA = "The metadata is unread or unreadable; --online fetches what is missing."
+
+
+def wheel_set(found: Resolution) -> WheelSet:
+    return WheelSet(
+        date=found.date,
+        variant=found.target.variant,
+        python=str(found.target.python),
+        platform=str(found.target.platform),
+        choices=tuple(Choice(pick.record.wheel, _basis(pick, found.date)) for pick in found.picks),
+        verified=not found.unverified,
+        warnings=tuple(warnings_of(found)),
+    )
+
+
+def require(outcome: Resolution | Blocked) -> Resolution:
+    if isinstance(outcome, Blocked):
+        raise blocked_error(outcome)
+    return outcome
+
+
+def require_latest(outcome: Latest | NoLatest) -> Latest:
+    match outcome:
+        case Latest():
+            return outcome
+        case Blocked():
+            raise blocked_error(outcome, "No day in the catalog has a complete set. On the newest:")
+        case NothingBuilt(target, absence, pythons):
+            raise error_for(
+                absence.is_certain,
+                f"The catalog knows no such {absence.selection.first_package} for {target}."
+                + other_pythons(pythons),
+                advice(absence.remedy),
+            )
+        case NoCommonDay():
+            raise NotFoundError(
+                "No day in the catalog has a complete set for all of these targets."
+            )
+
+
+def blocked_error(blocked: Blocked, heading: str = "") -> CrawlerError:
+    no_set, before, after, pythons = blocked
+    verdict = "No set for" if no_set.is_certain else "Cannot tell for"
+    nearest = f"Nearest days that work: {before or 'none'} before, {after or 'none'} after."
+    return error_for(
+        no_set.is_certain,
+        heading,
+        f"{verdict} {no_set.date} ({no_set.target}): {reason_of(no_set)}.{other_pythons(pythons)}",
+        advice(no_set.remedy),
+        nearest if before or after else "",
+    )
+
+
+def no_day_error(outcomes: Sequence[Outcome], hint: str = "") -> CrawlerError:
+    days = describe_days(outcome.date for outcome in outcomes)
+    unknown = {doubt.date for doubt in in_doubt(outcomes)}
+    verdict = f"Cannot tell for {count(len(unknown), 'day')} of {days}."
+    return error_for(not unknown, verdict if unknown else f"No day of {days} has a set.", hint)
+
+
+def unread_error(packages: Sequence[str]) -> CrawlerError:
+    return CannotTellError(f"Cannot tell the pins of {', '.join(packages)}. {UNREAD_METADATA}")
+
+
+def latest_notes(latest: Latest) -> Iterator[str]:
+    found, *_ = latest.sets
+    yield f"The newest complete set is from {found.date}: {describe_age(found.date)}."
+    if newer := latest.newer:
+        yield f"{newer.date} may have one too: {reason_of(newer)}. {advice(newer.remedy)}"
+    if retirement := latest.retirement:
+        first, *_ = found.wheels
+        yield describe_retirement(found.target.variant, first.package, retirement)
+
+
+def describe_retirement(variant: str, package: str, retirement: Retirement) -> str:
+    day = retirement.last_known
+    if retirement.is_certain:
+        return f"{variant} looks retired: its last {package} is from {day}, and others go on."
+    return f"{variant} may be retired: its page has no such {package} after {day}."
+
+
+def range_notes(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    """For each target, the days that were skipped and why, and the sets that have a warning."""
+    for target in dict.fromkeys(outcome.target for outcome in outcomes):
+        own = [outcome for outcome in outcomes if outcome.target == target]
+        for _, alike in groupby(own, key=_likeness):
+            first, *rest = alike
+            days = Span(first.date, max(outcome.date for outcome in (first, *rest)))
+            if isinstance(first, Resolution):
+                yield from (f"{days}: {warning}" for warning in warnings_of(first))
+            else:
+                yield f"Skipped {days} ({target}): {reason_of(first, several=bool(rest))}."
+        remedies = (doubt.remedy for doubt in in_doubt(own))
+        if probes := [r.selection for r in remedies if r and r.action == "probe"]:
+            yield f"To cover more days: {command_for('probe', spanning(probes))}"
+
+
+def _likeness(outcome: Outcome) -> object:
+    """Equal for days that one sentence can describe."""
+    if isinstance(outcome, Resolution):
+        return tuple(warnings_of(outcome))
+    if isinstance(cause := outcome.cause, Absent) and outcome.later != "uncovered":
+        return outcome.package, outcome.later, cause.absence.is_certain, cause.demand
+    return outcome.package, outcome.later, cause
+
+
+def reason_of(no_set: NoSet, *, several: bool = False) -> str:
+    reason = _cause(no_set.package, no_set.cause, several)
+    if no_set.later == "unread":
+        return f"{reason}; a later {no_set.package} may fit, but its metadata has not been read"
+    if no_set.later == "uncovered":
+        following = no_set.date + ONE_DAY
+        return f"{reason}; the next day's may fit, but the catalog does not cover {following}"
+    return reason
+
+
+def warnings_of(found: Resolution) -> Iterator[str]:
+    if found.unverified:
+        yield (
+            f"This set is unverified ({_doubts(found.unverified)}): it is matched by date,"
+            " and may lack a pinned package such as triton. `resolve --online` reads what it can."
+        )
+    if unchecked := [wheel.package for wheel in found.wheels if wheel.state == "unchecked"]:
+        yield f"Unchecked, so the URL may be dead: {', '.join(unchecked)}."
+    if replaced := [record.wheel.package for record in found.records if record.reuploaded]:
+        yield f"Re-uploaded under the same name, so older copies may differ: {', '.join(replaced)}."
+
+
+def describe_change(change: PinChange) -> tuple[str, str, str, str]:
+    sides = (side or "any" for side in (change.before, change.after) if side is not None)
+    return change.package, change.change, change.dependency, " -> ".join(sides)
+
+
+def _basis(pick: Pick, day: dt.date) -> str:
+    built = pick.record.wheel.date
+    when = "built that day" if built == day else f"built on {built}"
+    match pick.basis, pick.demand:
+        case "pinned", Demand(by, pin):
+            return f"{by} pins {pin}"
+        case "tied", Demand(_, pin):
+            return f"{when}, and pins {pin}"
+        case "untied", _:
+            return f"{when}, and pins no exact version of the others"
+        case "unread", _:
+            return f"{when}; its metadata has not been read"
+    return f"built on {built}"
+
+
+def _cause(package: str, cause: Cause, several: bool) -> str:
+    match cause:
+        case Absent(absence, demand):
+            wanted = f"{demand.by} pins {demand.pin}, but " if demand else ""
+            return wanted + _absent(package, absence, demand, several)
+        case Gone(wheel):
+            return f"{package} {wheel.version} is gone from the index"
+        case RuledOut(wheel, Demand(by, pin)):
+            return f"{by} pins {pin}, but that day's {package} is {wheel.version}"
+        case PinsAnother(wheel, pin, chosen):
+            return f"{package} {wheel.version} pins {pin}, not {chosen.version}"
+        case NeedsPython(wheel, wanted):
+            return f"{package} {wheel.version} needs Python {wanted}"
+        case Unverified():
+            return f"unverified, with {_doubts(cause)}"
+
+
+def _absent(package: str, absence: Absence, demand: Demand | None, several: bool) -> str:
+    if absence.ground == "undated":
+        return f"{package} has no dated builds, and nothing pins it"
+    if absence.ground == "page unread":
+        return "the catalog has not read that package's page since"
+    if not absence.is_certain:
+        days = "them" if several and not demand else absence.selection.first
+        return f"the catalog does not cover {days} for {package}"
+    found = "the index has no such wheel" if demand else f"no {package} was built or found"
+    return f"{found} for this target"
+
+
+def _doubts(unverified: Unverified) -> str:
+    doubts = [f"no metadata for {', '.join(unverified.unread)}"] if unverified.unread else []
+    doubts += (f"{name} has a requirement that cannot be read" for name in unverified.unreadable)
+    return "; ".join(doubts)

@@ -1,0 +1,121 @@
+"""Wheel paths, package names and versions."""
+
+import datetime as dt
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+MAX_PATH_LENGTH = 400
+
+# These patterns are the gate for outside text: what passes is inert in a URL, a requirements
+# file, CSV, HTML and a terminal. They do not depend on the installed version of packaging,
+# whose idea of a valid name changes.
+_FOLDER = r"(?:(?:[A-Za-z0-9][\w.-]*)?/)*"
+_NAME = r"[A-Za-z0-9](?:[\w.]*[A-Za-z0-9])?"
+_VERSION = (
+    r"v?(?:\d+!)?\d+(?:\.\d+)*"
+    r"(?:[._]?(?:alpha|beta|preview|pre|rc|a|b|c)[._]?\d*)?"
+    r"(?:[._]?(?:post|rev|r)[._]?\d*)?"
+    r"(?:[._]?dev[._]?\d*)?"
+    r"(?:\+[a-z0-9]+(?:[._][a-z0-9]+)*)?"
+)
+_TAG = r"[a-z]\w*(?:\.[a-z]\w*)*"
+# A browser's " (1)" suffix has been uploaded and listed.
+_TAGS = rf"(?:(\d[\w.]*)-)?({_TAG})-({_TAG})-({_TAG}(?: \(\d+\))?)(?-i:\.whl)"
+_RELEASE = rf"({_FOLDER})({_NAME})-({_VERSION})"
+
+# Third parties' calendar versions (regex, mkl) are not build dates, so these are named.
+_CALENDAR_VERSIONED = ("fbgemm-gpu", "mslk", "torchrec", "torchao-nightly")
+
+
+class WheelPath(NamedTuple):
+    """A wheel's identity, its decoded path below the index, in parts that join losslessly."""
+
+    folder: str  # With its closing slash; empty at the top level.
+    spelling: str  # The package as the file name has it.
+    version: str
+    build: str
+    python: str
+    abi: str
+    platform: str
+
+    @property
+    def package(self) -> str:
+        return normalize_name(self.spelling)
+
+    @property
+    def date(self) -> dt.date | None:
+        return build_date(self.package, self.version)
+
+    @property
+    def filename(self) -> str:
+        parts = (self.spelling, self.version, self.build, self.python, self.abi, self.platform)
+        return f"{'-'.join(filter(None, parts))}.whl"
+
+    def __str__(self) -> str:
+        return self.folder + self.filename
+
+
+def parse_wheel_path(path: str) -> WheelPath | None:
+    """The parts of a decoded path, or None if it names no valid wheel."""
+    cut = path.find("-", path.find("-", path.rfind("/") + 1) + 1)
+    if cut < 0 or len(path) > MAX_PATH_LENGTH:
+        return None
+    release, tags = _groups(_RELEASE, path[:cut]), _groups(_TAGS, path[cut + 1 :])
+    return WheelPath._make(release + tags) if release and tags else None
+
+
+@lru_cache(maxsize=8192)
+def _groups(pattern: str, text: str) -> tuple[str, ...] | None:
+    """Both halves of a name repeat often, so caching saves time, and shares their strings."""
+    match = re.fullmatch(pattern, text, re.ASCII | re.IGNORECASE)
+    return match.groups("") if match else None
+
+
+@lru_cache(maxsize=4096)
+def normalize_name(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+@lru_cache(maxsize=16384)
+def build_date(package: str, version: str) -> dt.date | None:
+    """The day that a version names, if it names one."""
+    public = public_version(version)
+    match = re.search(r"\.dev(20\d\d)(\d\d)(\d\d)$", public)
+    if not match and package.startswith(_CALENDAR_VERSIONED):
+        match = re.fullmatch(r"(20\d\d)\.(\d\d?)\.(\d\d?)", public)
+    try:
+        return dt.date(*map(int, match.groups())) if match else None
+    except ValueError:
+        return None
+
+
+def public_version(version: str) -> str:
+    """`2.1.0.dev20230601`, without `+cu121`."""
+    public, _, _ = version.partition("+")
+    return public
+
+
+def local_version(version: str) -> str:
+    """`cu121`, or nothing."""
+    _, _, local = version.partition("+")
+    return local
+
+
+def base_version(version: str) -> str:
+    """What stays the same from night to night: `2.1.0`, or nothing in a calendar version."""
+    base, _, _ = public_version(version).rpartition(".dev")
+    return base
+
+
+def nightly_version(base: str, day: dt.date, local: str) -> str:
+    """The inverse of `base_version` and `build_date`."""
+    public = f"{base}.dev{day.year}{day.month:02}{day.day:02}"
+    if not base:
+        public = f"{day.year}.{day.month}.{day.day}"
+    return f"{public}+{local}" if local else public
+
+
+def numbers_in(text: str) -> tuple[int, ...]:
+    """A sort key that puts 2.10 after 2.9."""
+    return tuple(map(int, re.findall(r"[0-9]+", text)))

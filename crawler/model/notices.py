@@ -1,0 +1,26 @@
+"""What an operation points out along the way. `messages.notices` has the sentences."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+
+class Notice:
+    """The base of every notice."""
+
+
+class NeverCrawled(Notice):
+    pass
+
+
+class UnknownName(Notice):
+    """A package or a variant that may be mistyped, or may only be old."""
+
+    def __init__(self, kind: Literal["package", "variant"], name: str, known: set[str]) -> None:
+        self.kind, self.name, self.known = kind, name, known
+
+
+class Setbacks(Notice):
+    """What failed on the way, without stopping the operation."""
+
+    def __init__(self, problems: Iterable[str]) -> None:
+        self.problems = sorted(problems)

@@ -1,0 +1,55 @@
+"""A set of wheels, as the library gives it."""
+
+from __future__ import annotations
+
+import datetime as dt
+from dataclasses import dataclass
+
+from crawler.model.text import printable
+from crawler.model.wheel import Wheel
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One wheel of a set, and why it was chosen."""
+
+    wheel: Wheel
+    reason: str
+
+
+@dataclass(frozen=True)
+class WheelSet:
+    """Wheels that install together: those asked for, then those that they pin.
+
+    `verified` is false if some wheel's metadata is unknown, so that it was matched by date alone.
+    """
+
+    date: dt.date
+    variant: str
+    python: str
+    platform: str
+    choices: tuple[Choice, ...]
+    verified: bool
+    warnings: tuple[str, ...]
+
+    @property
+    def wheels(self) -> tuple[Wheel, ...]:
+        return tuple(choice.wheel for choice in self.choices)
+
+    def requirements(self) -> str:
+        """The text of a requirements file that pip and uv take unedited."""
+        lines = (*comments(self), *(f"{wheel.package} @ {wheel.url}" for wheel in self.wheels))
+        return "".join(f"{line}\n" for line in lines)
+
+
+def comments(found: WheelSet) -> list[str]:
+    title = (
+        f"PyTorch nightly of {found.date}: {found.variant}, Python {found.python}, {found.platform}"
+    )
+    return [as_comment(line) for line in (title, *found.warnings)]
+
+
+def as_comment(line: str) -> str:
+    # pip joins a line that ends in a backslash to the next, and expands ${NAME} anywhere.
+    plain = printable(line).encode("ascii", "replace").decode()
+    return "# " + plain.replace("\\", "/").replace("$", "")

@@ -1,0 +1,111 @@
+"""The machine that a set of wheels is for, which need not be this one."""
+
+from __future__ import annotations
+
+import os
+import platform as host
+import re
+import sys
+import sysconfig
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+from crawler.model.errors import InputError
+from crawler.model.selection import Selection
+from crawler.model.tags import Platform, Python, platform_named
+
+_USUAL_PROCESSOR = {"linux": "x86_64", "windows": "amd64", "macos": "arm64"}
+_MARKER_NAMES = {
+    "linux": ("posix", "linux", "Linux"),
+    "windows": ("nt", "win32", "Windows"),
+    "macos": ("posix", "darwin", "Darwin"),
+}
+
+
+class Target(NamedTuple):
+    variant: str
+    python: Python
+    platform: Platform
+
+    def __str__(self) -> str:
+        return f"{self.variant}, Python {self.python}, {self.platform}"
+
+    def selection(self, *packages: str) -> Selection:
+        return Selection(None, None, packages, (self.variant,), (self.python,), (self.platform,))
+
+
+def targets_of(selection: Selection) -> list[Target]:
+    """Each Python on each platform, by default the running interpreter's."""
+    if len(selection.variants) != 1:
+        raise InputError("give one --variant, such as cu130 or cpu")
+    parts = product(selection.variants, pythons_for(selection), platforms_for(selection))
+    return list(map(Target._make, parts))
+
+
+def one_target(selection: Selection) -> Target:
+    target, *others = targets_of(selection)
+    if others:
+        raise InputError("give one --python and one --platform")
+    return target
+
+
+def pythons_for(selection: Selection) -> list[Python]:
+    return list(selection.pythons or [running_python()])
+
+
+def platforms_for(selection: Selection) -> list[Platform]:
+    """A system alone means its usual processor, whichever machine asks."""
+    platforms = dict.fromkeys(
+        platform._replace(processor=platform.processor or _USUAL_PROCESSOR[platform.system])
+        for platform in selection.platforms or [running_platform()]
+    )
+    return list(platforms)
+
+
+def running_python() -> Python:
+    version, free_threaded = sys.version_info, bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+    return Python(version.major, version.minor, free_threaded, version.micro)
+
+
+def running_platform() -> Platform:
+    machine = platform_named(f"{host.system()}_{host.machine()}".lower())
+    if not machine:
+        raise InputError("no nightly is built for this machine: give --platform")
+    if machine.system == "macos":
+        release, _, _ = host.mac_ver()
+        return machine._replace(family="macosx", release=_major_and_minor(release))
+    if machine.system != "linux":
+        return machine
+    try:
+        glibc = _major_and_minor(os.confstr("CS_GNU_LIBC_VERSION") or "")
+    except (OSError, ValueError):
+        glibc = ()
+    return machine._replace(family="manylinux" if glibc else "musllinux", release=glibc or (1, 2))
+
+
+def _major_and_minor(text: str) -> tuple[int, ...]:
+    match = re.search(r"([0-9]+)\.([0-9]+)", text)
+    return (int(match[1]), int(match[2])) if match else ()
+
+
+@lru_cache(maxsize=256)
+def marker_environment(python: Python, platform: Platform) -> dict[str, str]:
+    """Every marker variable, since packaging fills a missing one from this machine."""
+    os_name, sys_platform, system = _MARKER_NAMES[platform.system]
+    full_version = f"{python.major}.{python.minor}.{python.micro}"
+    processor = platform.processor
+    return {
+        "extra": "",
+        "implementation_name": "cpython",
+        "implementation_version": full_version,
+        "os_name": os_name,
+        "platform_machine": processor.upper() if platform.system == "windows" else processor,
+        "platform_python_implementation": "CPython",
+        "platform_release": "",
+        "platform_system": system,
+        "platform_version": "",
+        "python_full_version": full_version,
+        "python_version": f"{python.major}.{python.minor}",
+        "sys_platform": sys_platform,
+    }

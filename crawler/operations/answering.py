@@ -1,0 +1,67 @@
+"""Answering from the catalog, and with `--online`, fetching what the answer lacked."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, TypeVar
+
+from crawler.catalog.evidence import Evidence
+from crawler.catalog.reader import Reader
+from crawler.model.gaps import Gaps
+from crawler.model.notices import NeverCrawled
+from crawler.model.selection import Selection
+from crawler.model.settings import Settings
+from crawler.operations.names import check_names
+
+T = TypeVar("T")
+
+
+class Inquiry(NamedTuple):
+    """What a question is answered from, and where it notes what it lacked."""
+
+    reader: Reader
+    evidence: Evidence
+    gaps: Gaps
+
+    @classmethod
+    def of(cls, reader: Reader) -> "Inquiry":
+        return cls(reader, Evidence(reader), Gaps())
+
+
+def answer(
+    settings: Settings,
+    selection: Selection,
+    question: Callable[[Inquiry], T],
+    *,
+    needs_crawl: bool = False,
+) -> T:
+    """Online, the question is asked several times, so it must do nothing but answer."""
+    with inquire(settings, selection, question, needs_crawl=needs_crawl) as inquiry:
+        return question(inquiry)
+
+
+@contextmanager
+def inquire(
+    settings: Settings,
+    selection: Selection,
+    question: Callable[[Inquiry], object] | None = None,
+    *,
+    needs_crawl: bool = False,
+) -> Iterator[Inquiry]:
+    """Open the catalog, once it has what the question needs, and check the selection's names."""
+    if question and settings.online:
+        # Imported only now, as aiohttp takes longer to load than an offline answer does.
+        from crawler.operations.fetching import fetch_gaps
+
+        fetch_gaps(settings, lambda reader: _gaps_of(question, reader))
+    with Reader(settings.db) as reader:
+        check_names(reader, selection, settings)
+        inquiry = Inquiry.of(reader)
+        if needs_crawl and not inquiry.evidence.has_crawled:
+            settings.notify(NeverCrawled())
+        yield inquiry
+
+
+def _gaps_of(question: Callable[[Inquiry], object], reader: Reader) -> Gaps:
+    inquiry = Inquiry.of(reader)
+    question(inquiry)
+    return inquiry.gaps

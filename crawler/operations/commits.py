@@ -1,0 +1,138 @@
+"""Mapping nightlies to PyTorch's commits."""
+
+from __future__ import annotations
+
+import datetime as dt
+from typing import NamedTuple
+
+from crawler.catalog.commits import Commits, built_commit, candidate_commits, commits_of, store_cuts
+from crawler.environment.clone import Clone
+from crawler.formats.commits import Cut
+from crawler.model.absence import Absence
+from crawler.model.days import ONE_DAY, Span, each_day, utc_today
+from crawler.model.errors import CannotTellError
+from crawler.model.notices import Setbacks
+from crawler.model.selection import Selection
+from crawler.model.settings import Settings
+from crawler.model.target import one_target
+from crawler.model.wheel import Record
+from crawler.operations.answering import Inquiry, answer
+from crawler.resolve.outcomes import NoSet, in_doubt
+from crawler.resolve.resolver import Resolver
+
+_WHEELS_TO_TRY = 3
+
+
+class Branch(NamedTuple):
+    """A clone's nightly branch, oldest first."""
+
+    clone: Clone
+    cuts: list[Cut]
+
+    @property
+    def days(self) -> Span:
+        return Span(self.cuts[0].day, self.cuts[-1].day)
+
+
+class DayCommits(NamedTuple):
+    commits: Commits
+    was_cut_twice: bool
+    absence: Absence | None  # If the day has no torch, what that proves.
+
+
+class Containing(NamedTuple):
+    commit: str
+    first: Cut
+    is_certain: bool  # False if the clone cannot show that no earlier nightly has it.
+    first_installable: dt.date | None = None
+    earlier: NoSet | None = None  # A day before that one which may install too.
+
+
+class NotContained(NamedTuple):
+    commit: str
+    is_certain: bool
+
+
+def read_branch(settings: Settings, path: str, *, must_store: bool) -> Branch:
+    from crawler.catalog.writer import open_writer
+    from crawler.workers import run_until_stopped
+
+    clone = Clone(path)
+    cuts = clone.cuts()
+
+    async def store() -> None:
+        async with open_writer(settings.db) as writer, writer.transaction():
+            await store_cuts(writer, cuts)
+
+    try:
+        run_until_stopped(store())
+    except CannotTellError as error:
+        if must_store:
+            raise
+        settings.notify(Setbacks([f"the branch was not stored: {error}"]))
+    return Branch(clone, cuts)
+
+
+def commits_on(settings: Settings, selection: Selection, day: dt.date) -> DayCommits:
+    torch = Selection(day, day, ("torch",))
+
+    def question(inquiry: Inquiry) -> DayCommits:
+        reader, evidence, gaps = inquiry
+        records = reader.records(selection.on(day).of("torch")) or reader.records(torch)
+        absence = None if records else evidence.absence(torch)
+        if absence and not absence.is_certain:
+            gaps.need_pages(["torch"], selection.variants or ("cpu",))
+        need_commit(inquiry, day, records)
+        return DayCommits(commits_of(reader, day), len(candidate_commits(reader, day)) > 1, absence)
+
+    return answer(settings, selection, question)
+
+
+def need_commit(inquiry: Inquiry, day: dt.date, records: list[Record]) -> None:
+    paths = [record.path for record in records if record.wheel.state != "gone"]
+    if paths and not built_commit(inquiry.reader, day):
+        spread = paths[:: max(1, len(paths) // _WHEELS_TO_TRY)]
+        inquiry.gaps.commits.add(tuple(spread[:_WHEELS_TO_TRY]))
+
+
+def first_containing(
+    settings: Settings, selection: Selection, branch: Branch, revision: str
+) -> Containing | NotContained:
+    clone, cuts = branch
+    commit = clone.commit_of(revision.strip())
+    mains = clone.full_hashes(cut.main for cut in cuts)
+    having = clone.descendants(commit, [*mains.values(), cuts[-1].nightly])
+    hits = [cut for cut in cuts if mains.get(cut.main) in having or cut.nightly in having]
+
+    def question(inquiry: Inquiry) -> Containing | NotContained:
+        if not hits:
+            is_whole = not clone.is_shallow and all(cut.main in mains for cut in cuts)
+            return NotContained(commit, is_whole and _has_every_nightly(inquiry, branch))
+        first, *_ = hits
+        earlier = cuts[: cuts.index(first)]
+        if clone.is_shallow or (earlier and earlier[-1].main not in mains):
+            return Containing(commit, first, is_certain=False)
+        found = Containing(commit, first, is_certain=True)
+        return _with_installable(inquiry, selection, found, hits) if selection.variants else found
+
+    return answer(settings, selection, question)
+
+
+def _has_every_nightly(inquiry: Inquiry, branch: Branch) -> bool:
+    later = Selection(branch.days.last + ONE_DAY, packages=("torch",))
+    past = each_day(branch.days.last + ONE_DAY, utc_today() - ONE_DAY)
+    return not inquiry.reader.newest_day(later) and not inquiry.evidence.doubt_about(later, past)
+
+
+def _with_installable(
+    inquiry: Inquiry, selection: Selection, found: Containing, hits: list[Cut]
+) -> Containing:
+    packages = tuple(dict.fromkeys(("torch", *selection.packages)))
+    resolver = Resolver(inquiry.evidence, one_target(selection), packages, inquiry.gaps)
+    # Of a day's two cuts, only one may have the commit; then the wheel has to say which it is.
+    having = {cut.nightly for cut in hits}
+    days = sorted({cut.day for cut in hits})
+    days = [day for day in days if having.issuperset(candidate_commits(inquiry.reader, day))]
+    first = resolver.first_working(days)
+    passed = (resolver.on(day) for day in days if not first or day < first)
+    return found._replace(first_installable=first, earlier=next(in_doubt(passed), None))

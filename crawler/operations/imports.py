@@ -1,0 +1,125 @@
+"""Adding wheel URLs from files, and merging other catalogs."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import IO, NamedTuple
+
+from crawler.catalog.index import index_of
+from crawler.catalog.listings import adopt_index
+from crawler.catalog.merge import add_wheels, merge_catalog, wheels_of
+from crawler.catalog.reader import Reader
+from crawler.catalog.status import count_wheels
+from crawler.catalog.writer import Writer, open_writer
+from crawler.formats.urls import LinkScope, parse_index_url
+from crawler.formats.wheel_urls import describe_skipped, parse_wheel_urls
+from crawler.model.errors import InputError
+from crawler.model.names import WheelPath
+from crawler.model.settings import Settings
+from crawler.workers import run_until_stopped
+
+MAX_TEXT_BYTES = 64 * 2**20
+MAX_CATALOG_BYTES = 4 * 2**30
+_SQLITE = b"SQLite format 3\0"
+_ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ", b"\xd0\xcf\x11\xe0")
+
+
+@dataclass
+class Imported:
+    name: str
+    total: int
+    new: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)  # By reason.
+    adopted_index: str | None = None  # This catalog had none, and took on the file's.
+    other_index: str | None = None  # The file's, for which its evidence does not count here.
+
+
+class _Source(NamedTuple):
+    result: Imported
+    wheels: Sequence[WheelPath] = ()
+    catalog: Reader | None = None
+
+
+def import_files(settings: Settings, names: Sequence[str]) -> list[Imported]:
+    with Reader(settings.db) as reader:
+        scope = LinkScope(index_of(reader, settings).root)
+    with ExitStack() as cleanup:
+        # Every file is read first, so that a bad one changes nothing.
+        sources = [_read(name, scope, cleanup) for name in names]
+        run_until_stopped(_store(settings, sources))
+    return [source.result for source in sources]
+
+
+def _read(name: str, scope: LinkScope, cleanup: ExitStack) -> _Source:
+    try:
+        file = sys.stdin.buffer if name == "-" else cleanup.enter_context(open(name, "rb"))  # noqa: SIM115
+        data = file.read(len(_SQLITE))
+        if data == _SQLITE:
+            return _read_catalog(name, file, cleanup)
+        data += file.read(MAX_TEXT_BYTES)
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror}") from None
+    if len(data) > MAX_TEXT_BYTES:
+        raise InputError(f"{name} is past the limit of {MAX_TEXT_BYTES // 2**20} MiB; split it")
+    if data.startswith(_ARCHIVES):
+        raise InputError(f"{name} is an archive or a workbook: unpack it, or save it as CSV")
+    found = parse_wheel_urls(data, scope)
+    if not found.wheels:
+        raise InputError(
+            f"{name} has no URL of a nightly wheel{describe_skipped(found.skipped)}."
+            " A name or a version alone does not say which file is meant. Nothing was imported."
+        )
+    return _Source(Imported(name, len(found.wheels), skipped=found.skipped), found.wheels)
+
+
+def _read_catalog(name: str, file: IO[bytes], cleanup: ExitStack) -> _Source:
+    too_large = InputError(f"{name} is past the limit of {MAX_CATALOG_BYTES // 2**30} GiB")
+    copy = os.path.join(cleanup.enter_context(tempfile.TemporaryDirectory()), "other.db")
+    if os.path.isfile(name) and name != "-":
+        if os.path.getsize(name) > MAX_CATALOG_BYTES:
+            raise too_large
+        # A snapshot, since it may be in use, or be the very catalog that is written.
+        with Reader(name) as original:
+            original.copy_to(copy)
+    else:
+        with open(copy, "wb") as spool:
+            chunk = _SQLITE
+            while chunk:
+                spool.write(chunk)
+                if spool.tell() > MAX_CATALOG_BYTES:
+                    raise too_large
+                chunk = file.read(2**20)
+    other = cleanup.enter_context(Reader(copy))
+    return _Source(Imported(name, count_wheels(other)), catalog=other)
+
+
+async def _store(settings: Settings, sources: list[_Source]) -> None:
+    async with open_writer(settings.db) as writer, writer.transaction():
+        for result, wheels, catalog in sources:
+            before = await writer.count_wheels()
+            if catalog:
+                try:
+                    await _merge(writer, catalog, result)
+                except (ValueError, TypeError, AttributeError) as error:
+                    raise InputError(f"{result.name} is damaged: {error}") from None
+            await add_wheels(writer, wheels)
+            result.new = await writer.count_wheels() - before
+
+
+async def _merge(writer: Writer, other: Reader, result: Imported) -> None:
+    ours, theirs = await writer.get("index_url"), other.index_url()
+    theirs = theirs and parse_index_url(theirs).root
+    if theirs and not ours:
+        await adopt_index(writer, theirs)
+        result.adopted_index = theirs
+    elif theirs and theirs != ours:
+        await add_wheels(writer, wheels_of(other))
+        result.other_index = theirs
+        return
+    await merge_catalog(writer, other)

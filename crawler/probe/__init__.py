@@ -1,0 +1,1 @@
+"""Asking whether wheels exist, and finding those that no page lists."""

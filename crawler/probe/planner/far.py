@@ -1,0 +1,81 @@
+"""Finding a foothold on a day with no known wheel near it."""
+
+from __future__ import annotations
+
+import math
+from itertools import product
+
+from crawler.model.tags import Python
+from crawler.model.variants import family_of
+from crawler.probe.planner.bases import bases_between
+from crawler.probe.planner.history import Guess, History, Series, Sightings, nearest
+from crawler.probe.planner.spellings import (
+    LINUX,
+    Spellings,
+    machine_of,
+    regular_pythons,
+    series_of,
+    variant_of_line,
+)
+
+_GUESSES = 300  # For one day, package and selected variant.
+_LEADS = 16
+_BASE_STEPS = 30
+
+
+class FarSearch:
+    """`guide` is torch's history: its variants and Pythons are its companions' too."""
+
+    def __init__(self, history: History, spellings: Spellings, guide: Sightings | None) -> None:
+        self._history = history
+        self._selection = history.selection
+        self._spellings = spellings
+        self._sources = [history.known, guide] if guide else [history.known]
+        self._scale = max(1, len(self._selection.variants))
+
+    def guesses(self, day: int) -> list[Guess]:
+        """Base versions against spellings, likeliest pairs first, whether asked yet or not."""
+        known = self._history.known
+        near = nearest(known.days, day, 1, math.inf)
+        before, after = ([d for d in near if side * (d - day) > 0] for side in (-1, 1))
+        others = bases_between(known.bases_over(before), known.bases_over(after), _BASE_STEPS)
+        bases = dict.fromkeys((*known.bases_over([day, *near]), *others))
+        pairs = product(enumerate(bases, 2), enumerate(self.leads(day), 1))
+        ranks = {Guess(day, base, *series): b * s for (b, base), (s, series) in pairs}
+        return sorted(ranks, key=ranks.__getitem__)[: _GUESSES * self._scale]
+
+    def leads(self, day: int) -> list[Series]:
+        """The series likeliest to exist that day."""
+        source = min(self._sources, key=lambda source: source.distance_to(day))
+        near = [day] if source.lines(day) else nearest(source.days, day, 1, math.inf)
+        seen = sorted(source.lines_over(near), key=lambda line: machine_of(line) != LINUX)
+        variants = self._selection.folders or self._lasting(list(map(variant_of_line, seen)))
+        pythons = self._selection.pythons or _oldest(
+            regular_pythons(source.interpreters_over(near))
+        )
+        ranked: list[tuple[int, Series]] = [
+            (1 + place, (line, min(source.interpreters_over(near, line))))
+            for place, line in enumerate(seen[:2])
+        ]
+        for v, variant in enumerate(variants):
+            machines = self._spellings.machines(variant)
+            for (m, machine), (p, python) in product(enumerate(machines), enumerate(pythons)):
+                lines = self._spellings.lines(variant, machine, rare=True)
+                series = self._history.selected(series_of(lines, [python]))
+                ranked += [(2 * (v + m + p) + s, one) for s, one in enumerate(series)]
+        return self._history.selected(one for _, one in sorted(ranked))[: _LEADS * self._scale]
+
+    def _lasting(self, seen: list[str]) -> list[str]:
+        """cpu outlives every other variant; after it come the nearby ones and their elders."""
+        own = list(dict.fromkeys(seen))
+        families = set(map(family_of, own))
+        elders = [v for v in self._spellings.neighbours(own, 3, 0) if family_of(v) in families]
+        cpu = [variant for variant in self._spellings.variants if variant == "cpu"]
+        return list(dict.fromkeys((*cpu, *own[:2], *(v for v in elders if v not in own), *own)))
+
+
+def _oldest(pythons: list[Python]) -> list[Python]:
+    """Far days mostly lie in the past. The very oldest may be about to go, so it comes second."""
+    chosen = pythons[1:2] + pythons[:1] if len(pythons) > 2 else pythons
+    older = (p._replace(minor=max(0, p.minor - n)) for p in pythons[:1] for n in (1, 2))
+    return [*chosen, *older]

@@ -1,0 +1,166 @@
+"""One package's nightlies, arranged by day for the planner."""
+
+from __future__ import annotations
+
+import bisect
+import datetime as dt
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from crawler.model.names import WheelPath, base_version, build_date, local_version, nightly_version
+from crawler.model.selection import Selection
+from crawler.model.variants import variant_of
+
+REACH = 28  # Days over which one sighting suggests another. It bridges the longest outages.
+
+
+class Interpreter(NamedTuple):
+    python: str
+    abi: str
+
+
+class Line(NamedTuple):
+    """Wheels that differ only by day and Python."""
+
+    folder: str
+    local: str
+    platform: str
+
+
+Series = tuple[Line, Interpreter]  # Wheels that differ only by day.
+
+
+class Guess(NamedTuple):
+    day: int  # A date's ordinal.
+    base: str
+    line: Line
+    interpreter: Interpreter
+
+
+def nearest(days: list[int], day: int, each_side: int, reach: float = REACH) -> list[int]:
+    """Of these sorted days, the few before and after `day`, closest first."""
+    left, right = bisect.bisect_left(days, day), bisect.bisect_right(days, day)
+    around = days[right : right + each_side] + days[max(0, left - each_side) : left]
+    return sorted((d for d in around if abs(d - day) <= reach), key=lambda d: abs(d - day))
+
+
+class Sightings:
+    def __init__(self) -> None:
+        self.days: list[int] = []
+        self.days_of_line: dict[Line, list[int]] = defaultdict(list)
+        self._lines: dict[int, dict[Line, frozenset[Interpreter]]] = {}
+        self._bases: dict[int, set[str]] = defaultdict(set)
+
+    def add(self, guess: Guess) -> None:
+        day, base, line, interpreter = guess
+        if day not in self._lines:
+            bisect.insort(self.days, day)
+        lines = self._lines.setdefault(day, {})
+        if line not in lines:
+            bisect.insort(self.days_of_line[line], day)
+        lines[line] = _with(lines.get(line, _NONE), interpreter)
+        self._bases[day].add(base)
+
+    def distance_to(self, day: int) -> float:
+        near = [day] if day in self._lines else nearest(self.days, day, 1, math.inf)
+        return abs(near[0] - day) if near else math.inf
+
+    def lines(self, day: int) -> dict[Line, frozenset[Interpreter]]:
+        return self._lines.get(day, {})
+
+    def lines_over(self, days: Iterable[int]) -> list[Line]:
+        return list(dict.fromkeys(line for day in days for line in sorted(self.lines(day))))
+
+    def bases_over(self, days: Iterable[int]) -> list[str]:
+        return list(
+            dict.fromkeys(base for day in days for base in sorted(self._bases.get(day, ())))
+        )
+
+    def interpreters_over(self, days: Iterable[int], line: Line | None = None) -> set[Interpreter]:
+        if line:
+            return set().union(*(self.lines(day).get(line, ()) for day in days))
+        return set().union(*(found for day in days for found in self.lines(day).values()))
+
+
+class History:
+    """`live` has the selected wheels that exist, and `known` every wheel ever heard of.
+
+    `extant_days` are those on which any wheel exists, selected or not.
+    """
+
+    def __init__(self, selection: Selection) -> None:
+        self.selection = selection
+        self.live = Sightings()
+        self.known = Sightings()
+        self.extant_days: set[int] = set()
+        self._package = selection.first_package
+        self._asked: dict[int, dict[str, dict[Line, frozenset[Interpreter]]]] = defaultdict(dict)
+        self._spellings: Counter[str] = Counter()
+        self._selected: dict[tuple[Line, Interpreter], bool] = {}
+
+    def add_wheel(self, wheel: WheelPath, *, exists: bool) -> None:
+        guess = self.add_asked(wheel)
+        self._spellings[wheel.spelling] += 1
+        self.known.add(guess)
+        if exists:
+            self.extant_days.add(guess.day)
+            if self.is_selected(guess.line, guess.interpreter):
+                self.live.add(guess)
+
+    def add_asked(self, wheel: WheelPath) -> Guess:
+        day, base, local = _version_parts(self._package, wheel.version)
+        line = _line(wheel.folder, local, wheel.platform)
+        interpreter = interpreter_of(wheel.python, wheel.abi)
+        asked = self._asked[day].setdefault(base, {})
+        asked[line] = _with(asked.get(line, _NONE), interpreter)
+        return Guess(day, base, line, interpreter)
+
+    def asked(self, day: int, base: str, line: Line) -> frozenset[Interpreter]:
+        return self._asked[day].get(base, {}).get(line, _NONE)
+
+    def lines_asked(self, days: Iterable[int]) -> set[Line]:
+        return {line for day in days for lines in self._asked[day].values() for line in lines}
+
+    def selected(self, series: Iterable[Series]) -> list[Series]:
+        return [one for one in dict.fromkeys(series) if self.is_selected(*one)]
+
+    def is_open(self, guess: Guess) -> bool:
+        """Whether it is in the selection, and has not been asked."""
+        day, base, line, interpreter = guess
+        return interpreter not in self.asked(day, base, line) and self.is_selected(
+            line, interpreter
+        )
+
+    def is_selected(self, line: Line, interpreter: Interpreter) -> bool:
+        if (line, interpreter) not in self._selected:
+            self._selected[line, interpreter] = self.selection.accepts_variant(
+                variant_of(line.folder)
+            ) and self.selection.accepts_tags(*interpreter, line.platform)
+        return self._selected[line, interpreter]
+
+    def path_of(self, guess: Guess) -> WheelPath:
+        day, base, line, interpreter = guess
+        version = nightly_version(base, dt.date.fromordinal(day), line.local)
+        spelling = max(self._spellings, key=self._spellings.__getitem__)
+        return WheelPath(line.folder, spelling, version, "", *interpreter, line.platform)
+
+
+# A million wheels have few distinct lines and sets of Pythons, so the caches share them.
+_NONE: frozenset[Interpreter] = frozenset()
+_line = lru_cache(maxsize=4096)(Line)
+interpreter_of = lru_cache(maxsize=4096)(Interpreter)
+
+
+@lru_cache(maxsize=4096)
+def _with(interpreters: frozenset[Interpreter], one_more: Interpreter) -> frozenset[Interpreter]:
+    return interpreters | {one_more}
+
+
+@lru_cache(maxsize=4096)
+def _version_parts(package: str, version: str) -> tuple[int, str, str]:
+    day = build_date(package, version)
+    assert day, f"{version} is not a nightly"
+    return day.toordinal(), base_version(version), local_version(version)

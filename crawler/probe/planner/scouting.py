@@ -1,0 +1,183 @@
+"""Looking for series that no neighbouring day shows."""
+
+from __future__ import annotations
+
+import datetime as dt
+import math
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from crawler.model.tags import Platform, Python, python_of_tags
+from crawler.model.variants import family_of, plain_variant
+from crawler.probe.planner.bases import earlier_bases, later_bases
+from crawler.probe.planner.filling import leads, likely_bases
+from crawler.probe.planner.history import REACH, Guess, History, Series, nearest
+from crawler.probe.planner.spellings import (
+    LINUX,
+    WINDOWS,
+    Spellings,
+    machine_of,
+    pythons_of,
+    regular_pythons,
+    series_of,
+    variant_of_line,
+)
+
+_FEW_LINES = 4
+
+
+class Scout:
+    def __init__(self, history: History, spellings: Spellings) -> None:
+        self._history = history
+        self._selection = history.selection
+        self._spellings = spellings
+        first, last = history.selection.first, history.selection.last
+        # With no other week to catch what one misses, each has to be scouted more widely.
+        self._is_brief = bool(first and last and (last - first).days < 7)
+
+    def scout(self, day: int) -> list[Guess]:
+        """Other variants, machines, tags and Pythons, under the day's likely base version."""
+        history = self._history
+        bases = history.live.bases_over([day]) or likely_bases(history, day)
+
+        def unasked(*sources: Iterable[Series]) -> list[Guess]:
+            series = dict.fromkeys(chain(*sources))
+            guesses = (Guess(day, base, *one) for base in bases for one in series)
+            return list(filter(history.is_open, guesses))
+
+        # Likely names go first: the more lines a day has, the fewer odd spellings are left to try.
+        return (
+            unasked(self._hinted(day), self._other_lines(day, thorough=False))
+            or unasked(
+                self._other_lines(day, thorough=True),
+                self._side_folders(day),
+                self._other_pythons(day),
+            )
+            or list(filter(history.is_open, self._overlaps(day)))
+            or unasked(self._lost(day))
+        )
+
+    def _other_lines(self, day: int, *, thorough: bool) -> Iterator[Series]:
+        live = self._history.live.lines(day)
+        built = {(variant_of_line(line), machine_of(line)) for line in live}
+        is_wide = thorough and self._is_brief
+        pythons = self._lead_pythons(day) + self._lead_pythons(day, turn=int(is_wide))
+        # Many lines do not all change their names at once, so a day without them is an outage.
+        is_sparse = len(live or leads(self._history, day)) < _FEW_LINES
+        for variant in self._variants(day):
+            machines = self._spellings.machines(variant)
+            is_built = any(variant == name for name, _ in built)
+            if not (is_built or is_wide or self._selection.variants):
+                machines = self._entry_machines(day, machines)
+            for machine in machines:
+                rare = (variant, machine) not in built and (is_built or is_sparse)
+                lines = self._spellings.lines(variant, machine, rare=rare and thorough)
+                yield from series_of((line for line in lines if line not in live), pythons)
+
+    def _lost(self, day: int) -> Iterator[Series]:
+        """Every member of a family that the package has had, but that is nowhere in view."""
+        known = self._history.known
+        in_view = known.lines_over([day, *nearest(known.days, day, REACH)])
+        lost, near = (
+            {family_of(variant_of_line(line)) for line in lines}
+            for lines in (known.days_of_line, in_view)
+        )
+        for variant in self._spellings.neighbours([], len(self._spellings.variants), 0):
+            if family_of(variant) in lost - near and self._history.live.lines(day):
+                for machine in self._spellings.machines(variant)[:1]:
+                    lines = self._spellings.lines(variant, machine, rare=False)
+                    yield from series_of(lines, self._lead_pythons(day))
+
+    def _side_folders(self, day: int) -> Iterator[Series]:
+        """They hold few Pythons, so next week's lead is tried too."""
+        pythons = self._lead_pythons(day) + self._lead_pythons(day, turn=1)
+        for line in self._history.live.lines(day):
+            if machine_of(line) == LINUX and not self._selection.variants:
+                for folder in self._spellings.side_folders(variant_of_line(line)):
+                    spelled = self._spellings.lines(folder, LINUX, rare=False)
+                    # One that is a build of its own, as cpu-cxx11-abi is, has its own tag.
+                    alike = (s for s in spelled if s.platform == line.platform or "-" in folder)
+                    yield from series_of(alike, pythons)
+
+    def _hinted(self, day: int) -> Iterator[Series]:
+        """Lines of wheels that are only on record, gone, or outside the selection."""
+        known, live = self._history.known, self._history.live.lines(day)
+        hints = [day, *(nearest(known.days, day, 2, 7) or self._near_known(day))]
+        for line in known.lines_over(hints):
+            if line not in live:
+                yield line, max(known.interpreters_over(hints, line))
+                yield from series_of([line], self._lead_pythons(day))
+
+    def _other_pythons(self, day: int) -> Iterator[Series]:
+        history = self._history
+        live = history.live.lines(day)
+        current = pythons_of(history.known.interpreters_over([day])) | set(self._selection.pythons)
+        had: dict[tuple[str, Platform], set[Python]] = {}
+        for line, interpreters in live.items():
+            key = variant_of_line(line), machine_of(line)
+            had.setdefault(key, set()).update(pythons_of(interpreters))
+        # A Python that some machine lacks today may be there under another tag.
+        for (variant, machine), pythons in had.items():
+            own = [
+                line
+                for line in live
+                if (variant_of_line(line), machine_of(line)) == (variant, machine)
+            ]
+            lines = (*own, *self._spellings.lines(variant, machine, rare=False))
+            yield from series_of(lines, sorted(current - pythons))
+        # So may one that is on a nearby day, or that is just beyond those known.
+        nearby = history.known.interpreters_over([day, *self._near_known(day)])
+        candidates = _with_neighbours(pythons_of(nearby) | current)
+        for line, _ in leads(history, day)[:2]:
+            yield from series_of([line], sorted(candidates))
+            yield from ((line, i) for i in sorted(nearby) if not python_of_tags(*i))
+
+    def _overlaps(self, day: int) -> Iterator[Guess]:
+        """A second base version, on a day with no neighbour to show it."""
+        live = self._history.live
+        for base in live.bases_over([day]):
+            others = [] if live.lines(day - 1) else earlier_bases(base, 2)[:2]
+            others += [] if live.lines(day + 1) else later_bases(base, 2)[:3]
+            for series in leads(self._history, day)[:1]:
+                yield from (Guess(day, other, *series) for other in others)
+
+    def _variants(self, day: int) -> list[str]:
+        known = self._history.known
+        seen = [variant_of_line(line) for line in known.lines_over([day, *self._near_known(day)])]
+        if self._selection.variants:
+            return [*self._selection.folders, *({""} & set(seen))]
+        today = [variant_of_line(line) for line in self._history.live.lines(day)]
+        found = set(map(family_of, today))
+        # A family with no member today is searched deeper, from where it was last seen.
+        deep = [v for v in self._spellings.neighbours(seen, 5, 1) if family_of(v) not in found]
+        close = [v for v in self._spellings.neighbours(today, 2, 1) if family_of(v) in found]
+        plain = (v for v in (*today, *seen) if v == (plain_variant(v) or v))
+        return list(dict.fromkeys((*plain, *close, *deep)))
+
+    def _entry_machines(self, day: int, machines: list[Platform]) -> list[Platform]:
+        """Where to look first for a variant that has not shown up."""
+        seen = set(map(machine_of, self._history.known.lines_over([day, *self._near_known(day)])))
+        likely = [machine for machine in machines if machine in seen] or machines
+        return likely[:2] if WINDOWS in likely[1:2] else likely[:1]
+
+    def _lead_pythons(self, day: int, turn: int = 0) -> list[Python]:
+        """The selected Pythons, or one that changes weekly. At the ends of a range, which may
+        be its only chance, it is a middle one, which the most lines have.
+        """
+        if self._selection.pythons:
+            return list(self._selection.pythons)
+        live, known = self._history.live, self._history.known
+        found = live.interpreters_over([day] if live.lines(day) else nearest(live.days, day, 1))
+        pythons = regular_pythons(found or known.interpreters_over(self._near_known(day)))
+        is_end = dt.date.fromordinal(day) in (self._selection.first, self._selection.last)
+        choices = (is_end and pythons[1:-1]) or pythons
+        return [choices[(day // 7 + turn) % len(choices)]] if choices else []
+
+    def _near_known(self, day: int) -> list[int]:
+        return nearest(self._history.known.days, day, 1, math.inf) or [day]
+
+
+def _with_neighbours(pythons: set[Python]) -> set[Python]:
+    minors = [python.minor for python in pythons if python.major == 3]
+    span = range(max(0, min(minors) - 1), max(minors) + 2) if minors else ()
+    return pythons | {Python(3, m, t) for m in span for t in (False, True) if m >= 13 or not t}

@@ -1,0 +1,127 @@
+"""The names that a wheel for some variant, machine and Python may have had."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
+from itertools import product
+
+from crawler.model.tags import Platform, Python, machine_of_tag, python_of_tags
+from crawler.model.variants import family_of, plain_variant, variant_order
+from crawler.probe.planner.history import History, Interpreter, Line, Series, interpreter_of
+
+LINUX = Platform("linux", "x86_64")
+_LINUX_ARM = Platform("linux", "aarch64")
+WINDOWS = Platform("windows", "amd64")
+_COMMON = 2  # The first spellings of each machine, which are always worth asking for.
+# Tags that PyTorch has used. Any others in the catalog are learned.
+_TAGS = {
+    LINUX: ("manylinux_2_28_x86_64", "linux_x86_64", "manylinux2014_x86_64", "manylinux1_x86_64"),
+    WINDOWS: ("win_amd64",),
+    _LINUX_ARM: (
+        "manylinux_2_28_aarch64",
+        "linux_aarch64",
+        "manylinux2014_aarch64",
+        "manylinux_2_17_aarch64.manylinux2014_aarch64",
+    ),
+    Platform("macos", "arm64"): ("macosx_11_0_arm64", "macosx_14_0_arm64", "macosx_12_0_arm64"),
+    Platform("macos", "x86_64"): ("macosx_10_9_x86_64", "macosx_10_13_x86_64"),
+    Platform("windows", "arm64"): ("win_arm64",),
+    Platform("linux", "s390x"): ("linux_s390x",),
+}
+_MACHINES_OF_FAMILY = {
+    "cu": (LINUX, WINDOWS, _LINUX_ARM),
+    "rocm": (LINUX,),
+    "xpu": (LINUX, WINDOWS),
+}
+
+
+@lru_cache(maxsize=4096)
+def machine_of(line: Line) -> Platform:
+    return machine_of_tag(line.platform)
+
+
+def variant_of_line(line: Line) -> str:
+    return line.folder.strip("/")
+
+
+def series_of(lines: Iterable[Line], pythons: Collection[Python]) -> Iterator[Series]:
+    for line, python in product(lines, pythons):
+        if line.platform.startswith("macosx") and not python.free_threaded:
+            yield line, interpreter_of(python.tag, "none")
+        yield line, interpreter_of(python.tag, python.abi)
+
+
+def pythons_of(interpreters: Iterable[Interpreter]) -> set[Python]:
+    return {python for tags in interpreters if (python := python_of_tags(*tags))}
+
+
+def regular_pythons(interpreters: Iterable[Interpreter]) -> list[Python]:
+    """Oldest first, and free-threaded ones only if there are no others."""
+    pythons = sorted(pythons_of(interpreters))
+    return [python for python in pythons if not python.free_threaded] or pythons
+
+
+class Spellings:
+    def __init__(self, history: History, variants: Iterable[str]) -> None:
+        self._selection, known = history.selection, history.known.days_of_line
+        self._tags = defaultdict(list, {machine: list(tags) for machine, tags in _TAGS.items()})
+        self._machines: dict[str, list[Platform]] = defaultdict(list)
+        self._locals: dict[str, list[str]] = defaultdict(list)
+        for line in sorted(known):
+            variant, machine = variant_of_line(line), machine_of(line)
+            self._machines[family_of(variant)].append(machine)
+            if line.platform not in self._tags[machine]:
+                self._tags[machine].append(line.platform)
+            # A local version that names a commit cannot be guessed for another day.
+            if plain_variant(re.sub(r"\.(?=[a-z])", "-", line.local)):
+                self._locals[variant].append(line.local)
+        folders = {*variants, *map(variant_of_line, known)} - {""}
+        self.variants = sorted(folders, key=variant_order)
+
+    def machines(self, variant: str) -> list[Platform]:
+        """The selected ones that its family is built for; others only if both were named."""
+        family, platforms = family_of(variant), self._selection.platforms
+        usual = dict.fromkeys((*_MACHINES_OF_FAMILY.get(family, _TAGS), *self._machines[family]))
+        if not platforms:
+            return list(usual)
+        found = [m for m in usual if any(p.machine.includes(m) for p in platforms)]
+        if self._selection.variants:
+            unmet = [p.machine for p in platforms if not any(map(p.machine.includes, found))]
+            found += [m for m in _TAGS if any(platform.includes(m) for platform in unmet)]
+        return found
+
+    def lines(self, variant: str, machine: Platform, *, rare: bool) -> list[Line]:
+        """Likeliest first. `rare` adds old tags, and names that lack their local version."""
+        folder = f"{variant}/" if variant else ""
+        tags = self._tags[machine]
+        if machine.system == "macos":
+            return [Line(folder, "", tag) for tag in tags]
+        names = [plain_variant(variant) or variant, *self._locals[variant]]
+        names += [re.sub("[-_]", ".", variant)] if "-" in variant else []
+        common = [*names, ""] if machine == _LINUX_ARM else names
+        lines = [Line(folder, local, tag) for local in common for tag in tags[:_COMMON]]
+        if rare:
+            lines += [Line(folder, local, tag) for tag in tags for local in (*names, "")]
+        return list(dict.fromkeys(lines))
+
+    def neighbours(self, anchors: Iterable[str], below: int, above: int) -> list[str]:
+        """Of the sixty or so variants, those close to the anchors in each family."""
+        anchors = set(anchors)
+        families = defaultdict(list)
+        for variant in self.variants:
+            if variant == (plain_variant(variant) or variant):
+                families[family_of(variant)].append(variant)
+        chosen: list[str] = []
+        for family in families.values():
+            places = [n for n, variant in enumerate(family) if variant in anchors] or [len(family)]
+            chosen += reversed(family[max(0, places[0] - below) : places[-1] + 1 + above])
+        return chosen
+
+    def side_folders(self, variant: str) -> list[str]:
+        """Such as `cu128_full`."""
+        return [
+            name for name in self.variants if name != variant and plain_variant(name) == variant
+        ]

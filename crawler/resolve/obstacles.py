@@ -1,0 +1,72 @@
+"""Why a day has no set, as far as the evidence shows, and what would tell more."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from crawler.catalog.evidence import Evidence
+from crawler.model.absence import Absence, Remedy
+from crawler.model.days import ONE_DAY, utc_today
+from crawler.model.gaps import Gaps
+from crawler.model.names import build_date
+from crawler.resolve.candidates import Candidates
+from crawler.resolve.outcomes import Absent, Demand, NoSet, Obstacle
+
+_LATER_DAYS_WORTH_READING = (1, 2, 3)
+
+
+@dataclass(frozen=True)
+class Obstacles:
+    candidates: Candidates
+    evidence: Evidence
+    gaps: Gaps
+    packages: Sequence[str]
+    strict: bool
+
+    def absent(self, name: str, day: dt.date, exact: Demand | None, obstacle: Obstacle) -> NoSet:
+        """For a package with no wheel at all. `exact` is the pin that asks for one."""
+        candidates = self.candidates
+        built = build_date(name, exact.pin.exact or "") if exact else day
+        selection = candidates.selection(name).on(built)
+        if not exact and candidates.by_day(name) and not candidates.days(name):
+            absence = Absence(selection, "undated")
+        else:
+            absence = self.evidence.absence(selection, as_of=day)
+        if not absence.is_certain:
+            obstacle = "uncovered"
+            if not self.evidence.has_read_pages(selection, since=day + ONE_DAY):
+                self.gaps.need_pages([name], (candidates.target.variant,))
+        cause = Absent(absence, exact)
+        return NoSet(day, candidates.target, obstacle, name, cause, self._for_all(absence.remedy))
+
+    def with_later_days(self, verdict: NoSet, *, by_date_alone: bool) -> NoSet:
+        """A companion that is built later can still pin this day's torch."""
+        name, following = verdict.package, verdict.date + ONE_DAY
+        unread = [
+            record.path
+            for lag in _LATER_DAYS_WORTH_READING
+            for record in self.candidates.on(name, verdict.date + lag * ONE_DAY)
+            if not record.metadata_id and record.wheel.state != "gone"
+        ]
+        self.gaps.metadata.update(unread)
+        if unread:
+            obstacle = verdict.obstacle if by_date_alone and not self.strict else "unread"
+            return verdict._replace(obstacle=obstacle, later="unread", remedy=Remedy("online"))
+        if self.candidates.on(name, following) or following >= utc_today():
+            return verdict
+        if not (doubt := self.evidence.doubt(self.candidates.selection(name).on(following))):
+            return verdict
+        # A conflict shows that this companion lags. Otherwise there is no sign that it does.
+        obstacle = "uncovered" if verdict.obstacle == "conflict" else verdict.obstacle
+        remedy = self._for_all(doubt.remedy)
+        return verdict._replace(obstacle=obstacle, later="uncovered", remedy=remedy)
+
+    def _for_all(self, remedy: Remedy | None) -> Remedy | None:
+        """One probe for all the packages that it suits, or each would block in its turn."""
+        if not remedy or remedy.action != "probe":
+            return remedy
+        own, selection_of = remedy.selection, self.candidates.selection
+        alike = (name for name in self.packages if selection_of(name).variants == own.variants)
+        return remedy._replace(selection=own.of(*dict.fromkeys((*alike, *own.packages))))

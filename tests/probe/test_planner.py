@@ -1,0 +1,106 @@
+"""The planner over whole generated histories, with no socket."""
+
+import datetime as dt
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from crawler.model.names import parse_wheel_path
+from crawler.model.selection import Selection
+from crawler.probe.planner.history import History
+from crawler.probe.planner.planner import Planner
+from tests.support.generated import days_until
+from tests.support.wheels import nightly
+
+LAST = dt.date(2025, 6, 30)
+VARIANTS = ["cpu", "cu118", "cu121", "cu124", "cu126", "rocm6.1", "rocm6.2"]
+FEW = settings(max_examples=max(1, settings().max_examples // 3))
+
+
+def search(listed, answer, first, last=LAST):
+    """What was found and what was asked. It fails if anything is asked twice."""
+    history = History(Selection(first, last, ("torch",)))
+    for wheel in listed:
+        history.add_wheel(wheel, exists=True)
+    planner, found, asked = Planner(history, VARIANTS, LAST), set(), set(listed)
+    while guesses := planner.next_guesses():
+        assert asked.isdisjoint(guesses)
+        assert all((first or dt.date.min) <= guess.date <= last for guess in guesses)
+        asked.update(guesses)
+        assert len(asked) < 200_000, "it does not end"
+        answers = {guess: answer(guess) for guess in guesses}
+        found.update(guess for guess in guesses if answers[guess])
+        planner.learn(answers)
+    assert Planner(history, VARIANTS, LAST).next_guesses() == []
+    return found, asked
+
+
+def generate(seed):
+    """Versions skip and overlap, outages last up to 16 days, and a variant, a Python and a tag
+    each give way to another."""
+    chance = random.Random(seed)
+    days = days_until(LAST, chance.randrange(40, 130))
+    major, minor = chance.choice([(0, 12), (1, 12), (2, 7)])
+    outage = days[(start := chance.randrange(5, len(days) - 25)) : start + chance.randrange(17)]
+    old_variant, old_python, old_tag = (chance.choice(days[8:-8]) for _ in range(3))
+    wheels, changed = set(), days[0]
+    for day in (day for day in days if day not in outage):
+        bases = [f"{major}.{minor}.0"]
+        if chance.random() < 0.05 and (day - changed).days > 20:
+            steps = [(major, minor + 1), (major, minor + 2), (major + 1, 0)]
+            (major, minor), changed = chance.choice(steps), day
+            bases = [*bases[: chance.randrange(2)], f"{major}.{minor}.0"]
+        linux = "linux_x86_64" if day <= old_tag else "manylinux_2_28_x86_64"
+        wheels.update(
+            parse_wheel_path(nightly(day, "torch", base, variant, f"{python}-{python}-{platform}"))
+            for base in bases
+            for variant in ("cpu", "cu121" if day <= old_variant else "cu126")
+            for python in ("cp310", "cp311", "cp39" if day <= old_python else "cp312")
+            for platform in (linux, "win_amd64")
+        )
+    return wheels, days[0]
+
+
+@pytest.mark.parametrize(
+    ("seed", "open_ended"),
+    [
+        # Not drawn by hypothesis, whose draws change with the modules that happen to be loaded.
+        *((seed, seed % 2 == 0) for seed in range(FEW.max_examples)),
+        pytest.param(45, False, id="a Python arrives two days before a tag changes"),
+        pytest.param(93, False, id="two majors share the day after an outage"),
+        pytest.param(441354, False, id="a tag and the major change on one day"),
+    ],
+)
+def test_it_finds_everything_and_ends(seed, open_ended):
+    wheels, first = generate(seed)
+    listed = {wheel for wheel in wheels if (LAST - wheel.date).days < 2}
+    found, _ = search(listed, wheels.__contains__, None if open_ended else first)
+    assert found == wheels - listed
+
+
+@FEW
+@given(st.integers(), st.sampled_from([0, 0.002, 0.01]), st.sampled_from([0, 0.3, 1]))
+def test_it_ends_whatever_the_answers(seed, yes, unanswered):
+    chance = random.Random(seed)
+
+    def answer(_):
+        return None if chance.random() < unanswered else chance.random() < yes
+
+    _, asked = search({parse_wheel_path(nightly(LAST))}, answer, LAST - dt.timedelta(20))
+    assert len(asked) > 1
+
+
+def test_calendar_versions():
+    wheels = {
+        parse_wheel_path(f"cpu/mslk-{day.year}.{day.month}.{day.day}+cpu-py3-none-any.whl")
+        for day in days_until(LAST, 40)
+    }
+    history = History(Selection(None, LAST, ("mslk",)))
+    history.add_wheel(newest := max(wheels, key=lambda wheel: wheel.date), exists=True)
+    planner, found = Planner(history, VARIANTS, LAST), {newest}
+    while guesses := planner.next_guesses():
+        found.update(wheels.intersection(guesses))
+        planner.learn({guess: guess in wheels for guess in guesses})
+    assert found == wheels
