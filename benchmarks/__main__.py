@@ -14,7 +14,10 @@ from uv import find_uv_bin
 
 from benchmarks import large_catalog
 from benchmarks.measure import CRAWLER, medians, run, with_memory
-from tests.support.recordings import FOLDER, recorded_history, replay, serving
+from crawler.model.names import local_version, parse_wheel_path
+from crawler.model.packages import CORE_PACKAGES
+from crawler.model.variants import variant_of
+from tests.support.recordings import FOLDER, recorded_history, recorded_nightlies, replay, serving
 
 BASELINE = (sys.executable, "-m", "benchmarks.baselines")
 PIP = (sys.executable, "-m", "pip")
@@ -99,9 +102,36 @@ def find(folder):
         listed, found = (set(column(db, paths.format(state))) for state in ("listed", "unlisted"))
         hidden = recorded_history(first, last) - listed
         share, cost = len(found & hidden) / len(hidden), json.loads(out)["probes"] / len(found)
-        figures = f"{share:.2%} of {len(hidden):,} (99.5% or more), {len(found - hidden)} false"
-        met = share >= 0.995 and cost <= 1.35 and found <= hidden
-        report(f"Finding {first} to {last}", f"{figures}, {cost:.2f} probes each (1.35)", met)
+        figures = f"{share:.2%} of {len(hidden):,} (99.9% or more), {len(found - hidden)} false"
+        met = share >= 0.999 and cost <= 1.35 and found <= hidden
+        report(f"Finding {first} to {last}", f"{figures}, {cost:.3f} probes each (1.35)", met)
+
+
+def find_others(folder):
+    """A month of every other dated package. Names with a build number never seen do not count."""
+    if not FOLDER:
+        return
+    db, days = folder / "others.db", ("2025-08-01", "2025-08-31")
+    with replay("2025-12-25", "--history") as url:
+        run(*CRAWLER, *PAGES_ONLY, "--index-url", url, "--db", db)
+        listed = set(map(parse_wheel_path, column(db, "SELECT path FROM wheel_details")))
+        known_locals = {(wheel.package, local_version(wheel.version)) for wheel in listed}
+        hidden = {
+            wheel
+            for wheel in recorded_nightlies(*days) - listed
+            if wheel.package not in CORE_PACKAGES
+            and (
+                local_version(wheel.version) in ("", variant_of(wheel.folder))
+                or (wheel.package, local_version(wheel.version)) in known_locals
+            )
+        }
+        packages = ",".join(sorted({wheel.package for wheel in hidden}))
+        options = ("--package", packages, "--budget", 100_000, "--format", "json", "--db", db)
+        out = run(*CRAWLER, "probe", "--from", days[0], "--to", days[1], *options).out
+    found = hidden & set(map(parse_wheel_path, column(db, "SELECT path FROM wheel_details")))
+    share, cost = len(found) / len(hidden), json.loads(out)["probes"] / len(found)
+    figures = f"{share:.2%} of {len(hidden):,} (99% or more), {cost:.2f} probes each"
+    report("Finding the other packages, August 2025", figures, share >= 0.99)
 
 
 def lookup(folder):
@@ -166,7 +196,9 @@ def page(folder):
     report("A year's calendar page, generated", figures, size < 5)
 
 
-BENCHMARKS = {job.__name__: job for job in (crawl, probe, find, lookup, resolve, scale, page)}
+BENCHMARKS = {
+    job.__name__: job for job in (crawl, probe, find, find_others, lookup, resolve, scale, page)
+}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(BENCHMARKS):

@@ -8,11 +8,12 @@ from itertools import product
 from benchmarks.server import LAST_DAY, VARIANTS
 from crawler.catalog.listings import Listing, adopt_index, store_listings
 from crawler.catalog.pages import PageRecord
-from crawler.catalog.probes import store_answers
+from crawler.catalog.probes import store_found
 from crawler.catalog.writer import open_writer
 from crawler.formats.pages import Link
 from crawler.model.days import now
 from crawler.model.names import parse_wheel_path
+from crawler.model.wheel import Content
 from tests.support.generated import PLATFORMS, PYTHONS
 from tests.support.wheels import nightly
 
@@ -44,7 +45,7 @@ async def _build(path):
                 await store_listings(
                     writer, [Listing(PageRecord(f"{package}/", "package", now()), [])]
                 )
-                await store_answers(writer, {link.wheel: True for link in links})
+                await store_found(writer, {link.wheel: Content() for link in links})
 
 
 def build(path):

@@ -10,6 +10,7 @@ from crawler.catalog.index import asked_index, index_to_contact
 from crawler.catalog.reader import Reader
 from crawler.catalog.writer import Writer, open_writer
 from crawler.http.client import Client
+from crawler.model.days import now
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 
@@ -29,6 +30,12 @@ class Report:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
+    alerts: list[str] = field(default_factory=list)  # Those warnings that even cron should hear.
+
+    def alert(self, warning: str) -> None:
+        if warning not in self.alerts:
+            self.warnings.append(warning)
+            self.alerts.append(warning)
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,7 @@ class Run:
     client: Client
     settings: Settings
     report: Report = field(default_factory=Report)
+    started_at: int = field(default_factory=now)
 
     @property
     def reader(self) -> Reader:
@@ -50,6 +58,12 @@ class Run:
     def is_own_index(self) -> bool:
         """Until an index has shown a wheel, its refusals say nothing about the catalog's."""
         return self.reader.index_url() == self.client.index.root
+
+    def note_giving_up(self) -> None:
+        """Whatever was lost on the way, a run that the index turned away has failed."""
+        reason = self.client.given_up
+        if reason and not any(reason in failure for failure in self.report.failures):
+            self.report.failures.append(reason)
 
     def progress(self, stage: str) -> None:
         self.settings.progress(stage)

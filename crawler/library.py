@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 
-from crawler.catalog.storage import catalog_path
 from crawler.formats.selectors import (
     DateLike,
     Several,
@@ -19,7 +18,7 @@ from crawler.formats.selectors import (
 from crawler.model.diff import Diff
 from crawler.model.selection import Selection
 from crawler.model.sets import WheelSet
-from crawler.model.settings import Settings
+from crawler.model.settings import Settings, catalog_path
 from crawler.model.target import one_target
 from crawler.model.wheel import Wheel
 from crawler.operations.lookup import is_covered, look_up
@@ -62,7 +61,8 @@ class Catalog:
             platform=platform,
             state=state,
         )
-        return list(look_up(Settings(self.path), selection, latest=latest).wheels)
+        with look_up(Settings(self.path), selection, latest=latest) as found:
+            return list(found.wheels)
 
     def covers(
         self,

@@ -40,7 +40,7 @@ def bisect_automatically(
     installer: str | None,
     say: Callable[..., None],
 ) -> BisectReport:
-    prepare(settings, question, say)
+    prepare(settings, question)
     with _opened(settings, work_dir / question.name, question, restart) as (state, resolver):
         runner = Runner(state, resolver, _uv(installer), say)
         runner.announce(settings)
@@ -56,7 +56,7 @@ def start_by_hand(
     restart: bool,
     say: Callable[..., None],
 ) -> NextDay | BisectReport:
-    prepare(settings, question, say)
+    prepare(settings, question)
     with _opened(settings, work_dir / MANUAL, question, restart) as (state, resolver):
         return _next_step(state, resolver)
 

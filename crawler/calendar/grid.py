@@ -7,7 +7,7 @@ from itertools import product
 from typing import Literal, NamedTuple
 
 from crawler.catalog.reader import Reader
-from crawler.model.absence import Absence
+from crawler.model.absence import Absence, Retirement
 from crawler.model.days import Span
 from crawler.model.errors import CannotTellError
 from crawler.model.gaps import Gaps
@@ -55,7 +55,7 @@ class Row(NamedTuple):
     variant: str
     cells: dict[dt.date, Cell]
     last_complete: dt.date | None
-    retired_on: dt.date | None  # The day of its last build.
+    retirement: Retirement | None
 
 
 class Grid(NamedTuple):
@@ -134,12 +134,12 @@ def last_complete(resolver: Resolver, last: dt.date) -> dt.date | None:
     return resolver.first_working(day for day in reversed(resolver.days()) if day <= last)
 
 
-def retired_on(resolver: Resolver) -> dt.date | None:
+def retirement_of(resolver: Resolver) -> Retirement | None:
     found = resolver.evidence.retirement(resolver.first_package, resolver.target.variant)
-    return found.last_known if found and found.is_certain else None
+    return found if found and found.is_certain else None
 
 
 def _row(resolver: Resolver, days: Span) -> Row:
     cells = {day: cell_of(resolver.on(day)) for day in days.days()}
     variant = resolver.target.variant
-    return Row(variant, cells, last_complete(resolver, days.last), retired_on(resolver))
+    return Row(variant, cells, last_complete(resolver, days.last), retirement_of(resolver))

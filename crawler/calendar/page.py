@@ -20,10 +20,10 @@ from crawler.calendar.grid import (
     days_to_show,
     last_complete,
     resolvers_with_builds,
-    retired_on,
+    retirement_of,
 )
+from crawler.catalog.crawls import last_refresh
 from crawler.catalog.reader import Reader
-from crawler.catalog.status import last_refresh
 from crawler.messages.absence import advice
 from crawler.messages.sets import reason_of, wheel_set
 from crawler.model.days import Span, each_day
@@ -136,7 +136,7 @@ def _row(
     details: _Table[tuple[object, ...]],
 ) -> dict[str, object]:
     """From the month of the variant's first build, to that of its last if it is retired."""
-    retired, newest = retired_on(resolver), last_complete(resolver, last)
+    retired, newest = retirement_of(resolver), last_complete(resolver, last)
     built = [day for day in resolver.days() if first <= day <= last]
     start = max(first, built[0].replace(day=1)) if built else first
     if built and retired:
@@ -157,7 +157,7 @@ def _row(
             base = today
     return {
         "variant": resolver.target.variant,
-        "retiredOn": retired and str(retired),
+        "retiredOn": retired and str(retired.last_known),
         "lastComplete": newest and str(newest),
         "start": str(start),
         "days": cells,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import shutil
 from collections.abc import Iterator, Sequence
 
 from rich.console import Console
@@ -19,11 +20,12 @@ _STYLES: dict[Cell, str] = {
     "uncovered": "dim",
 }
 _FEWEST_CELLS = 7
+_NARROWEST = 20
 
 
 def grid_lines(grid: Grid) -> list[str]:
     """In colour if standard output is a terminal."""
-    console = Console()
+    console = Console(width=max(_NARROWEST, shutil.get_terminal_size().columns))
     title = Text(f"{', '.join(grid.packages)} for Python {grid.python} on {grid.platform}")
     with console.capture() as captured:  # rich would end the process on a closed pipe.
         for line in (title, Text(str(grid.days)), Text(), *_blocks(grid, console.width)):
@@ -35,7 +37,7 @@ def _blocks(grid: Grid, width: int) -> Iterator[Text]:
     """Days that do not fit go on in another block below."""
     rows, days = grid.rows, grid.days.days()
     endings = [
-        f"  {row.last_complete or 'none known'}{' retired' if row.retired_on else ''}"
+        f"  {row.last_complete or 'none known'}{' retired' if row.retirement else ''}"
         for row in rows
     ]
     indent = max(len(row.variant) for row in rows) + 2
@@ -49,8 +51,9 @@ def _blocks(grid: Grid, width: int) -> Iterator[Text]:
         yield Text()
     package, *_ = grid.packages
     for row in rows:
-        if row.retired_on:
-            yield Text(f"{row.variant}: last {package} built on {row.retired_on}")
+        if ended := row.retirement:
+            when = "built on" if ended.is_dated else "known is of"
+            yield Text(f"{row.variant}: last {package} {when} {ended.last_known}")
     yield from _legend(width)
 
 

@@ -1,7 +1,7 @@
 """Which days the catalog can speak for."""
 
 import datetime as dt
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -49,16 +49,23 @@ class CoveredSpan(NamedTuple):
     span: Span
 
 
-def probe_scopes(selection: Selection, asked: Collection[str]) -> list[Scope]:
-    """What a probe of the selection covers, given the variants that it asked for."""
-    variants = [
-        variant
-        for variant in selection.variants
-        if "" in asked or any(name in asked for name in variant_spellings(variant))
-    ]
+class Unreadable(NamedTuple):
+    """A day for which a page has a name that is not a valid wheel's."""
+
+    package: str
+    variant: str
+    day: dt.date
+
+
+def probe_scopes(selection: Selection, searched: str) -> list[Scope]:
+    """What a probe of the selection covers in one variant that it searched.
+
+    "" stands for the selection as a whole, if that names no variant.
+    """
+    named = [name for name in selection.variants if searched in variant_spellings(name)]
     parts = product(
-        selection.packages or [""],
-        variants if selection.variants else {"", *asked},
+        selection.packages,
+        named if selection.variants else [searched],
         [*map(str, selection.pythons)] or [""],
         [*map(str, selection.platforms)] or [""],
     )
@@ -68,15 +75,23 @@ def probe_scopes(selection: Selection, asked: Collection[str]) -> list[Scope]:
 class Coverage:
     """The covered days of one selection: those on which every part of it was looked for."""
 
-    def __init__(self, covered: Sequence[CoveredSpan], selection: Selection) -> None:
+    def __init__(
+        self, covered: Sequence[CoveredSpan], unreadable: Iterable[Unreadable], selection: Selection
+    ) -> None:
+        packages = selection.packages or ("torch",)
         parts = product(
-            selection.packages or ("torch",),
+            packages,
             selection.variants or (None,),
             selection.pythons or (None,),
             selection.platforms or (None,),
         )
         self._parts = [[one for one in covered if one.scope.includes(*part)] for part in parts]
         self._narrows = bool(selection.pythons), bool(selection.platforms)
+        self.unreadable_days = {
+            day
+            for package, variant, day in unreadable
+            if package in packages and selection.accepts_variant(variant or None)
+        }
 
     def covers(self, day: dt.date) -> bool:
         return self._covers(day, lambda scope: True)
@@ -87,16 +102,20 @@ class Coverage:
 
     def is_exhausted(self, day: dt.date) -> bool:
         """False if only a wider probe covers the day: it tries just the likely Pythons and tags."""
-        return self._covers(
-            day,
-            lambda scope: (
-                scope.source == "listing"
-                or (bool(scope.python), bool(scope.platform)) == self._narrows
-            ),
+        return self._covers(day, lambda scope: scope.source == "listing" or self._is_own(scope))
+
+    def has_own_probe(self) -> bool:
+        """Whether a probe of just this selection has finished any day."""
+        return all(
+            any(scope.source == "probe" and self._is_own(scope) for scope, _ in part)
+            for part in self._parts
         )
 
+    def _is_own(self, scope: Scope) -> bool:
+        return (bool(scope.python), bool(scope.platform)) == self._narrows
+
     def _covers(self, day: dt.date, counts: Callable[[Scope], bool]) -> bool:
-        return all(
+        return day not in self.unreadable_days and all(
             any(first <= day <= last and counts(scope) for scope, (first, last) in part)
             for part in self._parts
         )

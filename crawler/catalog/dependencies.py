@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
+from crawler.catalog.contents import note_reuploads
 from crawler.catalog.probes import PATH_COLUMNS
 from crawler.catalog.reader import Reader
 from crawler.catalog.writer import FILE_IS, Writer
 from crawler.model.names import WheelPath
 from crawler.model.selection import Selection
 from crawler.model.wheel import Dependencies
+
+_IS_UNREAD = """metadata_id IS NULL
+    AND NOT EXISTS (SELECT 1 FROM metadata WHERE id = sidecar_id AND requires NOT NULL)"""
 
 
 def unread_sidecars(reader: Reader, selection: Selection) -> dict[bytes, list[WheelPath]]:
@@ -51,7 +55,33 @@ async def attach_metadata(writer: Writer, digests: Mapping[WheelPath, bytes]) ->
     """Note which stored text was read from each of these very wheels."""
     ids = await writer.metadata_ids(digests.values())
     keys = await writer.file_keys(list(digests))
-    await writer.db.executemany(
-        f"UPDATE files SET metadata_id = ? WHERE {FILE_IS}",
-        [(ids[digest], *key) for key, digest in zip(keys, digests.values(), strict=True)],
-    )
+    rows = [(ids[digest], *key) for key, digest in zip(keys, digests.values(), strict=True)]
+    for row in rows:
+        changed = await writer.rows(
+            f"SELECT id FROM files WHERE metadata_id != ? AND {FILE_IS}", row
+        )
+        if changed:
+            await note_reuploads(writer, [file_id for (file_id,) in changed])
+    await writer.db.executemany(f"UPDATE files SET metadata_id = ? WHERE {FILE_IS}", rows)
+
+
+def unhashed_sidecars(reader: Reader, selection: Selection) -> list[WheelPath]:
+    """Wheels whose link says only that there is a sidecar, so that each must be read itself."""
+    marked = "id IN (SELECT file_id FROM link_marks WHERE unhashed_sidecar)"
+    return _paths(reader, selection, f"{marked} AND state != 'gone' AND {_IS_UNREAD}")
+
+
+def unread_wheels(reader: Reader, selection: Selection) -> list[WheelPath]:
+    """Newest first."""
+    return _paths(reader, selection, _IS_UNREAD)
+
+
+def read_from_the_file(reader: Reader, selection: Selection) -> list[WheelPath]:
+    """Wheels whose metadata no page has a hash of, so that only the file can show a change."""
+    return _paths(reader, selection, "metadata_id NOT NULL AND state != 'gone'")
+
+
+def _paths(reader: Reader, selection: Selection, rule: str) -> list[WheelPath]:
+    condition, parameters = reader.where(selection)
+    sql = f"SELECT {PATH_COLUMNS} FROM file_facts WHERE {rule} AND {condition} ORDER BY day DESC"
+    return list(map(WheelPath._make, reader.rows(sql, parameters)))

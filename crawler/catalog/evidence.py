@@ -1,52 +1,97 @@
 """What the catalog can vouch for. Every command takes its "no" or "cannot tell" from here."""
 
 import datetime as dt
-from collections.abc import Iterable
-from functools import cache, cached_property
+from collections.abc import Iterable, Sequence
+from functools import cache, cached_property, partial
 from itertools import product
 
-from crawler.catalog.coverage import Coverage, CoveredSpan
+from crawler.catalog.coverage import Coverage, CoveredSpan, Unreadable
+from crawler.catalog.pages import known_page, last_settled_day, newest_listed_day
 from crawler.catalog.reader import Reader
 from crawler.model.absence import Absence, Remedy, Retirement
-from crawler.model.days import Span, utc_today
+from crawler.model.days import (
+    CLOCK_SLACK,
+    EARLIEST_DAY,
+    ONE_DAY,
+    UPLOADS_LAST,
+    Span,
+    each_day,
+    moment_of,
+    now,
+    utc_today,
+)
+from crawler.model.names import normalize_name
+from crawler.model.packages import CORE_PACKAGES
 from crawler.model.selection import Selection
+from crawler.model.variants import is_built_for, is_guessable
+from crawler.model.wheel import LIVE
 
 RETIRED_AFTER = dt.timedelta(days=14)
+_SEARCHED_WHOLE = dt.timedelta(days=13)  # A longer range far from any wheel is only sampled.
 
 
 class Evidence:
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
         self._coverage: dict[Selection, Coverage] = {}
-        self._is_undated = cache(reader.is_undated)
-        self._last_looked_for = cache(reader.last_looked_for)
+        self._page = cache(partial(known_page, reader))
+        self._newest = cache(reader.newest_day)
+        self._locals = cache(reader.local_versions)
+        self.retirement = cache(self._retirement)
 
     @cached_property
     def has_crawled(self) -> bool:
         return self.reader.index_url() is not None
 
     @cached_property
-    def _covered_spans(self) -> list[CoveredSpan]:
-        return self.reader.covered_spans()
+    def newest_build(self) -> dt.date | None:
+        """The last day on which the index is known to have been alive."""
+        days = (self._newest(Selection(packages=(name,), states=LIVE)) for name in CORE_PACKAGES)
+        return max(filter(None, (*days, newest_listed_day(self.reader))), default=None)
+
+    @cached_property
+    def settled_day(self) -> dt.date:
+        """No later day can be covered yet."""
+        by_clock = utc_today() - UPLOADS_LAST
+        by_builds = self.newest_build - UPLOADS_LAST if self.newest_build else by_clock
+        return min(by_clock, max(by_builds, last_settled_day(self.reader) or by_builds))
+
+    @cached_property
+    def _covered(self) -> tuple[list[CoveredSpan], list[Unreadable]]:
+        return self.reader.covered_spans(), self.reader.unreadable_days()
 
     def coverage(self, selection: Selection) -> Coverage:
         if (key := selection.on(None)) not in self._coverage:
-            self._coverage[key] = Coverage(self._covered_spans, key)
+            self._coverage[key] = Coverage(*self._covered, key)
         return self._coverage[key]
 
-    def has_read_pages(self, selection: Selection, since: dt.date = dt.date.min) -> bool:
+    def pages_read_at(self, selection: Selection) -> int:
+        """When the pages that would list the selection had all been read, or 0."""
         parts = product(selection.packages or ("torch",), selection.variants or (None,))
-        return all((day := self._last_looked_for(*part)) and day >= since for part in parts)
+        return min(self._read_at(package, variant) for package, variant in parts)
 
-    def absence(self, selection: Selection, as_of: dt.date = dt.date.min) -> Absence:
+    def has_read_pages(self, selection: Selection, since: dt.date = EARLIEST_DAY) -> bool:
+        return moment_of(self.pages_read_at(selection)).date() >= since
+
+    def folder_links(self, variant: str) -> tuple[str, ...] | None:
+        """The packages on a variant's own page, if that has been read."""
+        page = self._page(f"{variant}/")
+        return page.names if page and page.kind == "folder" else None
+
+    def absence(self, selection: Selection, as_of: dt.date | None = None) -> Absence:
         """What it proves that no wheel matches.
 
-        A selection with no days asks what the pages list, which they must have said since `as_of`.
+        A selection with no days asks what the pages list, or listed on the day `as_of`.
         """
+        systems = product(selection.variants, (platform.system for platform in selection.platforms))
+        if (
+            selection.variants
+            and selection.platforms
+            and not any(is_built_for(*s) for s in systems)
+        ):
+            return Absence(selection, "never built")
         if not (selection.first or selection.last):
-            if self.has_read_pages(selection, as_of):
-                return Absence(selection, "not on its page")
-            return Absence(selection, "page unread", Remedy("crawl", selection))
+            return self._absence_from_pages(selection, as_of)
         if selection.packages and all(map(self._is_undated, selection.packages)):
             return Absence(selection, "undated")
         if doubt := self.doubt(selection):
@@ -61,31 +106,90 @@ class Evidence:
 
     def doubt(self, selection: Selection) -> Absence | None:
         """Why there may be wheels on the selected days that the catalog lacks, if there may."""
-        if not selection.first:
-            return Absence(selection, "not covered", Remedy("probe", selection))
-        return self.doubt_about(selection, selection.days())
+        if selection.first:
+            return self.doubt_about(selection, selection.days())
+        if self.coverage(selection).has_own_probe():
+            return Absence(selection, "not covered")
+        return Absence(selection, "not covered", self._search_for(selection))
 
     def doubt_about(self, selection: Selection, days: Iterable[dt.date]) -> Absence | None:
         coverage = self.coverage(selection)
         if not (uncovered := tuple(day for day in days if not coverage.covers(day))):
             return None
-        remedy = self._remedy(selection, Span(min(uncovered), max(uncovered)))
-        return Absence(selection, "not covered", remedy, uncovered)
+        return Absence(selection, "not covered", self._remedy(selection, uncovered), uncovered)
 
-    def _remedy(self, selection: Selection, days: Span) -> Remedy:
-        if days.first > utc_today():
-            return Remedy("future")
-        return Remedy("probe", selection.between(*days))
+    def _absence_from_pages(self, selection: Selection, as_of: dt.date | None) -> Absence:
+        if not self.has_read_pages(selection, as_of or EARLIEST_DAY):
+            return Absence(selection, "page unread", Remedy("crawl", selection))
+        listed = newest_listed_day(self.reader) if as_of else None
+        if as_of and listed and as_of > listed:
+            return Absence(selection, "page unread", Remedy("stale", day=listed))
+        return Absence(selection, "not on its page")
 
-    def retirement(self, package: str, variant: str) -> Retirement | None:
-        anywhere = Selection(packages=(package,))
-        own = self.reader.newest_day(anywhere._replace(variants=(variant,)))
-        newest = self.reader.newest_day(anywhere)
-        if not (own and newest):
+    def _remedy(self, selection: Selection, uncovered: Sequence[dt.date]) -> Remedy:
+        """Only a command that can change the answer is offered."""
+        coverage, today = self.coverage(selection), utc_today()
+        days = [day for day in uncovered if day not in coverage.unreadable_days]
+        if not days or min(days) > today:
+            return Remedy("future" if days else "unreadable")
+        if settled := [day for day in days if day <= self.settled_day]:
+            span = Span(min(settled), max(settled))
+            if len(settled) < len(span.days()) and coverage.has_own_probe():
+                span = Span(max(span.first, span.last - _SEARCHED_WHOLE), span.last)
+            return self._search_for(selection.between(*span))
+        if not self.has_read_pages(selection, since=today):
+            return Remedy("crawl", selection)
+        if min(days) > today - UPLOADS_LAST and self.settled_day >= today - 2 * UPLOADS_LAST:
+            return Remedy("wait")
+        return Remedy("stale", day=self.newest_build)
+
+    def _search_for(self, selection: Selection) -> Remedy:
+        packages = selection.packages or ("torch",)
+        if any(map(self._has_nothing_to_start_from, packages)):
+            return Remedy("import")
+        for package, variant in product(packages, selection.variants):
+            was_asked = self.coverage(selection).has_own_probe() or self._was_refused(selection)
+            if was_asked and not is_guessable(variant, self._locals(package, variant)):
+                return Remedy("import")
+        return Remedy("probe", selection)
+
+    def _was_refused(self, selection: Selection) -> bool:
+        sql = "SELECT 1 FROM refusal_rechecks WHERE package = ? AND day = ?"
+        return bool(self.reader.value(sql, (selection.first_package, str(selection.last))))
+
+    def _has_nothing_to_start_from(self, package: str) -> bool:
+        own = Selection(packages=(package,))
+        return self.has_read_pages(own) and not self._newest(own)
+
+    def _is_undated(self, package: str) -> bool:
+        page = self._page(f"{package}/")
+        is_read = page is not None and page.kind == "package"
+        own = Selection(packages=(package,))
+        return is_read and not self._newest(own) and not self.coverage(own).unreadable_days
+
+    def _read_at(self, package: str, variant: str | None) -> int:
+        """A root that does not link the package speaks for it. A page that was refused does not."""
+        root = self._page("")
+        pages = [self._page(f"{package}/"), self._page(f"{variant}/{package}/")]
+        if root and package not in map(normalize_name, root.names):
+            pages.append(root)
+        times = [page.read_at for page in pages if page and page.kind != "absent"]
+        return max((time for time in times if time <= now() + CLOCK_SLACK), default=0)
+
+    def _retirement(self, package: str, variant: str) -> Retirement | None:
+        """Only a page can show that builds have stopped: an import or a probe has gaps."""
+        own = Selection(packages=(package,), variants=(variant,))
+        if not (last := self._newest(own)):
             return None
-        if newest - own > RETIRED_AFTER:
-            return Retirement(own, is_certain=True)
-        read = self._last_looked_for(package, variant)
-        if read and read - own > RETIRED_AFTER and not self.has_read_pages(anywhere):
-            return Retirement(own, is_certain=False)
+        top, page = self._page(f"{package}/"), self._page(f"{variant}/{package}/")
+        if top and top.days:
+            if top.days.last - last <= RETIRED_AFTER:
+                return None
+            after = each_day(last + ONE_DAY, last + RETIRED_AFTER)
+            is_dated = not self.doubt_about(own, after[:7]) or bool(
+                self.reader.newest_day(own.on(last)._replace(states=("listed",)))
+            )
+            return Retirement(last, is_certain=True, is_dated=is_dated)
+        if page and moment_of(page.read_at).date() - last > RETIRED_AFTER:
+            return Retirement(last, is_certain=False)
         return None

@@ -16,11 +16,13 @@ def index_of(reader: Reader, settings: Settings) -> IndexAddress:
     Asking for the catalog's own adds credentials or a variant. Only a switch replaces it.
     """
     own, asked = reader.index_url(), asked_index(settings)
-    if asked and (own in (None, asked.root) or settings.switch_index):
+    if asked and own != asked.root and (not own or settings.switch_index):
         return asked
     # A catalog that has only ever read a flat page may have no root page to go to.
     flat_page = "" if reader.root_links() else reader.setting("flat_page") or ""
-    return parse_index_url((own or UPSTREAM_INDEX) + flat_page)
+    if not asked or asked.root != own:
+        asked = parse_index_url((own or UPSTREAM_INDEX) + flat_page)
+    return asked._replace(files_root=reader.setting("files_url"))
 
 
 def index_to_contact(reader: Reader, settings: Settings) -> IndexAddress:

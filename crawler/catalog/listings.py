@@ -2,60 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
 
-from crawler.catalog.coverage import Scope
+from crawler.catalog.contents import note_reuploads, store_contents
+from crawler.catalog.coverage import Unreadable
 from crawler.catalog.pages import PagePath, PageRecord
-from crawler.catalog.writer import Writer
+from crawler.catalog.reader import Reader
+from crawler.catalog.writer import FILE_ID, Writer
 from crawler.formats.pages import Link
 from crawler.model.days import Span
+from crawler.model.selection import Selection
+from crawler.model.wheel import Content
 
 
 @dataclass(frozen=True)
 class Listing:
-    """A page, the wheels on it, and the days for which it speaks."""
+    """A page, and the wheels on it."""
 
     page: PageRecord
     links: Sequence[Link] | None  # None if the page has not changed.
-    covers: Mapping[Scope, Span] = field(default_factory=dict)
+    unreadable: Collection[Unreadable] = ()
 
 
 async def store_listings(writer: Writer, listings: Sequence[Listing]) -> None:
     """Store whole pages, each with its ETag, in the caller's transaction."""
     page_ids = await store_page_records(writer, [listing.page for listing in listings])
-    changed = {
-        page_ids[listing.page.path]: listing.links
-        for listing in listings
-        if listing.links is not None
-    }
+    changed = {page_ids[one.page.path]: one.links for one in listings if one.links is not None}
     if changed:
         await _stage(writer, changed)
         await _note_reuploads(writer)
         await _upsert_staged(writer, list(changed))
+        await _store_marks(writer, list(chain(*changed.values())))
+        await _store_unreadable(writer, [one for one in listings if one.links is not None])
     await writer.db.executemany(
         "UPDATE files SET last_seen = ?"
         " WHERE id IN (SELECT file_id FROM listings WHERE page_id = ?)",
-        [
-            (listing.page.read_at, page_ids[listing.page.path])
-            for listing in listings
-            if listing.links is None
-        ],
+        [(one.page.read_at, page_ids[one.page.path]) for one in listings if one.links is None],
     )
-    for listing in listings:
-        for scope, span in listing.covers.items():
-            await writer.cover(scope, [span])
 
 
 async def store_page_records(writer: Writer, pages: Sequence[PageRecord]) -> dict[str, int]:
     """Returns the id of every page, by path."""
     await writer.db.executemany(
-        """INSERT INTO pages (path, kind, read_at, etag, names, frozen, first_day, last_day)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+        """INSERT INTO pages
+            (path, kind, read_at, etag, names, frozen, first_day, last_day, settled_day)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
         ON CONFLICT (path) DO UPDATE SET
             kind = excluded.kind, read_at = excluded.read_at, etag = excluded.etag,
-            names = excluded.names, frozen = excluded.frozen,
-            first_day = excluded.first_day, last_day = excluded.last_day""",
+            names = excluded.names, frozen = excluded.frozen, first_day = excluded.first_day,
+            last_day = excluded.last_day, settled_day = excluded.settled_day""",
         [
             (p.path, p.kind, p.read_at, p.etag, "\n".join(p.names), p.frozen, *_day_columns(p))
             for p in pages
@@ -64,8 +61,21 @@ async def store_page_records(writer: Writer, pages: Sequence[PageRecord]) -> dic
     return dict(await writer.rows("SELECT path, id FROM pages"))
 
 
-def _day_columns(page: PageRecord) -> tuple[str | None, str | None]:
-    return (str(page.days.first), str(page.days.last)) if page.days else (None, None)
+def _day_columns(page: PageRecord) -> list[str | None]:
+    return [str(day) if day else None for day in (*(page.days or (None, None)), page.settled_day)]
+
+
+def share_unlisted(reader: Reader, page: PageRecord, days: Span) -> float:
+    """Of the wheels of these days that have been seen and belong on the page, those it lacks."""
+    folder, _ = page.place
+    selection = Selection(*days, (page.place.package,), (folder,) if folder else ())
+    condition, parameters = reader.where(selection)
+    share = reader.value(
+        f"""SELECT avg(NOT EXISTS (SELECT 1 FROM listings WHERE file_id = file_facts.id))
+        FROM file_facts WHERE last_seen NOT NULL AND answered IS NOT 0 AND {condition}""",
+        parameters,
+    )
+    return float(share or 0)
 
 
 async def forget_pages(writer: Writer, paths: Sequence[str]) -> None:
@@ -97,7 +107,10 @@ async def adopt_index(writer: Writer, root: str) -> None:
     """Make this the catalog's index. What only held for the previous one is asked again."""
     await writer.set("index_url", root)
     await writer.db.execute("UPDATE pages SET etag = NULL, read_at = 0")
-    await writer.db.execute("DELETE FROM refusals")
+    await writer.db.execute("UPDATE contents SET etag = NULL")
+    await writer.db.execute("DELETE FROM settings WHERE name IN ('files_url', 'checked_links_url')")
+    for table in ("refusals", "refusal_rechecks", "gone_rechecks"):
+        await writer.db.execute(f"DELETE FROM {table}")
 
 
 async def _stage(writer: Writer, pages: Mapping[int, Sequence[Link]]) -> None:
@@ -125,8 +138,7 @@ _STAGED_FILES = "staged AS s CROSS JOIN files AS f USING (release_id, folder_id,
 async def _note_reuploads(writer: Writer) -> None:
     # A frozen page's stale hash must not undo what another page has said since.
     changed = await writer.rows(
-        f"""SELECT f.id, p.read_at, f.uploaded_at, coalesce(f.metadata_id, f.sidecar_id),
-            s.sidecar_id, s.uploaded_at
+        f"""SELECT f.id, s.sidecar_id, s.uploaded_at
         FROM {_STAGED_FILES} CROSS JOIN pages AS p ON p.id = s.page_id
         WHERE (s.sidecar_id != f.sidecar_id OR s.uploaded_at != f.uploaded_at)
             AND NOT (p.frozen AND EXISTS
@@ -134,15 +146,44 @@ async def _note_reuploads(writer: Writer) -> None:
         GROUP BY f.id"""
     )
     if changed:
+        await note_reuploads(writer, [file_id for file_id, *_ in changed])
         await writer.db.executemany(
-            "INSERT OR IGNORE INTO reuploads VALUES (?, ?, ?, ?)",
-            [earlier for *earlier, _, _ in changed],
+            "UPDATE files SET sidecar_id = ?, uploaded_at = ?, due = answered IS 0 WHERE id = ?",
+            [(sidecar, uploaded_at, file_id) for file_id, sidecar, uploaded_at in changed],
         )
+
+
+async def _store_marks(writer: Writer, links: Sequence[Link]) -> None:
+    await writer.db.execute(
+        f"""DELETE FROM link_marks WHERE EXISTS (SELECT 1 FROM link_marks)
+        AND file_id IN (SELECT f.id FROM {_STAGED_FILES})"""
+    )
+    if marked := [link for link in links if link.yanked or link.has_unhashed_sidecar]:
+        keys = await writer.file_keys([link.wheel for link in marked])
         await writer.db.executemany(
-            "UPDATE files SET sidecar_id = ?, uploaded_at = ?, metadata_id = NULL,"
-            " due = answered IS 0 WHERE id = ?",
-            [(sidecar, uploaded_at, file_id) for file_id, *_, sidecar, uploaded_at in changed],
+            f"INSERT OR REPLACE INTO link_marks VALUES ({FILE_ID}, ?, ?)",
+            [(*key, m.yanked, m.has_unhashed_sidecar) for key, m in zip(keys, marked, strict=True)],
         )
+    await store_contents(
+        writer, {link.wheel: Content(link.sha256) for link in links if link.sha256}
+    )
+
+
+async def _store_unreadable(writer: Writer, listings: Sequence[Listing]) -> None:
+    """A day stays in doubt after it has left the page, since its names were never read."""
+    await writer.db.executemany(
+        "DELETE FROM unreadable_days WHERE package = ? AND ? IN ('', variant)"
+        " AND day BETWEEN ? AND ?",
+        [
+            (page.place.package, page.place.folder, *map(str, page.days))
+            for listing in listings
+            if (page := listing.page).days
+        ],
+    )
+    await writer.db.executemany(
+        "INSERT OR IGNORE INTO unreadable_days VALUES (?, ?, ?)",
+        [(name, variant, str(day)) for one in listings for name, variant, day in one.unreadable],
+    )
 
 
 async def _upsert_staged(writer: Writer, page_ids: list[int]) -> None:

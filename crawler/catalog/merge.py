@@ -11,20 +11,20 @@ from itertools import islice
 from typing import Any
 
 from crawler.catalog.commits import merge_commits
-from crawler.catalog.coverage import Scope
 from crawler.catalog.dependencies import store_dependencies
+from crawler.catalog.evidence import Evidence
 from crawler.catalog.listings import store_page_records
 from crawler.catalog.pages import known_pages
-from crawler.catalog.probes import refused_guesses, store_refusals
 from crawler.catalog.reader import Reader
-from crawler.catalog.writer import FILE_IS, FileKey, Writer
-from crawler.formats.selectors import parse_platform
+from crawler.catalog.refusals import packages_with_refusals, refused_guesses, store_refusals
+from crawler.catalog.writer import FILE_ID, FILE_IS, FileKey, Writer
+from crawler.model.days import CLOCK_SLACK, Span, now
 from crawler.model.names import WheelPath, parse_wheel_path
 from crawler.model.wheel import Dependencies
 
 _BATCH = 5000
+_TIMES = ("first_seen", "last_seen", "probed_at", "uploaded_at")
 _HASH_OF = "(SELECT sha256 FROM metadata WHERE id = {})"
-_FILE_ID = f"(SELECT id FROM files WHERE {FILE_IS})"
 # In an UPDATE, every column on the right still has its old value.
 _THEIR_PROBE_IS_NEWER = (
     ":answered IS NOT NULL AND :probed_at > coalesce(probed_at, 0)"
@@ -55,19 +55,22 @@ async def merge_catalog(writer: Writer, other: Reader) -> None:
     await _merge_listings(writer, other)
     await _merge_files(writer, other)
     await _merge_reuploads(writer, other)
+    await _merge_contents(writer, other)
     spans = defaultdict(list)
-    for scope, span in other.covered_spans():
-        spans[_checked(scope)].append(span)
+    settled = Evidence(other).settled_day
+    for scope, (first, last) in other.covered_spans():
+        if first <= settled:
+            spans[scope].append(Span(first, min(last, settled)))
     for scope, of_scope in spans.items():
         await writer.cover(scope, of_scope)
-    for (package,) in other.rows("SELECT DISTINCT package FROM refusals"):
-        guesses = (parse_wheel_path(str(guess)) for guess in refused_guesses(other, package))
-        await store_refusals(writer, list(filter(None, guesses)))
+    await writer.db.executemany(
+        "INSERT OR IGNORE INTO unreadable_days VALUES (?, ?, ?)",
+        other.rows("SELECT * FROM unreadable_days"),
+    )
+    for package in packages_with_refusals(other):
+        guesses = (g for g in refused_guesses(other, package) if g.date and g.date <= settled)
+        await store_refusals(writer, (guess for guess in guesses if parse_wheel_path(str(guess))))
     await merge_commits(writer, other)
-
-
-def _checked(scope: Scope) -> Scope:
-    return scope._replace(platform=scope.platform and str(parse_platform(scope.platform)))
 
 
 def _batches(other: Reader, sql: str) -> Iterator[list[tuple[WheelPath, Any]]]:
@@ -96,10 +99,16 @@ async def _merge_dependencies(writer: Writer, other: Reader) -> None:
 
 
 async def _merge_files(writer: Writer, other: Reader) -> None:
-    numbers = ("first_seen", "last_seen", "probed_at", "answered", "uploaded_at", "due")
+    # What a wrong clock dated in the future is no newer than anything.
+    limit = now() + CLOCK_SLACK
+    numbers = {
+        **{name: f"CASE WHEN {name} <= {limit} THEN {name} END" for name in _TIMES},
+        "answered": "answered",
+        "due": "due",
+    }
     sql = f"""SELECT folder || filename,
         {_HASH_OF.format("sidecar_id")}, {_HASH_OF.format("metadata_id")},
-        {", ".join(f"CAST({name} AS INTEGER)" for name in numbers)} FROM file_facts"""
+        {", ".join(numbers.values())} FROM file_facts"""
     for batch in _batches(other, sql):
         files = await _keyed(writer, batch)
         ids = await writer.metadata_ids(
@@ -140,7 +149,11 @@ def _of_newer_upload(ours: str, theirs: str) -> str:
 async def _merge_listings(writer: Writer, other: Reader) -> None:
     """A page that they read later than we did replaces our reading of it."""
     ours = dict(await writer.rows("SELECT path, read_at FROM pages"))
-    newer = [p for p in known_pages(other).values() if p.read_at > ours.get(p.path, -1)]
+    limit = now() + CLOCK_SLACK
+    pages = (
+        p if p.read_at <= limit else p._replace(read_at=0) for p in known_pages(other).values()
+    )
+    newer = [page for page in pages if page.read_at > ours.get(page.path, -1)]
     page_ids = await store_page_records(writer, newer)
     read_at = {page.path: page.read_at for page in newer}
     theirs: dict[str, set[FileKey]] = {page.path: set() for page in newer}
@@ -166,7 +179,7 @@ async def _merge_listings(writer: Writer, other: Reader) -> None:
             [(page_id, *key, read_at[path]) for key in sorted(listed - before)],
         )
         await writer.db.executemany(
-            f"DELETE FROM listings WHERE file_id = {_FILE_ID} AND page_id = ?",
+            f"DELETE FROM listings WHERE file_id = {FILE_ID} AND page_id = ?",
             [(*key, page_id) for key in sorted(before - listed)],
         )
 
@@ -178,9 +191,27 @@ async def _merge_reuploads(writer: Writer, other: Reader) -> None:
     for batch in _batches(other, sql):
         ids = await writer.metadata_ids(digest for _, (*_, digest) in batch)
         await writer.db.executemany(
-            f"INSERT OR IGNORE INTO reuploads VALUES ({_FILE_ID}, ?, ?, ?)",
+            f"INSERT OR IGNORE INTO reuploads VALUES ({FILE_ID}, ?, ?, ?)",
             [
                 (*key, *times, ids.get(digest))
                 for key, (*times, digest) in await _keyed(writer, batch)
             ],
         )
+
+
+async def _merge_contents(writer: Writer, other: Reader) -> None:
+    """Theirs replace ours only if they have seen the file at least as lately."""
+    for table, columns in (
+        ("contents", "sha256, size, etag"),
+        ("link_marks", "yanked, unhashed_sidecar"),
+    ):
+        sql = f"""SELECT folder || filename, {columns}, coalesce(last_seen, 0)
+            FROM file_facts CROSS JOIN {table} ON file_id = file_facts.id"""
+        marks = ", ".join("?" for _ in columns.split(","))
+        for batch in _batches(other, sql):
+            await writer.db.executemany(
+                f"""INSERT OR REPLACE INTO {table} SELECT id, {marks} FROM files
+                WHERE (coalesce(last_seen, 0) <= ? OR id NOT IN (SELECT file_id FROM {table}))
+                    AND {FILE_IS}""",
+                [(*row, *key) for key, row in await _keyed(writer, batch)],
+            )

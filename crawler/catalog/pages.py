@@ -1,12 +1,20 @@
 """Index pages as they were last read."""
 
-from typing import Literal, NamedTuple
+import datetime as dt
+from collections.abc import Collection
+from itertools import starmap
+from typing import Any, Literal, NamedTuple
 
-from crawler.catalog.reader import Reader, span_of
-from crawler.model.days import Span
+from crawler.catalog.reader import Reader, day_of, span_of
+from crawler.model.days import Span, moment_of, tomorrow
 from crawler.model.names import normalize_name
 
 PageKind = Literal["folder", "package", "flat", "absent"]
+
+
+_STALE_AFTER = dt.timedelta(days=7)
+_SELECT = """SELECT path, kind, read_at, etag, names, first_day, last_day, frozen, settled_day
+    FROM pages"""
 
 
 class PagePath(NamedTuple):
@@ -40,6 +48,7 @@ class PageRecord(NamedTuple):
     names: tuple[str, ...] = ()
     days: Span | None = None
     frozen: bool = False
+    settled_day: dt.date | None = None
 
     @property
     def place(self) -> PagePath:
@@ -47,24 +56,45 @@ class PageRecord(NamedTuple):
 
 
 def known_pages(reader: Reader) -> dict[str, PageRecord]:
-    rows = reader.rows(
-        "SELECT path, kind, read_at, etag, names, first_day, last_day, frozen FROM pages"
+    return {page.path: page for page in starmap(_page, reader.rows(_SELECT))}
+
+
+def known_page(reader: Reader, path: str) -> PageRecord | None:
+    return next(starmap(_page, reader.rows(f"{_SELECT} WHERE path = ?", (path,))), None)
+
+
+def newest_listed_day(reader: Reader) -> dt.date | None:
+    day = reader.value("SELECT max(last_day) FROM pages WHERE last_day <= ?", (str(tomorrow()),))
+    return day_of(day) if day else None
+
+
+def last_settled_day(reader: Reader) -> dt.date | None:
+    day = reader.value("SELECT max(settled_day) FROM pages")
+    return day_of(day) if day else None
+
+
+def paths_that_list_wheels(reader: Reader) -> set[str]:
+    lists = "EXISTS (SELECT 1 FROM listings WHERE page_id = pages.id)"
+    return set(reader.column(f"SELECT path FROM pages WHERE {lists}"))
+
+
+def _page(path: str, kind: PageKind, read_at: int, etag: str | None, *columns: Any) -> PageRecord:
+    names, first, last, frozen, settled = columns
+    days, settled_day = first and span_of(first, last), settled and day_of(settled)
+    return PageRecord(
+        path, kind, read_at, etag, tuple(names.splitlines()), days, bool(frozen), settled_day
     )
-    return {
-        path: PageRecord(
-            path,
-            kind,
-            read_at,
-            etag,
-            tuple(names.splitlines()),
-            first and span_of(first, last),
-            bool(frozen),
-        )
-        for path, kind, read_at, etag, names, first, last, frozen in rows
-    }
 
 
 def variant_folders(reader: Reader) -> list[str]:
     """The variants under their real names: a root link that is dead prints `_` as `-`."""
     dead = set(reader.column("SELECT path FROM pages WHERE kind = 'absent'"))
     return sorted({v.replace("-", "_") if f"{v}/" in dead else v for v in reader.variants()})
+
+
+def stale_since(pages: Collection[PageRecord]) -> dt.date | None:
+    """The newest build on these pages, if that was over a week old when torch's was last read."""
+    torch = [page.read_at for page in pages if page.days and page.place.package == "torch"]
+    newest = max((page.days.last for page in pages if page.days), default=None)
+    is_stale = torch and newest and moment_of(max(torch)).date() - newest > _STALE_AFTER
+    return newest if is_stale else None

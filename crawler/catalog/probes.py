@@ -2,44 +2,35 @@
 
 from __future__ import annotations
 
-import datetime as dt
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from crawler.catalog.coverage import probe_scopes
+from crawler.catalog.contents import store_contents
+from crawler.catalog.crawls import NEWEST_CRAWL
 from crawler.catalog.reader import Reader
 from crawler.catalog.writer import FILE_IS, Writer
-from crawler.model.days import EARLIEST_DAY, LATEST_DAY, each_day, now, spans_of
-from crawler.model.names import WheelPath, base_version, local_version, nightly_version
+from crawler.model.days import now, tomorrow
+from crawler.model.names import WheelPath
 from crawler.model.selection import Selection
-from crawler.model.variants import variant_of
-from crawler.model.wheel import State
+from crawler.model.wheel import Content, State
 
 PATH_COLUMNS = "folder, spelling, version, build, python, abi, platform"
 _ON_LIVE_PAGE = """EXISTS (SELECT 1 FROM listings JOIN pages ON pages.id = page_id
     WHERE file_id = file_facts.id AND NOT frozen)"""
-
-
-class _RefusalKey(NamedTuple):
-    package: str
-    folder: str
-    local: str
-    platform: str
-    python: str
-    abi: str
-    base: str
-    month: str
-
-
-_REFUSAL_KEY = ", ".join(_RefusalKey._fields)
+_LONGEST_WAIT = 64
 
 
 class Suspect(NamedTuple):
     """A known wheel whose state is in doubt."""
 
     wheel: WheelPath
-    was_seen: bool  # Whether this catalog has evidence of it that a refusal would overturn.
+    was_seen: bool  # On a page, or answering a probe.
+    is_gone: bool
+
+
+def is_due_again(wait: str, crawl_id: str, asked_at: str) -> str:
+    """SQL: `wait` crawls have begun since, or as many days have passed."""
+    return f"({NEWEST_CRAWL} - {crawl_id} >= {wait} OR {now()} - {asked_at} >= {wait} * 86400000)"
 
 
 def due_wheels(reader: Reader, selection: Selection, most: int) -> list[Suspect]:
@@ -54,77 +45,106 @@ def stalest_wheels(reader: Reader, selection: Selection, most: int) -> list[Susp
     return _suspects(reader, selection, doubt, "probed_at, day, id", most)
 
 
+def gone_wheels_due(reader: Reader, selection: Selection, most: int) -> list[Suspect]:
+    """Those whose turn has come again. The wait doubles each time that one is refused."""
+    its_turn = is_due_again(f"min(1 << min(rounds, 30), {_LONGEST_WAIT})", "crawl_id", "probed_at")
+    doubt = f"""answered = 0 AND NOT due AND NOT EXISTS
+        (SELECT 1 FROM gone_rechecks WHERE file_id = file_facts.id AND NOT {its_turn})"""
+    return _suspects(reader, selection, doubt, "last_seen IS NULL, probed_at, day DESC", most)
+
+
+def suspects_at(reader: Reader, wheels: Iterable[WheelPath]) -> list[Suspect]:
+    sql = f"{_SELECT_SUSPECTS} WHERE ({PATH_COLUMNS}) = (?, ?, ?, ?, ?, ?, ?)"
+    return [_suspect(*row) for wheel in wheels for row in reader.rows(sql, wheel)]
+
+
+_SELECT_SUSPECTS = f"SELECT last_seen NOT NULL, answered IS 0, {PATH_COLUMNS} FROM file_facts"
+
+
 def _suspects(
     reader: Reader, selection: Selection, doubt: str, order: str, most: int
 ) -> list[Suspect]:
     condition, parameters = reader.where(selection)
-    rows = reader.rows(
-        f"SELECT {PATH_COLUMNS}, last_seen IS NOT NULL AND answered IS NOT 0 FROM file_facts"
-        f" WHERE {doubt} AND {condition} ORDER BY {order} LIMIT ?",
-        [*parameters, most],
+    sql = f"{_SELECT_SUSPECTS} WHERE {doubt} AND {condition} ORDER BY {order} LIMIT ?"
+    return [_suspect(*row) for row in reader.rows(sql, [*parameters, most])]
+
+
+def _suspect(was_seen: int, is_gone: int, *path: str) -> Suspect:
+    return Suspect(WheelPath._make(path), bool(was_seen), bool(is_gone))
+
+
+async def listed_since(writer: Writer, package: str, moment: int) -> dict[WheelPath, bool]:
+    """The package's wheels that a live page has listed since, and whether each was ever probed."""
+    rows = await writer.rows(
+        f"""SELECT probed_at NOT NULL, {PATH_COLUMNS} FROM file_facts
+        WHERE package = ? AND last_seen >= ? AND answered IS NOT 0 AND NOT due
+            AND EXISTS (SELECT 1 FROM listings JOIN pages ON pages.id = page_id
+                WHERE file_id = file_facts.id AND NOT frozen AND read_at >= ?)""",
+        (package, moment, moment),
     )
-    return [Suspect(WheelPath._make(path), bool(was_seen)) for *path, was_seen in rows]
+    return {WheelPath._make(path): bool(was_probed) for was_probed, *path in rows}
 
 
-def control_wheels(reader: Reader, most: int = 5) -> list[WheelPath]:
+async def likeliest_wheels(writer: Writer, most: int) -> list[WheelPath]:
     """The wheels likeliest to exist, each of another release."""
-    rows = reader.rows(
+    rows = await writer.rows(
         f"""SELECT {PATH_COLUMNS} FROM file_facts
         WHERE last_seen IS NOT NULL AND answered IS NOT 0 GROUP BY release_id
-        -- A name with a plus also exposes a proxy that decodes it.
         ORDER BY {_ON_LIVE_PAGE} DESC, answered DESC, version LIKE '%+%' DESC, day DESC, id
         LIMIT ?""",
         (most,),
     )
-    return [WheelPath._make(row) for row in rows]
+    return list(map(WheelPath._make, rows))
 
 
 def nightlies_of(reader: Reader, package: str) -> Iterator[tuple[WheelPath, State]]:
     rows = reader.stream(
-        f"SELECT {PATH_COLUMNS}, state FROM file_facts WHERE package = ? AND day IS NOT NULL",
-        (package,),
+        f"SELECT {PATH_COLUMNS}, state FROM file_facts WHERE package = ? AND day <= ?",
+        (package, str(tomorrow())),
     )
     return ((WheelPath._make(path), state) for *path, state in rows)
 
 
-def refused_guesses(reader: Reader, package: str) -> Iterator[WheelPath]:
-    rows = reader.rows(f"SELECT {_REFUSAL_KEY}, days FROM refusals WHERE package = ?", (package,))
-    for _, folder, local, platform, python, abi, base, month, days in rows:
-        first = dt.date.fromisoformat(f"{month}-01")
-        for bit in range(days.bit_length()):
-            if days >> bit & 1:
-                version = nightly_version(base, first + dt.timedelta(bit), local)
-                yield WheelPath(folder, package, version, "", python, abi, platform)
-
-
-async def store_answers(writer: Writer, answers: Mapping[WheelPath, bool]) -> None:
-    """Record probes of known wheels, and guesses that turned out to exist."""
-    keys = await writer.file_keys(list(answers))
-    await writer.add_files(keys)
-    moment = now()
+async def store_found(writer: Writer, found: Mapping[WheelPath, Content]) -> None:
+    """Record wheels that answered, whether they were known or guessed."""
+    if not found:
+        return
+    keys, moment = await writer.file_keys(list(found)), now()
     await writer.db.executemany(
-        f"""UPDATE files SET probed_at = ?, answered = ?, due = 0,
-            first_seen = coalesce(first_seen, ?), last_seen = coalesce(?, last_seen)
-        WHERE {FILE_IS}""",
-        [
-            (moment, exists, seen := moment if exists else None, seen, *key)
-            for key, exists in zip(keys, answers.values(), strict=True)
-        ],
+        f"""INSERT INTO files
+            (release_id, folder_id, tag_id, first_seen, last_seen, probed_at, answered)
+        VALUES (?, ?, ?, {moment}, {moment}, {moment}, 1)
+        ON CONFLICT (release_id, folder_id, tag_id) DO UPDATE SET answered = 1, due = 0,
+            probed_at = {moment}, last_seen = {moment},
+            first_seen = coalesce(first_seen, {moment})""",
+        keys,
+    )
+    await store_contents(writer, found)
+
+
+async def store_gone(writer: Writer, wheels: Sequence[WheelPath]) -> None:
+    keys = await writer.file_keys(wheels)
+    await writer.db.executemany(
+        f"""INSERT OR REPLACE INTO gone_rechecks
+        SELECT id, CASE answered WHEN 0 THEN coalesce(rounds, 0) + 1 ELSE 0 END, {NEWEST_CRAWL}
+        FROM files LEFT JOIN gone_rechecks ON file_id = id WHERE {FILE_IS}""",
+        keys,
+    )
+    await writer.db.executemany(
+        f"UPDATE files SET probed_at = {now()}, answered = 0, due = 0 WHERE {FILE_IS}", keys
     )
 
 
-async def store_refusals(writer: Writer, guesses: Sequence[WheelPath]) -> None:
-    """Remember guesses that do not exist. They are not wheels, so they take a bit each."""
-    months: dict[tuple[str, ...], int] = defaultdict(int)
-    for guess in guesses:
-        if day := guess.date:
-            local, base = local_version(guess.version), base_version(guess.version)
-            series = (guess.package, guess.folder, local, guess.platform, guess.python, guess.abi)
-            months[(*series, base, f"{day:%Y-%m}")] |= 1 << (day.day - 1)
-    await writer.db.executemany(
-        f"""INSERT INTO refusals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
-        ON CONFLICT ({_REFUSAL_KEY}) DO UPDATE SET days = days | excluded.days""",
-        [(*key, days) for key, days in months.items()],
+async def take_back_gone(writer: Writer, wheels: Sequence[WheelPath]) -> None:
+    keys = await writer.file_keys(wheels)
+    await writer.db.executemany(f"UPDATE files SET answered = NULL, due = 1 WHERE {FILE_IS}", keys)
+
+
+async def hasten_gone_rechecks(writer: Writer, since: int) -> None:
+    """Once one gone wheel is back, so may the others be that were asked before that moment."""
+    await writer.db.execute(
+        "DELETE FROM gone_rechecks WHERE (SELECT probed_at FROM files WHERE id = file_id) < ?",
+        (since,),
     )
 
 
@@ -138,31 +158,3 @@ async def mark_due(writer: Writer, selection: Selection) -> None:
             f"UPDATE files SET due = 1 WHERE id IN (SELECT id FROM file_facts WHERE {condition})",
             parameters,
         )
-
-
-async def forget_search(writer: Writer, selection: Selection) -> None:
-    """Forget that the selection was searched. A recheck that is cut short can then be resumed."""
-    first, last = selection.first or EARLIEST_DAY, selection.last or LATEST_DAY
-    month_bits: dict[str, int] = defaultdict(int)
-    for day in each_day(first, last):
-        month_bits[f"{day:%Y-%m}"] |= 1 << (day.day - 1)
-    cleared = [
-        (month_bits[key.month], *key)
-        for key in map(
-            _RefusalKey._make, writer.reader.rows(f"SELECT {_REFUSAL_KEY} FROM refusals")
-        )
-        if key.package in selection.packages
-        and selection.accepts_variant(variant_of(key.folder))
-        and selection.accepts_tags(key.python, key.abi, key.platform)
-    ]
-    scopes = probe_scopes(selection, [scope.variant for scope, _ in writer.reader.covered_spans()])
-    async with writer.transaction():
-        await writer.db.executemany(
-            f"UPDATE refusals SET days = days & ~? WHERE ({_REFUSAL_KEY}) = (?,?,?,?,?,?,?,?)",
-            cleared,
-        )
-        await writer.db.execute("DELETE FROM refusals WHERE days = 0")
-        for scope in scopes:
-            days = [day for span in await writer.covered(scope) for day in each_day(*span)]
-            kept = spans_of(day for day in days if not first <= day <= last)
-            await writer.replace_coverage(scope, kept)

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any, Self
 
-from crawler.catalog.coverage import CoveredSpan, Scope
-from crawler.catalog.storage import catalog_path, open_for_reading, storage_errors
-from crawler.model.days import Span
-from crawler.model.names import WheelPath, numbers_in
+from crawler.catalog.coverage import CoveredSpan, Scope, Unreadable
+from crawler.catalog.storage import damage_error, open_for_reading, storage_errors
+from crawler.model.days import EARLIEST_DAY, LATEST_DAY, Span, tomorrow
+from crawler.model.names import WheelPath, local_version, numbers_in
 from crawler.model.selection import Selection
+from crawler.model.settings import catalog_path
 from crawler.model.tags import Python, Tags, pythons_built_for
 from crawler.model.variants import plain_variant, variant_order, variant_spellings
 from crawler.model.wheel import Dependencies, Record, Wheel
@@ -21,35 +22,46 @@ _WHEEL_COLUMNS = (
 )
 
 
+_BUILT_IN_WHEELS = 434  # The first rows of every catalog. A real listing had them.
+_DAYS_AT_A_TIME = 7
+
+
 class Reader:
     """A read-only view of the catalog. Without a file, it holds the built-in history."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = catalog_path(path)
-        self._connection = open_for_reading(self.path)
+        self.connection = open_for_reading(self.path)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: object, __: object) -> None:
         self.close()
+        if isinstance(error, _GarbledError):
+            raise damage_error(self.path, error) from None
 
     def close(self) -> None:
-        self._connection.close()
+        self.connection.close()
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         """Every row at once, since an open cursor would hold up a writer."""
         with storage_errors(self.path):
-            return self._connection.execute(sql, parameters).fetchall()
+            return self.connection.execute(sql, parameters).fetchall()
 
     def stream(self, sql: str, parameters: Sequence[object] = ()) -> Iterator[Any]:
         """For results too large to hold. Use them up before writing to the same file."""
         with storage_errors(self.path):
-            yield from self._connection.execute(sql, parameters)
+            yield from self.connection.execute(sql, parameters)
 
     def copy_to(self, path: str) -> None:
-        with storage_errors(self.path), closing(sqlite3.connect(path)) as copy:
-            self._connection.backup(copy)
+        try:
+            with closing(sqlite3.connect(path)) as copy:
+                self.connection.backup(copy)
+        except sqlite3.OperationalError as error:
+            raise OSError(None, str(error), path) from None  # It is the copy that failed.
+        except sqlite3.DatabaseError as error:
+            raise damage_error(self.path, error) from None
 
     def value(self, sql: str, parameters: Sequence[object] = ()) -> Any:
         """The one column of the first row, or None."""
@@ -87,9 +99,28 @@ class Reader:
             clauses.append(f"+tag_id IN ({accepted})")
         return " AND ".join(clauses), parameters
 
-    def wheels(self, selection: Selection) -> list[Wheel]:
-        """The matching wheels, oldest first."""
-        condition, parameters = self.where(selection)
+    def wheels(self, selection: Selection) -> Iterator[Wheel]:
+        """The matching wheels, oldest first.
+
+        A few days at a time, so that neither memory nor a slow consumer's hold on writers grows.
+        """
+        if selection.first and selection.first == selection.last:
+            yield from self._wheels(*self.where(selection))
+            return
+        selection = selection.of(*selection.packages or self.packages())  # For their index.
+        if not (selection.first or selection.last):
+            condition, parameters = self.where(selection)
+            yield from self._wheels(f"day IS NULL AND {condition}", parameters)
+        condition, parameters = self.where(
+            Selection(selection.first, selection.last, selection.packages)
+        )
+        sql = f"SELECT DISTINCT day FROM releases WHERE day NOT NULL AND {condition} ORDER BY 1"
+        days = list(map(day_of, self.column(sql, parameters)))
+        for start in range(0, len(days), _DAYS_AT_A_TIME):
+            some = days[start : start + _DAYS_AT_A_TIME]
+            yield from self._wheels(*self.where(selection.between(min(some), max(some))))
+
+    def _wheels(self, condition: str, parameters: Sequence[object]) -> list[Wheel]:
         rows = self.rows(f"SELECT {_WHEEL_COLUMNS} FROM file_rows WHERE {condition}", parameters)
         return sorted((_wheel(*row) for row in rows), key=_display_order)
 
@@ -102,16 +133,19 @@ class Reader:
                     (SELECT id FROM metadata WHERE id = sidecar_id AND requires IS NOT NULL)
                 ),
                 EXISTS (SELECT 1 FROM reuploads WHERE file_id = file_rows.id),
-                {_WHEEL_COLUMNS}
-            FROM file_rows WHERE {condition}""",
+                EXISTS (SELECT 1 FROM link_marks WHERE file_id = file_rows.id AND yanked),
+                last_seen IS NULL AND id > {_BUILT_IN_WHEELS},
+                nullif(lower(hex(sha256)), ''), size, {_WHEEL_COLUMNS}
+            FROM file_rows LEFT JOIN contents ON file_id = id WHERE {condition}""",
             parameters,
         )
         records = []
-        for folder, spelling, build, metadata_id, reuploaded, *columns in rows:
-            wheel = _wheel(*columns)
+        for folder, spelling, build, text, reuploaded, yanked, hearsay, sha256, size, *rest in rows:
+            wheel = _wheel(*rest)
             tags = wheel.python, wheel.abi, wheel.platform
             path = WheelPath(folder, spelling, wheel.version, build, *tags)
-            records.append(Record(wheel, path, metadata_id, bool(reuploaded)))
+            marks = bool(reuploaded), bool(yanked), bool(hearsay)
+            records.append(Record(wheel, path, text, *marks, sha256, size))
         return records
 
     def dependencies(self, metadata_id: int) -> Dependencies:
@@ -124,7 +158,9 @@ class Reader:
         return self._first_day(selection, "ASC")
 
     def newest_day(self, selection: Selection) -> dt.date | None:
-        return self._first_day(selection, "DESC")
+        """A build that is dated in the future is never the newest."""
+        last = min(selection.last or LATEST_DAY, tomorrow())
+        return self._first_day(selection._replace(last=last), "DESC")
 
     def _first_day(self, selection: Selection, order: str) -> dt.date | None:
         condition, parameters = self.where(selection)
@@ -133,13 +169,22 @@ class Reader:
             f" ORDER BY day {order} LIMIT 1",
             parameters,
         )
-        return dt.date.fromisoformat(day) if day else None
+        return day_of(day) if day else None
 
     def covered_spans(self) -> list[CoveredSpan]:
         rows = self.rows(
             "SELECT first_day, last_day, package, variant, python, platform, source FROM coverage"
         )
         return [CoveredSpan(Scope(*scope), span_of(first, last)) for first, last, *scope in rows]
+
+    def unreadable_days(self) -> list[Unreadable]:
+        rows = self.rows("SELECT package, variant, day FROM unreadable_days")
+        return [Unreadable(package, variant, day_of(day)) for package, variant, day in rows]
+
+    def local_versions(self, package: str, variant: str) -> set[str]:
+        selection = Selection(EARLIEST_DAY, None, (package,), (variant,))
+        rows = self._distinct("variant, version", selection)
+        return {local_version(version) for folder, version in rows if folder}
 
     def root_links(self) -> list[str]:
         names: str = self.value("SELECT names FROM pages WHERE path = ''") or ""
@@ -150,9 +195,11 @@ class Reader:
 
     def variants(self) -> list[str]:
         """Every variant that has a wheel, or that the root page names."""
-        rows = self.rows("SELECT variant FROM folders WHERE variant IS NOT NULL")
-        names = {name for (name,) in rows} | set(filter(plain_variant, self.root_links()))
+        names = self.variants_with_wheels() | set(filter(plain_variant, self.root_links()))
         return sorted(names, key=variant_order)
+
+    def variants_with_wheels(self) -> set[str]:
+        return set(self.column("SELECT variant FROM folders WHERE variant IS NOT NULL"))
 
     def has_variant(self, variant: str) -> bool:
         return not set(self.variants()).isdisjoint(variant_spellings(variant))
@@ -173,32 +220,26 @@ class Reader:
         condition, parameters = self.where(selection)
         return self.rows(f"SELECT DISTINCT {columns} FROM file_facts WHERE {condition}", parameters)
 
-    def is_undated(self, package: str) -> bool:
-        """Whether the package's page has been read, and no build of it has ever had a date."""
-        page = self.rows(
-            "SELECT 1 FROM pages WHERE path = ? AND kind = 'package'", (f"{package}/",)
-        )
-        return bool(page) and not self.newest_day(Selection(packages=(package,)))
 
-    def last_looked_for(self, package: str, variant: str | None = None) -> dt.date | None:
-        """When a page that would list the package was last read, or a root that names none."""
-        root = None if package in self.root_links() else ""
-        [(day,)] = self.rows(
-            "SELECT date(max(read_at) / 1000, 'unixepoch') FROM pages WHERE path IN (?, ?, ?)",
-            (f"{package}/", f"{variant}/{package}/", root),
-        )
-        return dt.date.fromisoformat(day) if day else None
+class _GarbledError(Exception):
+    """A stored value that cannot be read. The reader that it passes through adds its path."""
+
+
+def day_of(text: str) -> dt.date:
+    try:
+        return dt.date.fromisoformat(text)
+    except (ValueError, TypeError):
+        raise _GarbledError(f"{text!r} is not a date") from None
 
 
 def span_of(first: str, last: str) -> Span:
-    return Span(dt.date.fromisoformat(first), dt.date.fromisoformat(last))
+    return Span(day_of(first), day_of(last))
 
 
 def _wheel(package: str, version: str, day: str | None, *columns: Any) -> Wheel:
     *texts, checked_at = columns
-    date = day and dt.date.fromisoformat(day)
     moment = checked_at and dt.datetime.fromisoformat(checked_at)
-    return Wheel._make((package, version, date, *texts, moment))
+    return Wheel._make((package, version, day and day_of(day), *texts, moment))
 
 
 def _display_order(wheel: Wheel) -> tuple[object, ...]:

@@ -13,19 +13,25 @@ import aiosqlite
 import filelock
 
 from crawler.catalog.coverage import Scope
+from crawler.catalog.integrity import find_damage
 from crawler.catalog.reader import Reader, span_of
-from crawler.catalog.storage import BUSY_SECONDS, catalog_path, prepare_for_writing, storage_errors
-from crawler.model.days import Span, merge_spans, now
+from crawler.catalog.storage import BUSY_SECONDS, damage_error, prepare_for_writing, storage_errors
+from crawler.model.days import Span, merge_spans, spans_of
 from crawler.model.errors import CannotTellError
 from crawler.model.names import WheelPath, build_date, normalize_name
-from crawler.model.text import printable
+from crawler.model.settings import catalog_path
 from crawler.model.variants import cuda_of, variant_of
 
 FileKey = tuple[int, int, int]  # A release, a folder and a tag.
 FILE_IS = "release_id = ? AND folder_id = ? AND tag_id = ?"
+FILE_ID = f"(SELECT id FROM files WHERE {FILE_IS})"
 _MAX_PARAMETERS = 999  # The limit before SQLite 3.32.
 _Key = tuple[Any, ...]
 _tag_of = attrgetter("build", "python", "abi", "platform")
+
+
+class WriterBusyError(CannotTellError):
+    pass
 
 
 @asynccontextmanager
@@ -33,6 +39,9 @@ async def open_writer(given: str | None) -> AsyncIterator[Writer]:
     """Raises CannotTellError at once if another writer has the catalog."""
     path = catalog_path(given)
     with _lock(path), storage_errors(path):
+        with Reader(path) as reader:
+            if fault := find_damage(reader, times=False):
+                raise damage_error(path, fault)
         prepare_for_writing(path)
         async with aiosqlite.connect(path, timeout=BUSY_SECONDS, isolation_level=None) as db:
             await db.execute("PRAGMA cache_size = -16000")
@@ -43,13 +52,18 @@ async def open_writer(given: str | None) -> AsyncIterator[Writer]:
 
 @contextmanager
 def _lock(path: str) -> Iterator[None]:
-    lock = filelock.FileLock(f"{os.path.realpath(path)}.lock")
+    # Open to all, since the catalog's own mode decides who may write, and that can change.
+    lock = filelock.FileLock(f"{os.path.realpath(path)}.lock", mode=0o666)
     if not os.path.exists(lock.lock_file):
-        prepare_for_writing(path)  # First, so that no lock file lands beside a stranger's file.
+        Reader(path).close()  # First, so that no lock file lands beside a stranger's file.
+        if not os.path.exists(path):
+            prepare_for_writing(path)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        raise CannotTellError(f"Another writer is using {path}; try again when it ends.") from None
+        raise WriterBusyError(f"Another writer is using {path}; try again when it ends.") from None
+    except OSError as error:
+        raise CannotTellError(f"cannot take the lock {lock.lock_file}: {error.strerror}") from None
     try:
         yield
     finally:
@@ -66,9 +80,9 @@ class Writer:
         self.db = db
         self.reader = reader
         self._turn = asyncio.Lock()
-        self._folders = _SharedRows("folders", "path", "variant, cuda", _describe_folder)
+        self._folders = _SharedRows("folders", "path", "variant, cuda", describe_folder)
         self._releases = _SharedRows(
-            "releases", "spelling, version", "package, day", _describe_release
+            "releases", "spelling, version", "package, day", describe_release
         )
         self._tags = _SharedRows("tags", "build, python, abi, platform")
         self._metadata = _SharedRows("metadata", "sha256")
@@ -115,11 +129,17 @@ class Writer:
         rows = await self.rows("SELECT value FROM settings WHERE name = ?", (name,))
         return next((value for (value,) in rows), None)
 
-    async def set(self, name: str, value: str) -> None:
-        await self.db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
+    async def set(self, name: str, value: str | None) -> None:
+        await self.db.execute("DELETE FROM settings WHERE name = ?", (name,))
+        if value is not None:
+            await self.db.execute("INSERT INTO settings VALUES (?, ?)", (name, value))
 
     async def cover(self, scope: Scope, spans: Iterable[Span]) -> None:
         await self.replace_coverage(scope, [*await self.covered(scope), *spans])
+
+    async def uncover(self, scope: Scope, span: Span) -> None:
+        days = (day for covered in await self.covered(scope) for day in covered.days())
+        await self.replace_coverage(scope, spans_of(day for day in days if not span.includes(day)))
 
     async def covered(self, scope: Scope) -> list[Span]:
         rows = await self.rows(f"SELECT first_day, last_day FROM coverage WHERE {_SCOPE_IS}", scope)
@@ -130,16 +150,6 @@ class Writer:
         await self.db.executemany(
             "INSERT INTO coverage VALUES (?, ?, ?, ?, ?, ?, ?)",
             [(*scope, str(first), str(last)) for first, last in merge_spans(spans)],
-        )
-
-    async def start_crawl(self) -> None:
-        await self.db.execute("INSERT INTO crawls (started_at) VALUES (?)", (now(),))
-
-    async def finish_crawl(self, failures: Iterable[str]) -> None:
-        await self.db.execute(
-            "UPDATE crawls SET finished_at = ?, failures = ?"
-            " WHERE id = (SELECT max(id) FROM crawls)",
-            (now(), "\n".join(map(printable, failures))),
         )
 
 
@@ -183,12 +193,12 @@ def _marks(columns: str) -> str:
     return f"({', '.join('?' for _ in columns.split(','))})"
 
 
-def _describe_folder(path: str) -> _Key:
+def describe_folder(path: str) -> _Key:
     variant = variant_of(path)
     return variant, cuda_of(variant)
 
 
-def _describe_release(spelling: str, version: str) -> _Key:
+def describe_release(spelling: str, version: str) -> _Key:
     package = normalize_name(spelling)
     day = build_date(package, version)
     return package, day and str(day)

@@ -6,13 +6,14 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 
 from crawler import __version__
-from crawler.cli.output import note
+from crawler.cli.output import note, print_lines, reopen_closed_streams
 from crawler.messages.absence import PROGRAM
-from crawler.model.errors import CrawlerError, InputError
+from crawler.model.errors import CannotTellError, CrawlerError, InputError
 from crawler.model.text import suggestion
 
 COMMANDS = {
@@ -33,32 +34,42 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    reopen_closed_streams()
     try:
-        try:
-            return _dispatch(list(sys.argv[1:] if argv is None else argv))
-        finally:
-            sys.stdout.flush()
-    except CrawlerError as error:
-        note(*str(error).split("\n"))
-        return error.exit_code
-    except ModuleNotFoundError as error:
-        if (error.name or "crawler").startswith("crawler"):
-            raise
-        note(
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt as interrupt:
+        note("Stopped. What was saved is kept.")
+        return 128 + next(iter(interrupt.args), 2)
+    except SystemExit:
+        with suppress(CrawlerError):
+            print_lines([])  # argparse leaves its help unflushed.
+        raise
+    except Exception as error:
+        failure = _as_failure(error)
+        note(*str(failure).split("\n"))
+        return failure.exit_code
+
+
+def _as_failure(error: Exception) -> CrawlerError:
+    """Python's own exit code for a crash is 1, which here would mean "no"."""
+    if isinstance(error, CrawlerError):
+        return error
+    if isinstance(error, ModuleNotFoundError) and not (error.name or "crawler").startswith(
+        "crawler"
+    ):
+        return InputError(
             f"This needs the {error.name} package: run `make setup` in the checkout and use"
             " .venv/bin/torch-nightlies, or `pip install .` there."
         )
-        return InputError.exit_code
-    except KeyboardInterrupt as interrupt:
-        note("Stopped. What was saved is kept.")
-        return 128 + (interrupt.args[0] if interrupt.args else 2)
-    except BrokenPipeError:
-        _discard_stdout()
-        return 0
-    except OSError as error:
-        _discard_stdout()
-        note(f"{error.filename or 'Cannot go on'}: {error.strerror or error}")
-        return CrawlerError.exit_code
+    if isinstance(error, OSError):
+        return CannotTellError(f"{error.filename or 'Cannot go on'}: {error.strerror or error}")
+    if isinstance(error, MemoryError):
+        return CannotTellError("Cannot go on: out of memory.")
+    if os.environ.get("CRAWLER_TRACEBACK"):
+        import traceback
+
+        note(*"".join(traceback.format_exception(error)).splitlines())
+    return CannotTellError(f"Internal error: {error!r}. CRAWLER_TRACEBACK=1 shows where.")
 
 
 def command_parser(name: str) -> tuple[argparse.ArgumentParser, ModuleType]:
@@ -86,7 +97,7 @@ def _dispatch(argv: list[str]) -> int:
         return InputError.exit_code
     name = argv[0].lower().replace("create-requirements", "create_requirements")
     if name in ("-h", "--help", "help", "--version"):
-        print(f"{PROGRAM} {__version__}" if name == "--version" else "\n".join(_overview()))
+        print_lines([f"{PROGRAM} {__version__}"] if name == "--version" else _overview())
         return 0
     if name.startswith("-"):
         raise InputError(f"{argv[0].partition('=')[0]} must come after the command's name")
@@ -111,8 +122,3 @@ def _overview() -> list[str]:
         "",
         f"`{PROGRAM} COMMAND --help` lists a command's options.",
     ]
-
-
-def _discard_stdout() -> None:
-    """Python flushes once more at exit, and would complain again."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

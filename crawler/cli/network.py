@@ -61,7 +61,8 @@ def conclude(arguments: argparse.Namespace, report: Report, summary: list[str]) 
     if arguments.format == "json":
         print_json(asdict(report))
     if not arguments.quiet:
-        note(*report.notes, *summary, *(f"Warning: {warning}" for warning in report.warnings))
+        note(*report.notes, *summary)
+    note(*(f"Warning: {line}" for line in (report.alerts if arguments.quiet else report.warnings)))
     if report.failures:
         shown = sorted(report.failures)[:_MOST_FAILURES_SHOWN]
         more = len(report.failures) - len(shown)

@@ -3,24 +3,36 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack
 from functools import partial
 from typing import IO, NamedTuple
 
 from crawler.catalog.listings import Listing, adopt_index, store_listings
-from crawler.catalog.pages import PagePath, PageRecord, known_pages
+from crawler.catalog.pages import (
+    PagePath,
+    PageRecord,
+    known_pages,
+    paths_that_list_wheels,
+    stale_since,
+)
 from crawler.context import Run
-from crawler.crawl.page_coverage import describe_page, interpret
-from crawler.formats.pages import MAX_PAGE_BYTES, Page, parse_page
+from crawler.crawl.file_host import find_file_host
+from crawler.crawl.page_checks import check_channel, is_plausible, is_same_page
+from crawler.crawl.page_coverage import cover_listed_days
+from crawler.crawl.page_meaning import as_read_now, describe_page
+from crawler.formats.pages import MAX_PAGE_BYTES, NoLinksError, Page, parse_page
 from crawler.formats.urls import LinkScope, encode_path, without_query
 from crawler.http.client import Reply
 from crawler.http.download import Download
 from crawler.http.failures import FetchError
-from crawler.model.days import now
+from crawler.model.days import describe_age, describe_days, now
 from crawler.model.errors import CannotTellError, InputError
-from crawler.model.text import printable
+from crawler.model.names import WheelPath
+from crawler.model.packages import CORE_PACKAGES
+from crawler.model.text import count, printable
 from crawler.model.variants import plain_variant
 from crawler.workers import for_each, together
 
@@ -32,6 +44,13 @@ _NO_SUCH_PAGE = (403, 404)
 _PAGE_HEADERS = {"Accept": "text/html, */*;q=0.1", "Accept-Encoding": "gzip"}
 
 
+_REFUSED = "it was refused, though it should be there, as happens behind a block"
+
+
+class _NoLinksFetchError(FetchError):
+    pass
+
+
 class _Fetched(NamedTuple):
     path: str
     reply: Reply
@@ -39,19 +58,31 @@ class _Fetched(NamedTuple):
 
 
 class PageReader:
-    """`pages` is what is known of each page, this run's listings included."""
+    """`pages` is what is known of each page, with what this run has read."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, wanted_variants: Collection[str] = ()) -> None:
+        """A fault in a page of the wanted variants always fails the run."""
         self._run = run
         self._index = run.client.index
         self._is_own_index = run.is_own_index
+        self._wanted_variants = wanted_variants
         self.pages = known_pages(run.reader)
         if not self._is_own_index:
             self.pages = {p: page._replace(etag=None, read_at=0) for p, page in self.pages.items()}
+        self._had_wheels = paths_that_list_wheels(run.reader) if self._is_own_index else set()
+        self._known_variants = run.reader.variants_with_wheels()
         self.asked: set[str] = set()
+        self.links_elsewhere = 0
         self._entry = ""
+        self._read: list[PageRecord] = []
         self._held: list[Listing] = []
         self._refused: list[str] = []
+        self._awaited: set[str] = set()
+        self._linked: dict[str, list[WheelPath]] = {}
+
+    @property
+    def stored_anything(self) -> bool:
+        return self._is_own_index
 
     async def read_entry(self, path: str) -> PageRecord:
         """Read the page that all else hangs on, or fail with one line."""
@@ -71,12 +102,16 @@ class PageReader:
         """Read each page once a run. A page that fails is reported, and changes nothing."""
         fresh = [path for path in dict.fromkeys(paths) if path not in self.asked]
         self.asked.update(fresh)
+        # torch's page shows whether the index and the clock are right, so the rest wait for it.
+        self._awaited = {path for path in fresh if PagePath.parse(path).name == "torch"}
+        fresh.sort(key=lambda path: path not in self._awaited)
         queue: asyncio.Queue[_Fetched | None] = asyncio.Queue(_QUEUED_PAGES)
 
         async def download(path: str) -> None:
             try:
                 await queue.put(await self._fetch(path, bodies))
             except FetchError as error:
+                self._awaited.discard(path)
                 self._fail(path, error)
             self._run.progress("pages")
 
@@ -88,18 +123,46 @@ class PageReader:
             await together(download_all(), self._store_all(queue))
 
     async def finish(self) -> None:
-        """Believe the refusals only if the root still answers: a block refuses everything."""
-        if self._refused and self._is_own_index:
-            try:
-                await self._read_entry()
-            except FetchError as error:
-                self._fail(self._entry, f"it stopped answering during the crawl ({error})")
-                return
+        if not self._is_own_index:
+            for path in filter(self._must_answer, self._refused):
+                self._fail(path, _REFUSED)
+            return
+        await self._judge_refusals()
+        await cover_listed_days(self._run, self._read, self.pages)
+        await find_file_host(self._run, self._linked)
+        if newest := stale_since(self._read):
+            self._run.report.alert(
+                f"The index looks stale: its newest build is from {newest},"
+                f" {describe_age(newest)}. No later day is covered."
+            )
+
+    async def _judge_refusals(self) -> None:
+        """A block refuses pages too, so it takes one that should be there to show a block."""
+        if not self._refused:
+            return
+        try:
+            await self._read_entry()
+        except FetchError as error:
+            self._fail(self._entry, f"it stopped answering during the crawl ({error})")
+            return
+        if blocked := list(filter(self._must_answer, self._refused)):
+            for path in blocked:
+                self._fail(path, _REFUSED)
+        else:
             await self._store([Listing(PageRecord(p, "absent", now()), []) for p in self._refused])
 
-    @property
-    def stored_anything(self) -> bool:
-        return self._is_own_index
+    def _must_answer(self, path: str) -> bool:
+        folder, name = PagePath.parse(path)
+        before = self.pages.get(path)
+        if folder:
+            top = self.pages.get(f"{name}/")
+            has_wheels = path in self._had_wheels or (top is not None and folder in top.names)
+            return has_wheels and folder in self._wanted_variants
+        if name in self._wanted_variants:
+            return before is not None and before.kind == "folder"
+        if name in self.pages[self._entry].names:
+            return path in self._had_wheels or name in CORE_PACKAGES
+        return path in self._had_wheels and name == "torch"
 
     async def _read_entry(self) -> Listing:
         with ExitStack() as bodies:
@@ -115,7 +178,7 @@ class PageReader:
         body = bodies.enter_context(tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES))  # noqa: SIM115
         try:
             reply = await self._run.client.get(path, Download(body, MAX_PAGE_BYTES), headers)
-            if reply.status in _NO_SUCH_PAGE and _page_name(reply.url) != _page_name(url):
+            if reply.status in _NO_SUCH_PAGE and not is_same_page(reply.url, url):
                 raise FetchError(f"it redirects to {without_query(reply.url)}, which refuses")
             if reply.status not in (200, *_NO_SUCH_PAGE) and not (reply.status == 304 and etag):
                 wanted = "; check the credentials" if reply.status in (401, 407) else ""
@@ -144,59 +207,80 @@ class PageReader:
                 batch = []
 
     def _accept(self, fetched: _Fetched) -> list[Listing]:
+        path = fetched.path
+        self._awaited.discard(path)
         try:
             if listing := self._interpret(fetched):
                 return [listing]
-            self._refused.append(fetched.path)
+            self._refused.append(path)
+        except _NoLinksFetchError as error:
+            self._fail(path, error, is_fatal=not self._is_of_new_variant(path))
         except FetchError as error:
-            self._fail(fetched.path, error)
+            self._fail(path, error)
         return []
+
+    def _is_of_new_variant(self, path: str) -> bool:
+        """Upstream has put up a variant's page a week before it led anywhere."""
+        folder, name = PagePath.parse(path)
+        variant = folder or name
+        is_new = self.pages[path].kind == "absent" if path in self.pages else True
+        is_empty = not folder or variant not in self._known_variants
+        return is_new and is_empty and bool(plain_variant(variant))
 
     def _interpret(self, fetched: _Fetched) -> Listing | None:
         """None for a page that was refused."""
         path, reply, body = fetched
-        package_page = self.pages.get(PagePath.parse(path).top)
-        has_full_listing = bool(package_page and package_page.days)
         with body:
             if reply.status in _NO_SUCH_PAGE:
                 return None
             if reply.status == 304:
-                return interpret(self.pages[path]._replace(read_at=now()), None, has_full_listing)
+                return Listing(as_read_now(self.pages[path]), None)
             moved_root = reply.url.removesuffix("index.html").removesuffix(encode_path(path))
             scope = LinkScope(self._index.root, moved_root.removesuffix("/") + "/")
             try:
                 page = parse_page(iter(partial(body.read, 2**16), b""), reply.url, scope)
             except InputError as error:
-                raise FetchError(str(error)) from None
-        etag = reply.headers.get("ETag")
-        record = describe_page(path, page, now(), etag if etag and etag.isascii() else None)
-        if not self._is_plausible(record, page):
+                kind = _NoLinksFetchError if isinstance(error, NoLinksError) else FetchError
+                raise kind(str(error)) from None
+        etag = reply.headers.get("ETag", "")
+        before = self.pages.get(path) if self._is_own_index else None
+        is_usable = re.fullmatch("[ -~]+", etag)
+        listing, future = describe_page(path, page, etag if is_usable else None, before)
+        check_channel(self._index.root, listing.page, page)
+        root_names = self.pages[""].names if "" in self.pages else ()
+        if not is_plausible(listing.page, page, before, root_names):
             raise FetchError("not an index page")
-        self._run.report.invalid_names += page.invalid
-        return interpret(record, page.links, has_full_listing)
+        self._report(page, listing, future)
+        if listing.links and listing.page.days and not listing.page.frozen:
+            for root in page.roots - self._linked.keys():
+                self._linked[root] = [link.wheel for link in listing.links]
+        return listing
 
-    def _is_plausible(self, record: PageRecord, page: Page) -> bool:
-        """Error and login pages have links too, but not the ones that belong here."""
-        known = self.pages.get(record.path) if self._is_own_index else None
-        if not record.path:
-            is_familiar = not known or not set(known.names).isdisjoint(record.names)
-            return record.kind == "folder" and is_familiar
-        if record.kind != "folder":
-            had_ours = known and (known.names or known.days) and known.kind != "folder"
-            return bool(page.links) or not had_ours or page.wheels_elsewhere > 0
-        name = record.path.removesuffix("/")
-        if "/" in name or name.endswith(".html") or (known and known.kind == "package"):
-            return False
-        return bool(plain_variant(name)) or not set(record.names).isdisjoint(self.pages[""].names)
+    def _report(self, page: Page, listing: Listing, future: list[WheelPath]) -> None:
+        report, path = self._run.report, listing.page.path
+        report.invalid_names += len(page.invalid)
+        self.links_elsewhere += page.wheels_elsewhere
+        if days := describe_days(one.day for one in listing.unreadable):
+            report.alert(
+                f"{path} has names that cannot be read, such as {printable(max(page.invalid))}."
+                f" These days stay in doubt: {days}."
+            )
+        if future:
+            report.warnings.append(
+                f"Set aside {count(len(future), 'wheel')} dated in the future: {max(future)}"
+            )
 
     async def _store(self, listings: list[Listing]) -> None:
         for listing in listings:
             self.pages[listing.page.path] = listing.page
+            self._read.append(listing.page)
             self._run.report.pages += listing.page.kind != "absent"
             self._run.report.unchanged_pages += listing.links is None
         # An index is adopted only once it has shown a wheel, so a wrong URL binds nothing.
         self._held += listings
-        if not self._held or not (self._is_own_index or any(listing.links for listing in listings)):
+        if not self._held or self._awaited:
+            return
+        if not (self._is_own_index or any(listing.links for listing in self._held)):
             return
         writer = self._run.writer
         async with writer.transaction():
@@ -207,10 +291,7 @@ class PageReader:
         self._is_own_index = True
         self._held = []
 
-    def _fail(self, path: str, reason: object) -> None:
-        self._run.report.failures.append(printable(f"{self._index.url_of(path)}: {reason}"))
-
-
-def _page_name(url: str) -> str:
-    """The same for a page on another host or under another spelling, but not for a login page."""
-    return PagePath.parse(without_query(url).removesuffix("index.html").rstrip("/")).package
+    def _fail(self, path: str, reason: object, *, is_fatal: bool = True) -> None:
+        report = self._run.report
+        line = printable(f"{self._index.url_of(path)}: {reason}")
+        (report.failures if is_fatal else report.warnings).append(line)

@@ -8,13 +8,13 @@ from crawler.catalog.listings import doubt_older_listings, forget_pages
 from crawler.catalog.pages import PagePath, PageRecord
 from crawler.context import Run
 from crawler.crawl.page_reader import PageReader
-from crawler.model.days import now
+from crawler.model.days import CLOCK_SLACK, now
 from crawler.model.errors import CannotTellError, InputError
 from crawler.model.names import normalize_name
 from crawler.model.packages import CORE_PACKAGES
 from crawler.model.selection import Selection
 from crawler.model.text import suggestion
-from crawler.model.variants import plain_variant
+from crawler.model.variants import family_of, plain_variant
 
 MAX_PAGES = 700
 _MONTH = 30 * 24 * 3600 * 1000
@@ -22,11 +22,12 @@ _MONTH = 30 * 24 * 3600 * 1000
 
 async def walk_index(run: Run, selection: Selection) -> None:
     """Read the whole index, or the own pages of the selected packages and variants."""
-    pages = PageReader(run)
+    pages = PageReader(run, selection.folders)
     entry = await pages.read_entry(run.client.index.flat_page or "")
     if entry.kind == "folder":
         walk = _Walk(run, pages, entry)
         await (walk.variants(selection) if selection.variants else walk.packages(selection))
+        await pages.read(walk.rocm_folders(selection))
     await pages.finish()
     if selection.variants and pages.stored_anything:
         async with run.writer.transaction():
@@ -36,7 +37,25 @@ async def walk_index(run: Run, selection: Selection) -> None:
     if entry.kind == "folder":
         _check_names(run, pages, selection)
     if not pages.stored_anything and not run.report.failures:
-        raise CannotTellError(f"No page of {run.client.index.root} lists a wheel of that index.")
+        raise _lists_nothing(run, pages)
+
+
+async def read_folders(run: Run, variants: Iterable[str]) -> None:
+    """Read these variants' own pages, which name their packages."""
+    pages = PageReader(run)
+    await pages.read_entry("")
+    await pages.read(f"{variant}/" for variant in variants)
+    await pages.finish()
+
+
+def _lists_nothing(run: Run, pages: PageReader) -> CannotTellError:
+    message = f"No page of {run.client.index.root} lists a wheel of that index."
+    if pages.links_elsewhere:
+        message += (
+            " Its links lead outside it, as a PyPI-style proxy's do, and so do not say which"
+            " variant a wheel is. A mirror of the index's folders (cu128/torch-...) is needed."
+        )
+    return CannotTellError(message)
 
 
 async def read_pages_of(run: Run, selection: Selection, *, to_probe: bool = False) -> None:
@@ -46,11 +65,14 @@ async def read_pages_of(run: Run, selection: Selection, *, to_probe: bool = Fals
     if entry.kind == "folder":
         walk = _Walk(run, pages, entry)
         tops = [f"{package}/" for package in selection.packages]
-        await pages.read(tops)
+        # torch's variants and Pythons guide the search for any package.
+        await pages.read([*tops, "torch/"] if to_probe else tops)
         await pages.read(walk.uncovered_pages(tops, selection.folders))
         if to_probe and not selection.variants:
             await pages.read(walk.doubtful_folders())
     await pages.finish()
+    if not pages.stored_anything and pages.links_elsewhere:
+        raise _lists_nothing(run, pages)
     if to_probe and entry.kind == "folder":
         # A variant that is shaped like one may well be too old for the root to name.
         odd = tuple(variant for variant in selection.variants if not plain_variant(variant))
@@ -106,6 +128,12 @@ class _Walk:
             paths += [f"{folder}/{top}" for folder in folders if folder not in current]
         return list(filter(self._is_due, paths))
 
+    def rocm_folders(self, selection: Selection) -> list[str]:
+        """Their pages name the runtime libraries that a ROCm torch needs, which change."""
+        torch = self._pages.pages.get("torch/")
+        current = selection.folders or (torch.names if torch else ())
+        return [f"{variant}/" for variant in current if family_of(variant) == "rocm"]
+
     def doubtful_folders(self) -> list[str]:
         """The variant links that may misspell their folder, which only asking shows."""
         paths = (f"{name}/" for name in self._root.names if "-" in name and plain_variant(name))
@@ -157,7 +185,7 @@ class _Walk:
         return self._pages.pages[path].read_at if path in self._pages.pages else 0
 
     def _is_due(self, path: str) -> bool:
-        return now() - self._read_at(path) > _MONTH
+        return not -CLOCK_SLACK <= now() - self._read_at(path) <= _MONTH
 
 
 def _speaks_for(top: PageRecord, page: PageRecord) -> bool:

@@ -11,7 +11,7 @@ from crawler.context import Run
 from crawler.formats.commits import git_version
 from crawler.http.client import Client
 from crawler.http.failures import FetchError
-from crawler.http.ranges import fetch_member
+from crawler.http.ranges import RemoteWheel
 from crawler.http.throttle import Budget
 from crawler.model.errors import InputError
 from crawler.model.names import WheelPath
@@ -43,8 +43,8 @@ async def read_built_commit(run: Run, wheels: Iterable[WheelPath]) -> None:
     problems = []
     for wheel in wheels:
         try:
-            source = await fetch_member(
-                run.client, wheel, "torch/version.py".__eq__, _MAX_VERSION_FILE
+            source = await RemoteWheel(run.client, wheel).member(
+                "torch/version.py".__eq__, _MAX_VERSION_FILE
             )
         except (FetchError, InputError) as error:
             problems.append(f"Cannot read the commit of {wheel}: {error}")

@@ -11,7 +11,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from lxml import etree
 
-from crawler.formats.urls import LinkScope
+from crawler.formats.urls import LinkScope, encode_path, without_query
 from crawler.model.errors import InputError
 from crawler.model.names import WheelPath, parse_wheel_path
 
@@ -22,10 +22,17 @@ _CHILD_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,199}", re.ASCII)
 _EDGE_BYTES = 4096
 
 
+class NoLinksError(InputError):
+    """A page with no link to a file, or to a folder below it."""
+
+
 class Link(NamedTuple):
     wheel: WheelPath
-    sidecar: bytes | None  # The SHA-256 that the page gives for the wheel's .metadata file.
-    uploaded_at: int | None  # Unix milliseconds.
+    sidecar: bytes | None = None  # The SHA-256 that the page gives for the wheel's .metadata file.
+    uploaded_at: int | None = None  # Unix milliseconds.
+    sha256: bytes | None = None
+    yanked: bool = False
+    has_unhashed_sidecar: bool = False
 
 
 @dataclass
@@ -34,7 +41,8 @@ class Page:
     children: list[str] = field(default_factory=list)
     files: int = 0  # Links to distributions of any kind, on any index.
     wheels_elsewhere: int = 0
-    invalid: int = 0
+    invalid: list[str] = field(default_factory=list)  # Paths that name no valid wheel.
+    roots: set[str] = field(default_factory=set)  # Where the links say that the index's files are.
 
 
 def parse_page(chunks: Iterable[bytes], url: str, scope: LinkScope) -> Page:
@@ -57,7 +65,7 @@ def parse_page(chunks: Iterable[bytes], url: str, scope: LinkScope) -> Page:
     if collector.asks_password:
         raise InputError("a login page")
     if not page.files and not page.children:
-        raise InputError("an empty page, or not an index page")
+        raise NoLinksError("an empty page, or not an index page")
     if not _is_whole(head.lower(), tail.lower()):
         raise InputError("the page is cut off")
     page.children = list(dict.fromkeys(page.children))
@@ -86,14 +94,16 @@ class _Collector:
             self._anchors += 1
             if self._anchors > MAX_PAGE_LINKS:
                 raise InputError(f"more than {MAX_PAGE_LINKS:,} links")
-            self._add(href.strip().partition("#")[0].partition("?")[0], attributes)
+            self._add(href.strip(), attributes)
         elif tag == "input" and attributes.get("type", "").lower() == "password":
             self.asks_password = True
 
     def close(self) -> None:
         """lxml requires it of a target."""
 
-    def _add(self, href: str, attributes: Mapping[str, str]) -> None:
+    def _add(self, link: str, attributes: Mapping[str, str]) -> None:
+        address, _, fragment = link.partition("#")
+        href = without_query(address)
         if not href.endswith(_ARCHIVES):
             self._add_child(href)
             return
@@ -104,14 +114,10 @@ class _Collector:
             return
         if folder is None:
             self.page.wheels_elsewhere += 1
-        elif wheel := parse_wheel_path(folder + unquote(href[cut:].replace("%2B", "+"))):
-            sidecar = attributes.get("data-core-metadata") or attributes.get(
-                "data-dist-info-metadata"
-            )
-            uploaded = attributes.get("data-upload-time")
-            self.page.links.append(Link(wheel, _digest(sidecar), _milliseconds(uploaded)))
+        elif wheel := parse_wheel_path(path := folder + unquote(href[cut:].replace("%2B", "+"))):
+            self.page.links.append(_link(wheel, fragment, attributes))
         else:
-            self.page.invalid += 1
+            self.page.invalid.append(path)
 
     def _add_child(self, href: str) -> None:
         parent, slash, name = href.removesuffix("index.html").removesuffix("/").rpartition("/")
@@ -131,10 +137,25 @@ class _Collector:
                 url = urljoin(self._url, href or ".") if relative else href
                 if href.startswith("/") and not href.startswith("//"):
                     url = urljoin(self._url, "/") + href[1:]
-                self._folders[href] = self._scope.path_below(url)
+                below = self._folders[href] = self._scope.path_below(url)
+                if below is not None:
+                    self.page.roots.add(urljoin(self._url, url).removesuffix(encode_path(below)))
             except ValueError:
                 self._folders[href] = None
         return self._folders[href]
+
+
+def _link(wheel: WheelPath, fragment: str, attributes: Mapping[str, str]) -> Link:
+    said = attributes.get("data-core-metadata") or attributes.get("data-dist-info-metadata")
+    sidecar = _digest(said)
+    return Link(
+        wheel,
+        sidecar,
+        _milliseconds(attributes.get("data-upload-time")),
+        _digest(fragment),
+        "data-yanked" in attributes,
+        not sidecar and said not in (None, "false"),
+    )
 
 
 def _digest(attribute: str | None) -> bytes | None:

@@ -42,7 +42,7 @@ def parse_date(value: DateLike) -> dt.date:
     match = (
         re.fullmatch(r"(\d{4})[-/._](\d\d?)[-/._](\d\d?)(?:\+[\w.]+)?", text)
         or re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text)
-        or re.search(r"(?:^|\.)dev(\d{4})(\d\d)(\d\d)(?!\d)", text)
+        or re.search(r"(?:^|[\d._-])dev[._-]?(\d{4})(\d\d)(\d\d)(?!\d)", text)
     )
     if not match:
         year_last = re.fullmatch(r"\d\d?[-/.]\d\d?[-/.]\d{2,4}", text)

@@ -4,10 +4,8 @@ URLs stay encoded strings throughout, and `encode_path` alone quotes them: URL l
 `%2B` into `+` or `%252B`, and the index refuses both.
 """
 
-from __future__ import annotations
-
 import re
-from dataclasses import dataclass, field
+from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 from crawler.model.errors import InputError
@@ -18,17 +16,26 @@ UPSTREAM_INDEX = f"https://download.pytorch.org{UPSTREAM_PATH}"
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-@dataclass(frozen=True)
-class IndexAddress:
+class Credentials(NamedTuple):
+    user: str
+    password: str
+
+    def __repr__(self) -> str:
+        return "Credentials(...)"
+
+
+class IndexAddress(NamedTuple):
     """An index's root, and whatever else the URL that named it said."""
 
     root: str  # Ends with a slash, and has no credentials.
     variant: str | None = None
     flat_page: str | None = None  # Its path below the root.
-    credentials: tuple[str, str] | None = field(default=None, repr=False)
+    credentials: Credentials | None = None
+    files_root: str | None = None  # For a mirror that has only pages.
 
     def url_of(self, path: str) -> str:
-        return self.root + encode_path(path)
+        is_file = self.files_root and path.endswith((".whl", ".metadata"))
+        return ((is_file and self.files_root) or self.root) + encode_path(path)
 
 
 def encode_path(path: str) -> str:
@@ -73,7 +80,7 @@ def parse_index_url(text: str) -> IndexAddress:
     variant = segments.pop().lower() if segments and plain_variant(segments[-1].lower()) else None
     credentials = None
     if parts.username is not None:
-        credentials = unquote(parts.username), unquote(parts.password or "")
+        credentials = Credentials(unquote(parts.username), unquote(parts.password or ""))
     return IndexAddress(
         root="/".join((origin, *segments, "")),
         variant=variant,

@@ -108,13 +108,24 @@ def _in_source(filename: str, source: str) -> str:
 
 
 def _path_below_index(word: str, scope: LinkScope) -> str | None:
-    # After any host and prefix, as it may be someone else's mirror; but not in a local path.
+    """Wherever a URL's own index lies, since it may be someone else's mirror."""
     on_host = re.search(rf"(?:https?://|^[\w-]+\.[a-z][\w.:-]*(?=/)|^(?={UPSTREAM_PATH})).*", word)
-    if not on_host:
+    url = on_host[0] if on_host else ""
+    _, upstream, path = url.partition(UPSTREAM_PATH)
+    if upstream:
+        return unquote(path)
+    if url and (below := scope.path_below(url)) is not None:
+        return below
+    parent, _, name = word.rpartition("/")
+    _, _, folder = parent.rpartition("/")
+    wheel = parse_wheel_path(unquote(unquote(name)))
+    if not wheel or not wheel.date:
         return None
-    if UPSTREAM_PATH in on_host[0]:
-        return unquote(on_host[0].partition(UPSTREAM_PATH)[2])
-    return scope.path_below(on_host[0])
+    # A nightly's folder is plain from the one above it, or else from its local version.
+    local = local_version(wheel.version)
+    if plain_variant(folder) or plain_variant(local) == local:
+        return f"{folder if plain_variant(folder) else local}/{wheel.filename}"
+    return wheel.filename if url and folder == "nightly" else None
 
 
 def describe_skipped(reasons: Counter[str]) -> str:

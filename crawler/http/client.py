@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 from urllib.parse import urljoin
 
@@ -26,6 +28,7 @@ from crawler.http.failures import (
 )
 from crawler.http.throttle import Budget, Throttle
 from crawler.model.settings import NetworkSettings
+from crawler.model.wheel import Content
 
 MAX_REDIRECTS = 5
 MAX_RETRY_AFTER = 120
@@ -34,11 +37,28 @@ _FIRST_CONTACT_SECONDS = 5
 _LOST_IN_A_ROW = 32  # Requests that got no answer at all, after which the host counts as down.
 
 
+_PAUSES_IN_A_ROW = 8
+_origin_of_root = lru_cache(maxsize=16)(origin_of)
+
+
 @dataclass(frozen=True)
 class Reply:
     status: int
     headers: Mapping[str, str]
     url: str  # After redirects.
+    was_redirected: bool = False
+
+    @property
+    def content(self) -> Content:
+        """What it says of the file, whether it is for the whole or for a range."""
+        digest = self.headers.get("x-amz-meta-checksum-sha256", "")
+        _, _, whole = self.headers.get("Content-Range", "").rpartition("/")
+        size = whole if self.status == 206 else self.headers.get("Content-Length", "")
+        return Content(
+            sha256=bytes.fromhex(digest) if re.fullmatch("[0-9a-fA-F]{64}", digest) else None,
+            size=int(size) if re.fullmatch("[1-9][0-9]{0,14}", size) else None,
+            etag=self.headers.get("ETag"),
+        )
 
 
 class Client:
@@ -47,12 +67,13 @@ class Client:
     def __init__(self, index: IndexAddress, settings: NetworkSettings) -> None:
         self.index = index
         self.settings = settings
-        self._origin = origin_of(index.root)
+
         self._access = Access(index)
         self._throttle = Throttle(settings.concurrency)
         self._has_answered = False
         self._lost = 0
-        self._given_up: str | None = None
+        self._pauses = 0  # Times in a row that slowing down has brought only another 429.
+        self.given_up: str | None = None
 
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
@@ -70,8 +91,18 @@ class Client:
     async def head(self, path: str, budget: Budget) -> Reply:
         return await self._request("HEAD", path, {}, None, budget)
 
-    async def get(self, path: str, download: Download, headers: Mapping[str, str]) -> Reply:
-        return await self._request("GET", path, headers, download, None)
+    async def peek(self, path: str, budget: Budget | None = None) -> Reply:
+        """A GET of one byte, for where HEAD will not do."""
+        return await self._request("GET", path, {"Range": "bytes=0-0"}, None, budget)
+
+    async def get(
+        self,
+        path: str,
+        download: Download,
+        headers: Mapping[str, str],
+        budget: Budget | None = None,
+    ) -> Reply:
+        return await self._request("GET", path, headers, download, budget)
 
     async def _request(
         self,
@@ -93,7 +124,7 @@ class Client:
         except NoAnswerError as error:
             self._lost += 1
             if self._lost >= _LOST_IN_A_ROW:
-                self._given_up = self._given_up or f"the index stopped answering ({error})"
+                self.given_up = self.given_up or f"the index stopped answering ({error})"
             raise
         self._lost = 0
         return reply
@@ -116,17 +147,18 @@ class Client:
         budget: Budget | None,
     ) -> Reply:
         """One attempt. Redirects are followed here, so that `%2B` and credentials stay put."""
-        origin = self._origin
-        for _ in range(MAX_REDIRECTS + 1):
+        origin = _origin_of_root(self.index.root if url.startswith(self.index.root) else url)
+        for redirects in range(MAX_REDIRECTS + 1):
             async with self._throttle:
-                if self._given_up:
-                    raise FetchError(self._given_up)
+                if self.given_up:
+                    raise FetchError(self.given_up)
                 if budget:
                     budget.spend()
+                pauses = self._pauses
                 reply = await self._send(method, url, origin, headers, download)
-                self._raise_if_transient(reply)
+                self._raise_if_transient(reply, pauses)
             if reply.status not in _REDIRECTS:
-                return reply
+                return replace(reply, was_redirected=True) if redirects else reply
             try:
                 url = redact(urljoin(url, reply.headers["Location"]))
                 origin = origin_of(url)
@@ -170,16 +202,22 @@ class Client:
         ) as error:
             raise as_fetch_error(error) from None
 
-    def _raise_if_transient(self, reply: Reply) -> None:
+    def _raise_if_transient(self, reply: Reply, pauses_before: int) -> None:
         if reply.status < 500 and reply.status not in (408, 429):
+            self._pauses = 0
             self._throttle.succeeded()
             return
         pause = retry_after(reply.headers.get("Retry-After"))
         if pause > MAX_RETRY_AFTER:
-            self._given_up = f"HTTP {reply.status}: the index asks to come back in {pause:,.0f} s"
-            raise FetchError(self._given_up)
+            self.given_up = f"HTTP {reply.status}: the index asks to come back in {pause:,.0f} s"
+            raise FetchError(self.given_up)
         if reply.status == 429:
             self._throttle.slow_down(pause)
+            # Requests that were under way together count as one.
+            self._pauses = max(self._pauses, min(self._pauses, pauses_before) + 1)
+            if self._pauses > max(_PAUSES_IN_A_ROW, self.settings.retries + 1):
+                self.given_up = "HTTP 429: the index turns every request away, however slowly sent"
+                raise FetchError(self.given_up)
         raise TransientError(f"HTTP {reply.status}", pause)
 
 

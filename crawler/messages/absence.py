@@ -34,15 +34,17 @@ def advice(remedy: Remedy | None) -> str:
     """A sentence, or nothing."""
     if not remedy:
         return ""
-    match remedy.action:
-        case "probe":
-            return f"Try: {command_for('probe', remedy.selection)}"
-        case "crawl":
-            return f"Try: {command_for('crawl', Selection(packages=remedy.selection.packages))}"
-        case "online":
-            return "Try: --online, which reads metadata wherever the index still has it"
-        case "future":
-            return "That is in the future."
+    pages = Selection(packages=remedy.selection.packages)
+    return {
+        "probe": f"Try: {command_for('probe', remedy.selection)}",
+        "crawl": f"Try: {command_for('crawl', pages)}",
+        "online": "Try: --online, which reads metadata wherever the index still has it",
+        "import": f"Those names cannot be guessed. If you know one's URL, `{PROGRAM} import` it.",
+        "wait": "Builds may still arrive: the index can list a day's wheels two days late.",
+        "stale": f"The index has had no build since {remedy.day}, so it may be out of date.",
+        "unreadable": f"The index lists names for it that this {PROGRAM} cannot read.",
+        "future": "That is in the future.",
+    }[remedy.action]
 
 
 def error_for(is_certain: bool, *lines: str) -> CrawlerError:
@@ -70,6 +72,10 @@ def not_covered(doubt: Absence) -> str:
     return f"the catalog does not cover {days}"
 
 
+def never_built(selection: Selection) -> str:
+    return f"macOS has no {' or '.join(selection.variants)}; its builds are in cpu"
+
+
 def other_pythons(pythons: Sequence[Python]) -> str:
     """A sentence to append, or nothing."""
     names = ", ".join(map(str, pythons))
@@ -89,6 +95,8 @@ def _verdict(absence: Absence) -> str:
         case "undated":
             names = ", ".join(selection.packages)
             return f"The index lists no dated builds of {names}: look without a date."
+        case "never built":
+            return f"None built: {never_built(selection)}."
         case "not on its page":
             return (
                 "No wheel in the catalog matches. Days that it does not cover may have one."

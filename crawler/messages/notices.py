@@ -1,21 +1,30 @@
 """What operations point out along the way."""
 
 from crawler.messages.absence import PROGRAM
-from crawler.model.notices import NeverCrawled, Notice, Setbacks, UnknownName
+from crawler.model.days import describe_days
+from crawler.model.notices import NeverCrawled, Notice, Probing, Setbacks, UnknownName
 from crawler.model.text import suggestion
+from crawler.model.variants import variant_suggestion
 
 _MOST_SETBACKS = 10
 
 
 def describe_notice(notice: Notice) -> list[str]:
     match notice:
+        case NeverCrawled(failure=str(failure)):
+            return [f"No crawl has succeeded yet. The last one ended with: {failure}"]
         case NeverCrawled():
             return [
                 "No crawl has run yet, so the catalog holds only its built-in history and any"
                 f" imports. Run `make crawl` or `{PROGRAM} crawl`."
             ]
         case UnknownName(kind=kind, name=name, known=known):
-            return [f"The catalog has no {kind} {name!r}.{suggestion(name, known)}"]
+            hint = (suggestion if kind == "package" else variant_suggestion)(name, known)
+            return [f"The catalog has no {kind} {name!r}.{hint}"]
+        case Probing(selection=selection):
+            return [
+                f"Probing {describe_days(selection.days())} for {', '.join(selection.packages)}."
+            ]
         case Setbacks(problems=problems):
             lines = [f"Warning: {problem}" for problem in problems[:_MOST_SETBACKS]]
             more = len(problems) - len(lines)

@@ -35,6 +35,7 @@ def as_json(outcome: Outcome) -> dict[str, object]:
         "platform": found.platform,
         "verified": found.verified,
         "warnings": found.warnings,
+        "find_links": found.find_links,
         "wheels": [{**c.wheel._asdict(), "reason": c.reason} for c in found.choices],
     }
 
@@ -51,4 +52,6 @@ def _uv_fragment(found: WheelSet) -> str:
         "[tool.uv.sources]",
         *(f"{wheel.package} = {{ url = {json.dumps(wheel.url)} }}" for wheel in found.wheels),
     ]
+    if found.find_links:
+        lines += ["", "[tool.uv]", f"find-links = {json.dumps(found.find_links)}"]
     return "".join(f"{line}\n" for line in lines)

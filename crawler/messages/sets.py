@@ -6,13 +6,14 @@ import datetime as dt
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from crawler.messages.absence import advice, command_for, error_for, other_pythons
+from crawler.messages.absence import advice, command_for, error_for, never_built, other_pythons
 from crawler.model.absence import Absence, Retirement
-from crawler.model.days import ONE_DAY, Span, describe_age, describe_days
+from crawler.model.days import Span, describe_age, describe_days
 from crawler.model.diff import PinChange
 from crawler.model.errors import CannotTellError, CrawlerError, NotFoundError
 from crawler.model.selection import spanning
 from crawler.model.sets import Choice, WheelSet
+from crawler.model.tags import Platform
 from crawler.model.text import count
 from crawler.operations.resolve import Latest, NoCommonDay, NoLatest, NothingBuilt
 from crawler.resolve.outcomes import (
@@ -28,10 +29,12 @@ from crawler.resolve.outcomes import (
     PinsAnother,
     Resolution,
     RuledOut,
+    Unconfirmed,
     Unverified,
     in_doubt,
 )
 
+_BUILD_GLIBC = (2, 28)  # A wheel with a bare tag may need the C library that it was built on.
 UNREAD_METADATA = "The metadata is unread or unreadable; --online fetches what is missing."
 
 
@@ -44,6 +47,7 @@ def wheel_set(found: Resolution) -> WheelSet:
         choices=tuple(Choice(pick.record.wheel, _basis(pick, found.date)) for pick in found.picks),
         verified=not found.unverified,
         warnings=tuple(warnings_of(found)),
+        find_links=found.find_links,
     )
 
 
@@ -58,18 +62,25 @@ def require_latest(outcome: Latest | NoLatest) -> Latest:
         case Latest():
             return outcome
         case Blocked():
-            raise blocked_error(outcome, "No day in the catalog has a complete set. On the newest:")
-        case NothingBuilt(target, absence, pythons):
-            raise error_for(
-                absence.is_certain,
-                f"The catalog knows no such {absence.selection.first_package} for {target}."
-                + other_pythons(pythons),
-                advice(absence.remedy),
-            )
+            raise blocked_error(outcome, "No day in the catalog has a complete set. For example:")
+        case NothingBuilt():
+            raise _nothing_built_error(outcome)
         case NoCommonDay():
             raise NotFoundError(
                 "No day in the catalog has a complete set for all of these targets."
             )
+
+
+def _nothing_built_error(nothing: NothingBuilt) -> CrawlerError:
+    target, absence, pythons, too_new = nothing
+    why = other_pythons(pythons)
+    if absence.ground == "never built":
+        why = f" {never_built(absence.selection)}."
+    elif too_new:
+        why = f" Its builds need {_system(too_new)}."
+    package = absence.selection.first_package
+    known = f"The catalog knows no such {package} for {target}.{why}"
+    return error_for(absence.is_certain, known, "" if why else advice(absence.remedy))
 
 
 def blocked_error(blocked: Blocked, heading: str = "") -> CrawlerError:
@@ -108,9 +119,11 @@ def latest_notes(latest: Latest) -> Iterator[str]:
 
 def describe_retirement(variant: str, package: str, retirement: Retirement) -> str:
     day = retirement.last_known
-    if retirement.is_certain:
+    if not retirement.is_certain:
+        return f"{variant} may be retired, or its page stale: that has no {package} after {day}."
+    if retirement.is_dated:
         return f"{variant} looks retired: its last {package} is from {day}, and others go on."
-    return f"{variant} may be retired: its page has no such {package} after {day}."
+    return f"{variant} looks retired: it has no {package} now, but its last day is not known."
 
 
 def range_notes(outcomes: Sequence[Outcome]) -> Iterator[str]:
@@ -133,8 +146,8 @@ def _likeness(outcome: Outcome) -> object:
     """Equal for days that one sentence can describe."""
     if isinstance(outcome, Resolution):
         return tuple(warnings_of(outcome))
-    if isinstance(cause := outcome.cause, Absent) and outcome.later != "uncovered":
-        return outcome.package, outcome.later, cause.absence.is_certain, cause.demand
+    if isinstance(cause := outcome.cause, Absent):
+        return outcome.package, outcome.later, cause.absence.is_certain, cause.demand, cause.too_new
     return outcome.package, outcome.later, cause
 
 
@@ -142,9 +155,8 @@ def reason_of(no_set: NoSet, *, several: bool = False) -> str:
     reason = _cause(no_set.package, no_set.cause, several)
     if no_set.later == "unread":
         return f"{reason}; a later {no_set.package} may fit, but its metadata has not been read"
-    if no_set.later == "uncovered":
-        following = no_set.date + ONE_DAY
-        return f"{reason}; the next day's may fit, but the catalog does not cover {following}"
+    if no_set.later:
+        return f"{reason}; a later one may fit, but the catalog does not cover {no_set.later}"
     return reason
 
 
@@ -158,6 +170,16 @@ def warnings_of(found: Resolution) -> Iterator[str]:
         yield f"Unchecked, so the URL may be dead: {', '.join(unchecked)}."
     if replaced := [record.wheel.package for record in found.records if record.reuploaded]:
         yield f"Re-uploaded under the same name, so older copies may differ: {', '.join(replaced)}."
+    if yanked := [record.wheel.package for record in found.records if record.yanked]:
+        yield f"Yanked from the index, which usually means broken: {', '.join(yanked)}."
+    for pick in found.picks:
+        if pick.basis == "earlier":
+            yield f"{pick.record.wheel.package} is not that day's: {_basis(pick, found.date)}."
+    platform = found.target.platform
+    if platform.system == "linux" and platform.release and platform.release < _BUILD_GLIBC:
+        bare = [wheel for wheel in found.wheels if wheel.platform.startswith("linux_")]
+        if names := ", ".join(wheel.package for wheel in bare):
+            yield f"The bare linux tag declares no glibc, so {names} may not load on {platform}."
 
 
 def describe_change(change: PinChange) -> tuple[str, str, str, str]:
@@ -173,6 +195,8 @@ def _basis(pick: Pick, day: dt.date) -> str:
             return f"{by} pins {pin}"
         case "tied", Demand(_, pin):
             return f"{when}, and pins {pin}"
+        case "earlier", Demand(by, pin):
+            return f"{when}, the nearest earlier that fits, as {by} needs only {pin}"
         case "untied", _:
             return f"{when}, and pins no exact version of the others"
         case "unread", _:
@@ -182,11 +206,16 @@ def _basis(pick: Pick, day: dt.date) -> str:
 
 def _cause(package: str, cause: Cause, several: bool) -> str:
     match cause:
-        case Absent(absence, demand):
+        case Absent(absence, demand, too_new):
             wanted = f"{demand.by} pins {demand.pin}, but " if demand else ""
+            if too_new:
+                return f"{wanted}that day's {package} needs {_system(too_new)}"
             return wanted + _absent(package, absence, demand, several)
         case Gone(wheel):
-            return f"{package} {wheel.version} is gone from the index"
+            checked = f" (checked {wheel.checked_at:%Y-%m-%d})" if wheel.checked_at else ""
+            return f"{package} {wheel.version} is gone from the index{checked}"
+        case Unconfirmed(wheel):
+            return f"only an import names {wheel.filename}, and the index did not confirm it"
         case RuledOut(wheel, Demand(by, pin)):
             return f"{by} pins {pin}, but that day's {package} is {wheel.version}"
         case PinsAnother(wheel, pin, chosen):
@@ -200,6 +229,8 @@ def _cause(package: str, cause: Cause, several: bool) -> str:
 def _absent(package: str, absence: Absence, demand: Demand | None, several: bool) -> str:
     if absence.ground == "undated":
         return f"{package} has no dated builds, and nothing pins it"
+    if absence.ground == "never built":
+        return never_built(absence.selection)
     if absence.ground == "page unread":
         return "the catalog has not read that package's page since"
     if not absence.is_certain:
@@ -212,4 +243,10 @@ def _absent(package: str, absence: Absence, demand: Demand | None, several: bool
 def _doubts(unverified: Unverified) -> str:
     doubts = [f"no metadata for {', '.join(unverified.unread)}"] if unverified.unread else []
     doubts += (f"{name} has a requirement that cannot be read" for name in unverified.unreadable)
+    doubts += (f"no page is known for {name}" for name in unverified.unlocated)
     return "; ".join(doubts)
+
+
+def _system(platform: Platform) -> str:
+    name = {"manylinux": "glibc", "musllinux": "musl", "macosx": "macOS"}[platform.family]
+    return f"{name} {'.'.join(map(str, platform.release))} or later"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from crawler.model.tags import Python, machine_of_tag, python_of_tags
@@ -14,20 +14,28 @@ _HEADINGS = ("PACKAGE", "VERSION", "VARIANT", "STATE", "PYTHON", "PLATFORM")
 _MOST_URLS = 5
 
 
-def wheel_table(wheels: list[Wheel]) -> list[str]:
+def wheel_table(wheels: Iterable[Wheel]) -> Iterator[str]:
     """One block a day. A short answer ends with its URLs."""
-    lines: list[str] = []
-    for day, of_day in groupby(wheels, key=lambda wheel: wheel.date):
-        lines += ["", str(day or "No date"), *align([_HEADINGS, *_rows(of_day)])]
-    if 0 < len(wheels) <= _MOST_URLS:
-        lines += ["", *(wheel.url for wheel in wheels if wheel.state != "gone")]
-    return lines[1:]
+    first: list[Wheel] = []
+    for day, grouped in groupby(wheels, key=lambda wheel: wheel.date):
+        of_day = list(grouped)
+        if first:
+            yield ""
+        yield from (str(day or "No date"), *align([_HEADINGS, *_rows(of_day)]))
+        first = [*first, *of_day][: _MOST_URLS + 1]
+    if len(first) <= _MOST_URLS and (urls := [w.url for w in first if w.state != "gone"]):
+        yield from ("", *urls)
+
+
+def _state(wheel: Wheel) -> str:
+    is_dated = wheel.state == "gone" and wheel.checked_at
+    return f"gone (checked {wheel.checked_at:%Y-%m-%d})" if is_dated else wheel.state
 
 
 def _rows(wheels: Iterable[Wheel]) -> list[tuple[str, ...]]:
     builds: dict[tuple[str, ...], dict[str, list[Wheel]]] = defaultdict(lambda: defaultdict(list))
     for wheel in wheels:
-        build = builds[wheel.package, wheel.version, wheel.variant or "any", wheel.state]
+        build = builds[wheel.package, wheel.version, wheel.variant or "any", _state(wheel)]
         build[str(machine_of_tag(wheel.platform))].append(wheel)
     rows = []
     for key, by_machine in builds.items():

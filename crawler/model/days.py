@@ -12,6 +12,10 @@ EARLIEST_DAY = dt.date(2000, 1, 1)
 LATEST_DAY = dt.date(2099, 12, 31)
 
 
+UPLOADS_LAST = dt.timedelta(days=3)  # A day's wheels can be listed up to two days late.
+CLOCK_SLACK = 3_600_000  # A moment further ahead than this was noted by a wrong clock.
+
+
 class Span(NamedTuple):
     """Both ends are included."""
 
@@ -33,11 +37,16 @@ def now() -> int:
 
 
 def moment_of(milliseconds: int) -> dt.datetime:
-    return dt.datetime.fromtimestamp(milliseconds / 1000, dt.UTC)
+    return dt.datetime.fromtimestamp(min(milliseconds / 1000, 2**32), dt.UTC)
 
 
 def utc_today() -> dt.date:
     return moment_of(now()).date()
+
+
+def tomorrow() -> dt.date:
+    """A build of any later day cannot be real."""
+    return utc_today() + ONE_DAY
 
 
 def each_day(first: dt.date, last: dt.date) -> list[dt.date]:

@@ -3,25 +3,40 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from crawler.model.absence import Absence
+from crawler.model.days import utc_today
 from crawler.model.names import WheelPath
 from crawler.model.selection import Selection
 
 
 class Gaps:
-    def __init__(self) -> None:
+    def __init__(self, *, were_tried: bool = False) -> None:
+        self.were_tried = were_tried  # Whatever is still lacking could not be fetched.
         self.pages: set[Selection] = set()  # The pages of these packages and variants.
+        self.unchecked: set[WheelPath] = set()
+        self.days: set[Selection] = set()  # To be probed.
         self.metadata: set[WheelPath] = set()
+        self.folders: set[str] = set()  # The variants' own pages, which name their packages.
         self.commits: set[tuple[WheelPath, ...]] = set()  # Any one of these wheels would tell.
 
     def __bool__(self) -> bool:
-        return any(vars(self).values())
+        return any(self._by_kind().values())
 
     def need_pages(self, packages: Iterable[str], variants: tuple[str, ...]) -> None:
         self.pages.update(Selection(packages=(name,), variants=variants) for name in packages)
 
+    def need_days(self, doubt: Absence) -> None:
+        """Today's too, since a wheel can be there before its page lists it."""
+        if doubt.remedy and doubt.remedy.action in ("probe", "crawl", "wait", "stale"):
+            today = utc_today()
+            self.days.update(doubt.selection.on(day) for day in doubt.uncovered if day <= today)
+
     @contextmanager
     def ignoring(self) -> Iterator[None]:
         """Forget whatever is noted meanwhile."""
-        before = {kind: set(noted) for kind, noted in vars(self).items()}
+        before = {kind: set(noted) for kind, noted in self._by_kind().items()}
         yield
         vars(self).update(before)
+
+    def _by_kind(self) -> dict[str, set[object]]:
+        return {kind: noted for kind, noted in vars(self).items() if isinstance(noted, set)}

@@ -3,13 +3,16 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from crawler.model.selection import Selection
+
 
 class Notice:
     """The base of every notice."""
 
 
 class NeverCrawled(Notice):
-    pass
+    def __init__(self, failure: str | None) -> None:
+        self.failure = failure  # Of the last attempt, if there was one.
 
 
 class UnknownName(Notice):
@@ -24,3 +27,8 @@ class Setbacks(Notice):
 
     def __init__(self, problems: Iterable[str]) -> None:
         self.problems = sorted(problems)
+
+
+class Probing(Notice):
+    def __init__(self, selection: Selection) -> None:
+        self.selection = selection

@@ -22,6 +22,7 @@ class WheelSet:
     """Wheels that install together: those asked for, then those that they pin.
 
     `verified` is false if some wheel's metadata is unknown, so that it was matched by date alone.
+    `find_links` are pages that an installer needs for libraries that no public registry has.
     """
 
     date: dt.date
@@ -31,6 +32,7 @@ class WheelSet:
     choices: tuple[Choice, ...]
     verified: bool
     warnings: tuple[str, ...]
+    find_links: tuple[str, ...] = ()
 
     @property
     def wheels(self) -> tuple[Wheel, ...]:
@@ -38,7 +40,12 @@ class WheelSet:
 
     def requirements(self) -> str:
         """The text of a requirements file that pip and uv take unedited."""
-        lines = (*comments(self), *(f"{wheel.package} @ {wheel.url}" for wheel in self.wheels))
+        links = (f"--find-links {page}" for page in self.find_links)
+        lines = (
+            *comments(self),
+            *links,
+            *(f"{wheel.package} @ {wheel.url}" for wheel in self.wheels),
+        )
         return "".join(f"{line}\n" for line in lines)
 
 

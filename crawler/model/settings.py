@@ -1,8 +1,10 @@
 """Where an operation finds its catalog and its index, and whom it tells of its progress."""
 
+import os
 from collections.abc import Callable
 from typing import NamedTuple
 
+from crawler.model.errors import InputError
 from crawler.model.notices import Notice
 
 DEFAULT_BUDGET = 10_000  # Probes a run.
@@ -26,3 +28,11 @@ class Settings(NamedTuple):
     network: NetworkSettings = NetworkSettings()
     progress: Callable[[str], None] = _ignore  # Told the stage's name at each step.
     notify: Callable[[Notice], None] = _ignore
+
+
+def catalog_path(given: str | os.PathLike[str] | None = None) -> str:
+    if given is not None and not os.fspath(given):
+        raise InputError("the catalog's path is empty")
+    data_home = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
+    default = os.path.join(data_home, "torch-nightlies", "catalog.db")
+    return os.path.abspath(os.path.expanduser(given or os.environ.get("CRAWLER_DB") or default))

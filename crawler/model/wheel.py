@@ -9,6 +9,9 @@ State = Literal["listed", "unlisted", "unchecked", "gone"]
 STATES: tuple[State, ...] = ("listed", "unlisted", "unchecked", "gone")
 
 
+LIVE: tuple[State, ...] = ("listed", "unlisted")
+
+
 class Wheel(NamedTuple):
     """One file of the index, and the latest evidence that it exists."""
 
@@ -33,6 +36,18 @@ class Record(NamedTuple):
     path: WheelPath
     metadata_id: int | None  # Set once its dependencies have been read.
     reuploaded: bool
+    yanked: bool
+    is_hearsay: bool  # Only an import says that it ever existed.
+    sha256: str | None
+    size: int | None
+
+
+class Content(NamedTuple):
+    """What an answer or a link says of a file's bytes."""
+
+    sha256: bytes | None = None
+    size: int | None = None
+    etag: str | None = None
 
 
 class Dependencies(NamedTuple):

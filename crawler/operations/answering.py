@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
+from crawler.catalog.crawls import last_crawl
 from crawler.catalog.evidence import Evidence
 from crawler.catalog.reader import Reader
 from crawler.model.gaps import Gaps
@@ -23,8 +24,8 @@ class Inquiry(NamedTuple):
     gaps: Gaps
 
     @classmethod
-    def of(cls, reader: Reader) -> "Inquiry":
-        return cls(reader, Evidence(reader), Gaps())
+    def of(cls, reader: Reader, *, was_online: bool = False) -> "Inquiry":
+        return cls(reader, Evidence(reader), Gaps(were_tried=was_online))
 
 
 def answer(
@@ -55,9 +56,10 @@ def inquire(
         fetch_gaps(settings, lambda reader: _gaps_of(question, reader))
     with Reader(settings.db) as reader:
         check_names(reader, selection, settings)
-        inquiry = Inquiry.of(reader)
+        inquiry = Inquiry.of(reader, was_online=settings.online)
         if needs_crawl and not inquiry.evidence.has_crawled:
-            settings.notify(NeverCrawled())
+            attempt = last_crawl(reader)
+            settings.notify(NeverCrawled(next(iter(attempt.failures), None) if attempt else None))
         yield inquiry
 
 

@@ -14,6 +14,7 @@ from crawler.model.errors import CannotTellError
 from crawler.model.notices import Setbacks
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
+from crawler.model.tags import Platform
 from crawler.model.target import one_target
 from crawler.model.wheel import Record
 from crawler.operations.answering import Inquiry, answer
@@ -81,11 +82,17 @@ def commits_on(settings: Settings, selection: Selection, day: dt.date) -> DayCom
         records = reader.records(selection.on(day).of("torch")) or reader.records(torch)
         absence = None if records else evidence.absence(torch)
         if absence and not absence.is_certain:
-            gaps.need_pages(["torch"], selection.variants or ("cpu",))
+            gaps.need_days(absence._replace(selection=_any_one_torch(selection)))
         need_commit(inquiry, day, records)
         return DayCommits(commits_of(reader, day), len(candidate_commits(reader, day)) > 1, absence)
 
     return answer(settings, selection, question)
+
+
+def _any_one_torch(selection: Selection) -> Selection:
+    """Every torch of a day has the same commit, so the plainest will do."""
+    linux = Platform("linux", "x86_64")
+    return Selection(None, None, ("torch",), selection.variants or ("cpu",), platforms=(linux,))
 
 
 def need_commit(inquiry: Inquiry, day: dt.date, records: list[Record]) -> None:

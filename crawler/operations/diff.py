@@ -87,12 +87,14 @@ def pin_history(settings: Settings, selection: Selection, dependency: str) -> Pi
         pins = {day: recorded_constraints(candidates, build) for day, build in builds.items()}
         known = {day: found for day, found in pins.items() if found is not None}
         unbuilt = [day for day, build in builds.items() if not build]
+        if doubt := inquiry.evidence.doubt_about(candidates.selection(package), unbuilt):
+            inquiry.gaps.need_days(doubt)
         return PinHistory(
             package=package,
             dependency=dependency,
             stretches=_stretches(known, dependency),
             unread=[day for day, build in builds.items() if build and day not in known],
-            uncovered=inquiry.evidence.doubt_about(candidates.selection(package), unbuilt),
+            uncovered=doubt,
             pinned={name for found in known.values() for name in found},
         )
 

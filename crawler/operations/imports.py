@@ -11,22 +11,25 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import IO, NamedTuple
 
+from crawler.catalog.crawls import count_wheels
 from crawler.catalog.index import index_of
+from crawler.catalog.integrity import find_damage
 from crawler.catalog.listings import adopt_index
 from crawler.catalog.merge import add_wheels, merge_catalog, wheels_of
 from crawler.catalog.reader import Reader
-from crawler.catalog.status import count_wheels
+from crawler.catalog.salvage import salvage
+from crawler.catalog.storage import damage_error
 from crawler.catalog.writer import Writer, open_writer
-from crawler.formats.urls import LinkScope, parse_index_url
+from crawler.files import SQLITE_HEADER
+from crawler.formats.urls import LinkScope
 from crawler.formats.wheel_urls import describe_skipped, parse_wheel_urls
-from crawler.model.errors import InputError
+from crawler.model.errors import CannotTellError, CrawlerError, InputError
 from crawler.model.names import WheelPath
 from crawler.model.settings import Settings
 from crawler.workers import run_until_stopped
 
 MAX_TEXT_BYTES = 64 * 2**20
 MAX_CATALOG_BYTES = 4 * 2**30
-_SQLITE = b"SQLite format 3\0"
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ", b"\xd0\xcf\x11\xe0")
 
 
@@ -46,12 +49,15 @@ class _Source(NamedTuple):
     catalog: Reader | None = None
 
 
-def import_files(settings: Settings, names: Sequence[str]) -> list[Imported]:
+def import_files(
+    settings: Settings, names: Sequence[str], *, damaged: bool = False
+) -> list[Imported]:
+    """With `damaged`, each is a catalog of which only the readable part is taken."""
     with Reader(settings.db) as reader:
         scope = LinkScope(index_of(reader, settings).root)
     with ExitStack() as cleanup:
         # Every file is read first, so that a bad one changes nothing.
-        sources = [_read(name, scope, cleanup) for name in names]
+        sources = [_salvaged(n, cleanup) if damaged else _read(n, scope, cleanup) for n in names]
         run_until_stopped(_store(settings, sources))
     return [source.result for source in sources]
 
@@ -59,12 +65,15 @@ def import_files(settings: Settings, names: Sequence[str]) -> list[Imported]:
 def _read(name: str, scope: LinkScope, cleanup: ExitStack) -> _Source:
     try:
         file = sys.stdin.buffer if name == "-" else cleanup.enter_context(open(name, "rb"))  # noqa: SIM115
-        data = file.read(len(_SQLITE))
-        if data == _SQLITE:
-            return _read_catalog(name, file, cleanup)
-        data += file.read(MAX_TEXT_BYTES)
+        data = file.read(len(SQLITE_HEADER))
+        if data != SQLITE_HEADER:
+            data += file.read(MAX_TEXT_BYTES)
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}") from None
+    if data == SQLITE_HEADER:
+        copy = _scratch_file(cleanup)
+        _copy_catalog(name, file, copy)
+        return _checked(name, copy, cleanup)
     if len(data) > MAX_TEXT_BYTES:
         raise InputError(f"{name} is past the limit of {MAX_TEXT_BYTES // 2**20} MiB; split it")
     if data.startswith(_ARCHIVES):
@@ -78,25 +87,52 @@ def _read(name: str, scope: LinkScope, cleanup: ExitStack) -> _Source:
     return _Source(Imported(name, len(found.wheels), skipped=found.skipped), found.wheels)
 
 
-def _read_catalog(name: str, file: IO[bytes], cleanup: ExitStack) -> _Source:
+def _scratch_file(cleanup: ExitStack) -> str:
+    return os.path.join(cleanup.enter_context(tempfile.TemporaryDirectory()), "other.db")
+
+
+def _copy_catalog(name: str, file: IO[bytes], copy: str) -> None:
     too_large = InputError(f"{name} is past the limit of {MAX_CATALOG_BYTES // 2**30} GiB")
-    copy = os.path.join(cleanup.enter_context(tempfile.TemporaryDirectory()), "other.db")
-    if os.path.isfile(name) and name != "-":
-        if os.path.getsize(name) > MAX_CATALOG_BYTES:
-            raise too_large
-        # A snapshot, since it may be in use, or be the very catalog that is written.
-        with Reader(name) as original:
-            original.copy_to(copy)
-    else:
+    try:
+        if os.path.isfile(name) and name != "-":
+            if os.path.getsize(name) > MAX_CATALOG_BYTES:
+                raise too_large
+            # A snapshot, since it may be in use, or be the very catalog that is written.
+            with Reader(name) as original:
+                original.copy_to(copy)
+            return
         with open(copy, "wb") as spool:
-            chunk = _SQLITE
+            chunk = SQLITE_HEADER
             while chunk:
                 spool.write(chunk)
                 if spool.tell() > MAX_CATALOG_BYTES:
                     raise too_large
                 chunk = file.read(2**20)
-    other = cleanup.enter_context(Reader(copy))
+    except OSError as error:
+        raise CannotTellError(
+            f"cannot make a temporary copy of {name} in {tempfile.gettempdir()}:"
+            f" {error.strerror}. Free some room there, or set TMPDIR."
+        ) from None
+
+
+def _checked(name: str, copy: str, cleanup: ExitStack) -> _Source:
+    try:
+        other = cleanup.enter_context(Reader(copy))
+    except CrawlerError as error:
+        raise type(error)(str(error).replace(copy, name)) from None
+    if fault := find_damage(other):
+        raise damage_error(name, f"{fault}. Nothing was imported")
     return _Source(Imported(name, count_wheels(other)), catalog=other)
+
+
+def _salvaged(name: str, cleanup: ExitStack) -> _Source:
+    if not os.path.isfile(name):
+        raise InputError(f"cannot read {name}: there is no such file")
+    salvage(name, copy := _scratch_file(cleanup))
+    source = _checked(name, copy, cleanup)
+    if not source.result.total:
+        raise InputError(f"No wheel can be read from {name}.")
+    return source
 
 
 async def _store(settings: Settings, sources: list[_Source]) -> None:
@@ -104,19 +140,17 @@ async def _store(settings: Settings, sources: list[_Source]) -> None:
         for result, wheels, catalog in sources:
             before = await writer.count_wheels()
             if catalog:
-                try:
-                    await _merge(writer, catalog, result)
-                except (ValueError, TypeError, AttributeError) as error:
-                    raise InputError(f"{result.name} is damaged: {error}") from None
+                await _merge(writer, catalog, result)
             await add_wheels(writer, wheels)
             result.new = await writer.count_wheels() - before
 
 
 async def _merge(writer: Writer, other: Reader, result: Imported) -> None:
     ours, theirs = await writer.get("index_url"), other.index_url()
-    theirs = theirs and parse_index_url(theirs).root
+
     if theirs and not ours:
         await adopt_index(writer, theirs)
+        await writer.set("files_url", other.setting("files_url"))
         result.adopted_index = theirs
     elif theirs and theirs != ours:
         await add_wheels(writer, wheels_of(other))

@@ -1,6 +1,9 @@
 """Looking wheels up."""
 
 import datetime as dt
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
 from typing import NamedTuple
 
 from crawler.catalog.reader import Reader
@@ -13,20 +16,26 @@ from crawler.operations.answering import inquire
 
 
 class Lookup(NamedTuple):
-    wheels: list[Wheel]
-    absence: Absence | None  # With no wheels, what that proves. With some, why there may be more.
-    nearest: tuple[dt.date, ...] = ()  # With no wheels, the closest days that have some.
+    wheels: Iterator[Wheel]
+    absence: Absence | None = None  # What it proves that there are none.
+    nearest: tuple[dt.date, ...] = ()  # With none, the closest days that have some.
+    doubt: Absence | None = None  # With some, why there may be more.
+    latest: dt.date | None = None
 
 
-def look_up(settings: Settings, selection: Selection, *, latest: bool = False) -> Lookup:
+@contextmanager
+def look_up(settings: Settings, selection: Selection, *, latest: bool = False) -> Iterator[Lookup]:
+    """The wheels are read as they are used, so a whole catalog needs little memory."""
     with inquire(settings, selection, needs_crawl=True) as (reader, evidence, _):
+        newest = reader.newest_day(selection) if latest else None
         if latest:
-            newest = reader.newest_day(selection)
             selection = selection.on(newest) if newest else up_to_today(selection)
-        if wheels := reader.wheels(selection):
-            may_lack = selection.first and evidence.has_crawled
-            return Lookup(wheels, evidence.doubt(selection) if may_lack else None)
-        return Lookup([], evidence.absence(selection), _nearest_days(reader, selection))
+        wheels = reader.wheels(selection)
+        if first := next(wheels, None):
+            doubt = evidence.doubt(selection) if selection.first and evidence.has_crawled else None
+            yield Lookup(chain([first], wheels), doubt=doubt, latest=newest)
+        else:
+            yield Lookup(wheels, evidence.absence(selection), _nearest_days(reader, selection))
 
 
 def is_covered(settings: Settings, selection: Selection) -> bool:

@@ -8,6 +8,7 @@ from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.text import suggestion
 from crawler.model.variants import plain_variant
+from crawler.model.wheel import LIVE
 
 
 def check_names(reader: Reader, selection: Selection, settings: Settings) -> None:
@@ -29,4 +30,5 @@ def check_names(reader: Reader, selection: Selection, settings: Settings) -> Non
             if not plain_variant(variant):
                 raise InputError(f"{variant!r} is not a known variant.{suggestion(variant, known)}")
             if reader.index_url():
-                settings.notify(UnknownName("variant", variant, known))
+                built = set(reader.variants_with(Selection(packages=("torch",), states=LIVE)))
+                settings.notify(UnknownName("variant", variant, built or known))

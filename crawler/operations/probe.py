@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from crawler.catalog.dependencies import read_from_the_file
 from crawler.context import Report, Run, open_run
+from crawler.crawl.dependencies import fetch_metadata
 from crawler.crawl.walk import read_pages_of
 from crawler.model.days import describe_age, utc_today
 from crawler.model.errors import CannotTellError, InputError
@@ -28,14 +30,21 @@ def probe(
             wanted = run.with_variant_of_url(selection).or_core_packages()
             await read_pages_of(run, wanted, to_probe=True)
             if run.is_own_index:
-                await search(
-                    run, _latest(run, wanted) if latest else wanted, budget, recheck=recheck
-                )
+                await _probe(run, _latest(run, wanted) if latest else wanted, budget, recheck)
             else:
                 run.report.failures.append("The index lists none of these packages to start from.")
             return run.report
 
     return run_until_stopped(job())
+
+
+async def _probe(run: Run, selection: Selection, budget: int, recheck: bool) -> None:
+    # Only the file itself can show that these were uploaded again with other pins.
+    to_reread = read_from_the_file(run.reader, selection) if recheck else []
+    await search(run, selection, budget, recheck=recheck)
+    if to_reread and not run.report.failures:
+        run.report.warnings += await fetch_metadata(run, to_reread)
+    run.note_giving_up()
 
 
 def _latest(run: Run, selection: Selection) -> Selection:

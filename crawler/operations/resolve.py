@@ -7,15 +7,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from crawler.model.absence import Absence, Retirement
-from crawler.model.days import utc_today
+from crawler.model.days import now
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
-from crawler.model.tags import Python
+from crawler.model.tags import Platform, Python
 from crawler.model.target import Target, targets_of
 from crawler.operations.answering import Inquiry, answer
 from crawler.operations.lookup import up_to_today
 from crawler.resolve.outcomes import Blocked, NoSet, Outcome, Resolution, in_doubt, resolved
 from crawler.resolve.resolver import Resolver
+
+_HOUR = 3_600_000
 
 
 class Latest(NamedTuple):
@@ -32,6 +34,7 @@ class NothingBuilt(NamedTuple):
     target: Target
     absence: Absence
     other_pythons: list[Python]
+    too_new: Platform | None
 
 
 class NoCommonDay(NamedTuple):
@@ -74,9 +77,17 @@ def resolve_latest(
     settings: Settings, selection: Selection, *, strict: bool = False
 ) -> Latest | NoLatest:
     def question(inquiry: Inquiry) -> Latest | NoLatest:
+        need_fresh_pages(inquiry, selection)
         return latest_of(resolvers_for(inquiry, selection, strict), selection)
 
     return answer(settings, selection, question, needs_crawl=True)
+
+
+def need_fresh_pages(inquiry: Inquiry, selection: Selection) -> None:
+    """The latest day moves, and the index's pages are rebuilt hourly."""
+    wanted = selection.or_core_packages()
+    if now() - inquiry.evidence.pages_read_at(wanted) > _HOUR:
+        inquiry.gaps.need_pages(wanted.packages, wanted.variants)
 
 
 def resolvers_for(inquiry: Inquiry, selection: Selection, strict: bool = False) -> list[Resolver]:
@@ -92,7 +103,9 @@ def latest_of(resolvers: Sequence[Resolver], selection: Selection) -> Latest | N
     passed: list[Outcome] = []
     for day in filter(selection.includes, reversed(lead.days())):
         outcomes = [resolver.on(day) for resolver in resolvers]
-        if len(sets := resolved(outcomes)) == len(resolvers):
+        sets = resolved(outcomes)
+        # As for pip, a yanked wheel is taken only by someone who names it.
+        if len(sets) == len(resolvers) and not any(r.yanked for s in sets for r in s.records):
             retirement = lead.evidence.retirement(lead.first_package, lead.target.variant)
             return Latest(sets, next(in_doubt(passed), None), retirement)
         passed += outcomes
@@ -100,19 +113,28 @@ def latest_of(resolvers: Sequence[Resolver], selection: Selection) -> Latest | N
 
 
 def _why_no_latest(resolvers: Sequence[Resolver], selection: Selection) -> NoLatest:
+    """The fault lies with a target that has no day at all."""
+    days = {resolver: list(filter(selection.includes, resolver.days())) for resolver in resolvers}
     for resolver in resolvers:
-        days = list(filter(selection.includes, resolver.days()))
-        if not days:
+        if not days[resolver]:
             return _nothing_built(resolver, selection)
-        if isinstance(newest := resolver.explained(max(days)), Blocked):
-            return newest
+    for resolver in resolvers:
+        if not resolver.first_working(reversed(days[resolver])):
+            # The newest days may only be incomplete, so one that is settled says more.
+            outcomes = map(resolver.on, reversed(days[resolver]))
+            certain = (o.date for o in outcomes if isinstance(o, NoSet) and o.is_certain)
+            if isinstance(why := resolver.explained(next(certain, max(days[resolver]))), Blocked):
+                return why
     return NoCommonDay([resolver.target for resolver in resolvers])
 
 
 def _nothing_built(resolver: Resolver, selection: Selection) -> NothingBuilt:
-    resolver.on(utc_today())  # Any day shows which pages have not been read.
+
     reader = resolver.evidence.reader
     wanted = resolver.target.selection(*resolver.packages).between(selection.first, selection.last)
     own = wanted.of(resolver.first_package)
     others = reader.other_pythons(own.on(reader.newest_day(own._replace(pythons=()))))
-    return NothingBuilt(resolver.target, resolver.evidence.absence(up_to_today(wanted)), others)
+    on_machine = reader.newest_day(own._replace(platforms=(resolver.target.platform.machine,)))
+    too_new = resolver.candidates.too_new(resolver.first_package, on_machine)
+    absence = resolver.evidence.absence(up_to_today(wanted))
+    return NothingBuilt(resolver.target, absence, others, too_new)

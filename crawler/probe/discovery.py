@@ -7,20 +7,20 @@ import datetime as dt
 from collections import defaultdict
 from collections.abc import Callable
 
-from crawler.catalog import probes
 from crawler.catalog.coverage import Scope, probe_scopes
 from crawler.catalog.evidence import Evidence
-from crawler.catalog.pages import variant_folders
+from crawler.catalog.pages import known_pages, variant_folders
+from crawler.catalog.probes import nightlies_of, store_found
+from crawler.catalog.refusals import forget_search, refused_guesses, store_refusals
 from crawler.context import Run
-from crawler.model.days import Span, describe_spans, spans_of, utc_today
+from crawler.model.days import UPLOADS_LAST, Span, describe_spans, spans_of, utc_today
 from crawler.model.selection import Selection
 from crawler.model.tags import machine_of_tag, python_of_tags
+from crawler.model.wheel import LIVE
 from crawler.probe.planner.history import REACH, History
 from crawler.probe.planner.planner import Planner
 from crawler.probe.prober import Answers, Prober
 from crawler.workers import together
-
-_UNSETTLED_DAYS = 3  # Today and the two days before, when uploads may still come.
 
 
 async def discover(run: Run, prober: Prober, selection: Selection, *, named: bool) -> None:
@@ -30,7 +30,9 @@ async def discover(run: Run, prober: Prober, selection: Selection, *, named: boo
     """
     if prober.stopped:
         return
-    histories = {name: _load(run, selection, name) for name in dict.fromkeys(selection.packages)}
+    evidence = Evidence(run.reader)
+    settled = evidence.settled_day
+    histories = {name: _load(run, selection, name, settled) for name in selection.packages}
     unknown = [name for name, history in histories.items() if not history.known.days]
     if named:
         problems = run.report.failures if len(unknown) == len(histories) else run.report.warnings
@@ -38,15 +40,15 @@ async def discover(run: Run, prober: Prober, selection: Selection, *, named: boo
             f"No nightly of {name} is known to start a search from; `import` one's URL first."
             for name in unknown
         ]
-    guide = histories.get("torch") or (_load(run, selection, "torch") if selection.last else None)
+    guide = histories.get("torch") or _load(run, selection, "torch", settled)
     variants, today = variant_folders(run.reader), utc_today()
     planners = {
         name: Planner(
             history,
             variants,
             today,
-            _skipped(run, history.selection),
-            guide.known if guide else None,
+            _skipped(evidence, history.selection),
+            guide.known,
         )
         for name, history in histories.items()
         if name not in unknown
@@ -60,7 +62,7 @@ async def discover(run: Run, prober: Prober, selection: Selection, *, named: boo
         if name != "torch" and "torch" in planners and is_far:
             await guided.wait()
         on_progress = guided.set if name == "torch" else lambda: None
-        await _search(run, prober, planners[name], histories[name].selection, on_progress)
+        await _search(run, prober, planners[name], settled, on_progress)
         on_progress()
         if named and not prober.stopped and (sampled := spans_of(planners[name].only_sampled)):
             run.report.warnings.append(
@@ -78,11 +80,9 @@ async def find_extent(run: Run, prober: Prober, selection: Selection) -> None:
     have builds at all, and their base versions, for about one request a day.
     """
     for package in selection.packages:
-        anything = Selection(
-            last=selection.last, packages=(package,), states=("listed", "unlisted")
-        )
+        anything = Selection(last=selection.last, packages=(package,), states=LIVE)
         newest = run.reader.newest_day(anything) or run.reader.newest_day(anything.on(None))
-        wheels = run.reader.wheels(anything.on(newest)) if newest else []
+        wheels = run.reader.wheels(anything.on(newest)) if newest else ()
         series = [
             (w.variant != "cpu", not w.platform.endswith("x86_64"), python, w.variant, w.platform)
             for w in wheels
@@ -97,53 +97,62 @@ async def find_extent(run: Run, prober: Prober, selection: Selection) -> None:
             await prober.confirm()
 
 
-def _last_settled_day() -> dt.date:
-    return utc_today() - dt.timedelta(_UNSETTLED_DAYS)
-
-
-def _load(run: Run, selection: Selection, package: str) -> History:
-    history = History(selection._replace(packages=(package,)))
-    for wheel, state in probes.nightlies_of(run.reader, package):
-        history.add_wheel(wheel, exists=state in ("listed", "unlisted"))
-    for guess in probes.refused_guesses(run.reader, package):
-        history.add_asked(guess)
+def _load(run: Run, selection: Selection, package: str, settled: dt.date) -> History:
+    """Someone who names a day that is not settled wants it asked again."""
+    history = History(selection.of(package))
+    for wheel, state in nightlies_of(run.reader, package):
+        history.add_wheel(wheel, exists=state in LIVE)
+    for guess in refused_guesses(run.reader, package):
+        if not selection.first or (guess.date or settled) <= settled:
+            history.add_asked(guess)
     return history
 
 
-def _skipped(run: Run, selection: Selection) -> Callable[[dt.date], bool]:
-    """Days that were named are all searched. Otherwise listings speak for their days."""
+def _skipped(evidence: Evidence, selection: Selection) -> Callable[[dt.date], bool]:
+    """Days that were named are all searched. Otherwise a page speaks for a day while it lists it.
+
+    After that the day is searched once, in case the page lacked something all along.
+    """
     if selection.first:
         return lambda day: False
-    coverage, settled = Evidence(run.reader).coverage(selection), _last_settled_day()
-    return lambda day: day > settled or coverage.was_listed(day)
+    coverage, last = evidence.coverage(selection), utc_today() - UPLOADS_LAST
+    shown = [
+        page.days
+        for page in known_pages(evidence.reader).values()
+        if page.days and not page.frozen and page.place.package == selection.first_package
+    ]
+    return lambda day: (
+        day > last or (coverage.was_listed(day) and any(span.includes(day) for span in shown))
+    )
 
 
 async def _search(
-    run: Run,
-    prober: Prober,
-    planner: Planner,
-    selection: Selection,
-    on_progress: Callable[[], None],
+    run: Run, prober: Prober, planner: Planner, settled: dt.date, on_progress: Callable[[], None]
 ) -> None:
-    writer, settled = run.writer, _last_settled_day()
+    writer, selection = run.writer, planner.selection
+    last_to_keep, refused_days = utc_today() - UPLOADS_LAST, set[dt.date]()
 
     async def keep(batch: Answers) -> None:
-        found = {wheel: True for wheel, exists in batch.items() if exists}
-        refused = [
-            w for w, exists in batch.items() if not exists and (w.date or settled) <= settled
-        ]
+        found = {wheel: content for wheel, content in batch.items() if content is not None}
+        refused = [w for w in batch if w not in found and w.date and w.date <= last_to_keep]
         async with writer.transaction():
-            await probes.store_answers(writer, found)
-            await probes.store_refusals(writer, refused)
+            await store_found(writer, found)
+            await store_refusals(writer, refused)
+        refused_days.update(filter(None, (wheel.date for wheel in refused)))
         run.report.found += len(found)
 
+    async def take_back() -> None:
+        for span in spans_of(refused_days):
+            await forget_search(writer, selection.between(*span))
+
+    prober.if_flaky(take_back)
     while True:
         guesses = planner.next_guesses()
         if (searched := planner.take_searched()) and await prober.confirm():
             on_progress()
             spans: dict[Scope, list[Span]] = defaultdict(list)
-            for days, variants in searched:
-                for scope in probe_scopes(selection, variants):
+            for variant, days in searched:
+                for scope in probe_scopes(selection, variant):
                     spans[scope] += spans_of(day for day in days if day <= settled)
             async with writer.transaction():
                 for scope, of_scope in spans.items():
@@ -151,4 +160,4 @@ async def _search(
         if not guesses or prober.stopped:
             return
         answers = await prober.ask(guesses, keep)
-        planner.learn({guess: answers.get(guess) for guess in guesses})
+        planner.learn({g: answers[g] is not None if g in answers else None for g in guesses})

@@ -1,50 +1,76 @@
-"""Asking whether wheels exist, and deciding when a refusal can be believed."""
+"""Asking whether wheels exist, and holding each refusal back until it can be believed."""
 
 from __future__ import annotations
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
-from crawler.catalog.probes import control_wheels
+from crawler.catalog.probes import store_found
 from crawler.context import Run
 from crawler.http.failures import FetchError
 from crawler.http.throttle import Budget, BudgetSpent
 from crawler.model.names import WheelPath
 from crawler.model.text import count
-from crawler.workers import for_each
+from crawler.model.wheel import Content
+from crawler.probe.block_checks import BlockChecks, BlockedError, flaky_block
+from crawler.probe.host import Host
+from crawler.workers import for_each, together
 
-Answers = dict[WheelPath, bool]
+Answers = dict[WheelPath, Content | None]  # None for a refusal.
 Keep = Callable[[Answers], Awaitable[None]]
-_REFUSALS = (403, 404, 410)
-_HELD = 256  # Answers between two control checks, which is about what a kill can cost.
+_HELD = 256  # Answers between two checks for a block, which is about what a kill can cost.
+
+
+class _Held(NamedTuple):
+    keep: Keep
+    wheel: WheelPath
+    content: Content | None
 
 
 class Prober:
-    """A proxy that blocks us answers 403, as the index does for a missing file. So refusals are
-    held back until a control wheel, which is known to exist, has answered after them.
-    """
-
     def __init__(self, run: Run, budget: int) -> None:
         self._run = run
         self._limit = budget
-        # Set aside, or the last refusals of a budget could never be confirmed.
-        self._reserve = Budget(min(1, budget))
-        self._budget = Budget(budget - self._reserve.left)
-        self._controls = control_wheels(run.reader)
+        self._folders_asked: set[tuple[str, str]] = set()  # Since the last check.
+        self._budget = Budget(budget)
+        self._host = Host(run.client)
+        self._checks = BlockChecks(run, self._host, budget)
         self._checking = asyncio.Lock()
         self._is_calibrated = False
-        self._held: list[tuple[Keep, WheelPath, bool | None]] = []
+        self._held: list[_Held] = []
         self._unanswered: list[str] = []
-        self._blocked: str | None = None
+        self._block: BlockedError | None = None
+        self._take_backs: list[Callable[[], Awaitable[None]]] = []
+        self._is_spent = False
 
     @property
     def left(self) -> int:
-        return self._budget.left
+        """Less what is set aside, without which the last refusals could never be confirmed."""
+        reserve = min(self._checks.owed + len(self._folders_asked) + 1, self._limit // 2)
+        return max(0, self._budget.left - reserve)
 
     @property
     def stopped(self) -> bool:
-        return self._run.report.budget_spent or self._blocked is not None
+        return self._is_spent or self._block is not None
+
+    @property
+    def is_blocked(self) -> bool:
+        return self._block is not None
+
+    def if_flaky(self, take_back: Callable[[], Awaitable[None]]) -> None:
+        """`take_back` undoes stored refusals, if the host turns out to refuse at random."""
+        self._take_backs.append(take_back)
+
+    async def start(self) -> bool:
+        async with self._checking:
+            if not (self._is_calibrated or self.stopped):
+                with self._stopping():
+                    await self._checks.calibrate(self._budget)
+            self._is_calibrated = True
+        return not self.stopped
 
     async def ask(self, wheels: Sequence[WheelPath], keep: Keep) -> Answers:
         """Returns answers to plan with. `keep` is later handed those that can be believed."""
@@ -53,14 +79,17 @@ class Prober:
         async def probe(wheel: WheelPath) -> None:
             if self.stopped:
                 return
-            try:
-                answers[wheel] = await self._exists(wheel, self._budget)
-            except BudgetSpent:
-                self._run.report.budget_spent = True
+            if not self.left:
+                self._is_spent = True
                 return
-            except FetchError as error:
-                self._unanswered.append(f"{wheel}: {error}")
-            self._held.append((keep, wheel, answers.get(wheel)))
+            self._folders_asked.add((wheel.spelling, wheel.folder))
+            with self._stopping():
+                try:
+                    answers[wheel] = await self._ask(wheel)
+                except FetchError as error:
+                    self._unanswered.append(f"{wheel}: {error}")
+                    return
+                self._held.append(_Held(keep, wheel, answers[wheel]))
             self._run.progress("probes")
             if len(self._held) >= _HELD and not self._checking.locked():
                 await self.confirm()
@@ -71,78 +100,77 @@ class Prober:
         await for_each(wheels, probe, min(len(wheels), self._run.workers + 1))
         return answers
 
-    async def confirm(self, budget: Budget | None = None) -> bool:
+    async def ask_again(self, refused: Sequence[WheelPath], keep: Keep) -> None:
+        """For wheels that this run was refused. If any answers now, the host refuses at random."""
+
+        async def keep_unless_flaky(answers: Answers) -> None:
+            if found := {
+                wheel: content for wheel, content in answers.items() if content is not None
+            }:
+                self._block = flaky_block(min(found))
+            await keep(dict(found) if self._block else answers)
+
+        self._checks.forget_likeness()
+        await self.ask(refused, keep_unless_flaky)
+        await self.confirm()
+
+    async def confirm(self) -> bool:
         """Hand over the held answers. False if the refusals among them could not be vouched for."""
         async with self._checking:
             held, self._held = self._held, []
-            believed = all(exists for _, _, exists in held) or (
-                not self._blocked and await self._control_answers(budget or self._budget)
-            )
+            refused = [one.wheel for one in held if one.content is None]
+            found = [one.wheel for one in held if one.content is not None]
+            is_believed = not refused
+            if refused and not self._block:
+                with self._stopping():
+                    await together(
+                        self._checks.vouch_for(refused, found, self._budget),
+                        self._checks.ask_surprises_again(refused, found, self._budget),
+                    )
+                    is_believed = True
+            self._folders_asked = {(one.wheel.spelling, one.wheel.folder) for one in self._held}
             batches: dict[Keep, Answers] = defaultdict(dict)
-            for keep, wheel, exists in held:
-                if exists or (believed and exists is not None):
-                    batches[keep][wheel] = exists
-                elif not believed:
-                    self._held.append((keep, wheel, exists))
+            for keep, wheel, content in held:
+                if content is not None or (is_believed and not self._block):
+                    batches[keep][wheel] = content
             for keep, answers in batches.items():
                 await keep(answers)
-        return believed and not self._blocked
+        return is_believed and not self.stopped
 
-    async def finish(self) -> None:
-        await self.confirm(self._budget if self._budget.left else self._reserve)
+    async def finish(self) -> int:
+        """Returns what is left of the budget."""
+        await self.confirm()
+        async with self._run.writer.transaction():
+            await store_found(self._run.writer, self._checks.answered)
+            for take_back in self._take_backs if self._block and self._block.is_flaky else ():
+                await take_back()
         report = self._run.report
-        report.probes = self._limit - self._budget.left - self._reserve.left
-        if self._blocked:
-            report.failures.append(f"Probing stopped: {self._blocked}")
+        report.probes += self._limit - self._budget.left
+        report.budget_spent |= self._is_spent
+        if self._block:
+            report.failures.append(
+                f"Probing stopped: {self._block}. A block looks just like a missing file, so no"
+                " refusal that it could explain was recorded."
+            )
         elif self._unanswered:
             report.failures.append(
                 f"{count(len(self._unanswered), 'probe')} got no usable answer, and recorded"
                 f" nothing. The first: {self._unanswered[0]}"
             )
+        return self._budget.left
 
-    async def start(self) -> bool:
-        """Whether the host tells a wheel that exists from one that cannot."""
-        async with self._checking:
-            if not (self._is_calibrated or self.stopped) and await self._control_answers(
-                self._budget
-            ):
-                impossible = self._controls[0]._replace(version="0.0.0.dev19700101")
-                try:
-                    if await self._exists(impossible, self._budget):
-                        self._blocked = "the host answers even for wheels that cannot exist."
-                except BudgetSpent:
-                    self._run.report.budget_spent = True
-                except FetchError:
-                    pass  # No false yes, at least.
-            self._is_calibrated = True
-        return not self.stopped
+    async def _ask(self, wheel: WheelPath) -> Content | None:
+        answer = await self._host.ask(wheel, self._budget)
+        if isinstance(answer, Content):
+            return answer
+        self._checks.inspect(wheel, answer)
+        return None
 
-    async def _control_answers(self, budget: Budget) -> bool:
-        reason = "the catalog has none"
-        for control in list(self._controls):
-            try:
-                if await self._exists(control, budget):
-                    self._controls.sort(key=lambda wheel: wheel != control)
-                    return True
-                reason = f"{control} was refused"
-            except BudgetSpent:
-                self._run.report.budget_spent = True
-                return False
-            except FetchError as error:
-                reason = f"{control}: {error}"
-                break
-        self._blocked = (
-            f"no control wheel answers ({reason}). A block looks just like a missing file,"
-            " so the refusals since the last good check were dropped."
-        )
-        return False
-
-    async def _exists(self, wheel: WheelPath, budget: Budget) -> bool:
-        reply = await self._run.client.head(str(wheel), budget)
-        if reply.status in _REFUSALS:
-            return False
-        if reply.status != 200:
-            raise FetchError(f"HTTP {reply.status}")
-        if reply.headers.get("Content-Type", "").startswith("text/html"):
-            raise FetchError("a web page answered, not a wheel")
-        return True
+    @contextmanager
+    def _stopping(self) -> Iterator[None]:
+        try:
+            yield
+        except BudgetSpent:
+            self._is_spent = True
+        except BlockedError as block:
+            self._block = block if block.is_flaky else self._block or block

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import datetime as dt
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from crawler.catalog.reader import Reader
 from crawler.formats.pins import Pins, pins_for, satisfies
+from crawler.model.days import tomorrow
 from crawler.model.names import local_version, numbers_in, public_version
 from crawler.model.packages import VARIANT_NEUTRAL_PACKAGES
 from crawler.model.selection import Selection
+from crawler.model.tags import Platform, platform_of_tag
 from crawler.model.target import Target, marker_environment
-from crawler.model.variants import plain_variant
+from crawler.model.variants import plain_variant, variant_named_by
 from crawler.model.wheel import Record
 
 
@@ -30,6 +31,7 @@ class Candidates:
         self.target = target
         self._environment = marker_environment(target.python, target.platform)
         self._by_day: dict[str, dict[dt.date | None, list[Record]]] = {}
+        self._too_new: dict[tuple[str, dt.date | None], Platform | None] = {}
         self._needs_by_id: dict[int, _Needs] = {}
 
     def selection(self, package: str) -> Selection:
@@ -45,12 +47,22 @@ class Candidates:
         """Best first within each day. Gone wheels are included."""
         if package not in self._by_day:
             variants = (self.target.variant, *self.selection(package).variants)
-            records = self.reader.records(self.selection(package)._replace(variants=variants))
-            days = defaultdict(list)
-            for record in self.best_first(filter(self._suits_variant, records)):
-                days[record.wheel.date].append(record)
-            self._by_day[package] = dict(days)
+            machine = self.target.platform.machine
+            wanted = self.selection(package)._replace(variants=variants, platforms=(machine,))
+            days, limit = defaultdict(list), tomorrow()
+            for record in filter(self._suits_variant, self.reader.records(wanted)):
+                day, tag = record.wheel.date, record.wheel.platform
+                if not self.target.platform.rank(tag):
+                    self._too_new[package, day] = platform_of_tag(tag)
+                elif not day or day <= limit:
+                    days[day].append(record)
+            self._by_day[package] = {day: self.best_first(found) for day, found in days.items()}
         return self._by_day[package]
+
+    def too_new(self, package: str, day: dt.date | None) -> Platform | None:
+        """What a build for this machine needs, if the target's C library or macOS is too old."""
+        self.by_day(package)
+        return self._too_new.get((package, day))
 
     def on(self, package: str, day: dt.date) -> list[Record]:
         return self.by_day(package).get(day, [])
@@ -58,8 +70,8 @@ class Candidates:
     def days(self, package: str) -> list[dt.date]:
         return sorted(day for day in self.by_day(package) if day)
 
-    def best_first(self, records: Iterable[Record]) -> list[Record]:
-        return sorted(records, key=self._preference, reverse=True)
+    def best_first(self, records: list[Record]) -> list[Record]:
+        return sorted(records, key=self._preference, reverse=True) if len(records) > 1 else records
 
     def pins(self, record: Record) -> Pins | None:
         """None until the wheel's metadata has been read."""
@@ -87,16 +99,18 @@ class Candidates:
         wheel = record.wheel
         if wheel.variant or wheel.package in VARIANT_NEUTRAL_PACKAGES:
             return True
-        named = plain_variant(local_version(wheel.version))
+        named = variant_named_by(local_version(wheel.version))
         return named in (None, plain_variant(self.target.variant))
 
     def _preference(self, record: Record) -> tuple[object, ...]:
         wheel = record.wheel
         return (
+            not record.yanked,
             wheel.state != "unchecked",
             wheel.variant not in (None, "cpu") or wheel.variant == self.target.variant,
             numbers_in(public_version(wheel.version)),
             self.target.python.rank(wheel.python, wheel.abi),
             self.target.platform.rank(wheel.platform),
+            numbers_in(record.path.build),
             wheel.url,
         )

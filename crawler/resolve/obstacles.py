@@ -8,13 +8,16 @@ from dataclasses import dataclass
 
 from crawler.catalog.evidence import Evidence
 from crawler.model.absence import Absence, Remedy
-from crawler.model.days import ONE_DAY, utc_today
+from crawler.model.days import ONE_DAY, each_day, utc_today
 from crawler.model.gaps import Gaps
 from crawler.model.names import build_date
 from crawler.resolve.candidates import Candidates
 from crawler.resolve.outcomes import Absent, Demand, NoSet, Obstacle
 
+# A companion pins the newest torch at its build, so it lags only across an outage of torch.
+LONGEST_LAG = 14
 _LATER_DAYS_WORTH_READING = (1, 2, 3)
+_TIMELESS = ("undated", "never built")
 
 
 @dataclass(frozen=True)
@@ -36,32 +39,44 @@ class Obstacles:
             absence = self.evidence.absence(selection, as_of=day)
         if not absence.is_certain:
             obstacle = "uncovered"
-            if not self.evidence.has_read_pages(selection, since=day + ONE_DAY):
-                self.gaps.need_pages([name], (candidates.target.variant,))
-        cause = Absent(absence, exact)
+            self._note_gap(absence, day)
+        cause = Absent(absence, exact, candidates.too_new(name, built))
         return NoSet(day, candidates.target, obstacle, name, cause, self._for_all(absence.remedy))
 
     def with_later_days(self, verdict: NoSet, *, by_date_alone: bool) -> NoSet:
-        """A companion that is built later can still pin this day's torch."""
-        name, following = verdict.package, verdict.date + ONE_DAY
+        """A companion that is built later can pin this day's torch, until there is a newer."""
+        name, day = verdict.package, verdict.date
+        if isinstance(verdict.cause, Absent) and verdict.cause.absence.ground in _TIMELESS:
+            return verdict
         unread = [
             record.path
             for lag in _LATER_DAYS_WORTH_READING
-            for record in self.candidates.on(name, verdict.date + lag * ONE_DAY)
+            for record in self.candidates.on(name, day + lag * ONE_DAY)
             if not record.metadata_id and record.wheel.state != "gone"
         ]
         self.gaps.metadata.update(unread)
         if unread:
             obstacle = verdict.obstacle if by_date_alone and not self.strict else "unread"
-            return verdict._replace(obstacle=obstacle, later="unread", remedy=Remedy("online"))
-        if self.candidates.on(name, following) or following >= utc_today():
-            return verdict
-        if not (doubt := self.evidence.doubt(self.candidates.selection(name).on(following))):
-            return verdict
-        # A conflict shows that this companion lags. Otherwise there is no sign that it does.
-        obstacle = "uncovered" if verdict.obstacle == "conflict" else verdict.obstacle
-        remedy = self._for_all(doubt.remedy)
-        return verdict._replace(obstacle=obstacle, later="uncovered", remedy=remedy)
+            return verdict._replace(obstacle=obstacle, later="unread", remedy=self.going_online())
+        first, *_ = self.packages
+        for later in each_day(day + ONE_DAY, day + LONGEST_LAG * ONE_DAY):
+            if self.candidates.on(name, later):
+                break
+            if doubt := self.evidence.doubt(self.candidates.selection(name).on(later)):
+                self._note_gap(doubt, later)
+                remedy = self._for_all(doubt.remedy) if later <= utc_today() else Remedy("wait")
+                return verdict._replace(obstacle="uncovered", later=later, remedy=remedy)
+            if self.candidates.on(first, later):
+                break
+        return verdict
+
+    def going_online(self) -> Remedy | None:
+        return None if self.gaps.were_tried else Remedy("online")
+
+    def _note_gap(self, doubt: Absence, day: dt.date) -> None:
+        if not self.evidence.has_read_pages(doubt.selection, since=day + ONE_DAY):
+            self.gaps.need_pages(doubt.selection.packages, (self.candidates.target.variant,))
+        self.gaps.need_days(doubt)
 
     def _for_all(self, remedy: Remedy | None) -> Remedy | None:
         """One probe for all the packages that it suits, or each would block in its turn."""

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from crawler.formats.pins import Pin
 from crawler.model.absence import Absence, Remedy
-from crawler.model.tags import Python
+from crawler.model.tags import Platform, Python
 from crawler.model.target import Target
 from crawler.model.wheel import Record, Wheel
 
@@ -28,11 +28,12 @@ class Pick(NamedTuple):
     """A chosen wheel, and why.
 
     It is the `first` package's, or is `pinned` by a demand, or is `tied` to a chosen wheel by a
-    demand of its own. Else it is that day's, and is `untied` or has its metadata `unread`.
+    demand of its own. It is an `earlier` day's if the pins between them accept a range of versions.
+    Else it is that day's, and is `untied` or has its metadata `unread`.
     """
 
     record: Record
-    basis: Literal["first", "pinned", "tied", "untied", "unread"]
+    basis: Literal["first", "pinned", "tied", "earlier", "untied", "unread"]
     demand: Demand | None = None
 
 
@@ -41,6 +42,7 @@ class Unverified(NamedTuple):
 
     unread: tuple[str, ...]
     unreadable: tuple[str, ...]
+    unlocated: tuple[str, ...] = ()  # Libraries that only the index links, and no known page does.
 
 
 class Resolution(NamedTuple):
@@ -48,6 +50,7 @@ class Resolution(NamedTuple):
     target: Target
     picks: tuple[Pick, ...]
     unverified: Unverified | None
+    find_links: tuple[str, ...] = ()  # The index's pages for libraries that live on other hosts.
 
     @property
     def records(self) -> list[Record]:
@@ -61,9 +64,16 @@ class Resolution(NamedTuple):
 class Absent(NamedTuple):
     absence: Absence
     demand: Demand | None
+    too_new: Platform | None = None  # A build is there, but needs this newer system.
 
 
 class Gone(NamedTuple):
+    wheel: Wheel
+
+
+class Unconfirmed(NamedTuple):
+    """Only an import names this wheel, and the index could not be asked for it."""
+
     wheel: Wheel
 
 
@@ -88,7 +98,7 @@ class NeedsPython(NamedTuple):
 
 
 Conflict = RuledOut | PinsAnother | NeedsPython
-Cause = Absent | Gone | Conflict | Unverified
+Cause = Absent | Gone | Unconfirmed | Conflict | Unverified
 
 
 class NoSet(NamedTuple):
@@ -99,7 +109,7 @@ class NoSet(NamedTuple):
     cause: Cause
     remedy: Remedy | None = None
     # A companion that was built later may still fit, but it is unread, or its day uncovered.
-    later: Literal["unread", "uncovered", None] = None
+    later: Literal["unread"] | dt.date | None = None
 
     @property
     def is_certain(self) -> bool:

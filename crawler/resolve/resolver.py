@@ -4,16 +4,25 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from crawler.catalog.evidence import Evidence
-from crawler.model.absence import Remedy
 from crawler.model.gaps import Gaps
 from crawler.model.packages import TORCH_FAMILY
 from crawler.model.target import Target
 from crawler.model.wheel import Record
 from crawler.resolve.candidates import Candidates
 from crawler.resolve.obstacles import Obstacles
-from crawler.resolve.outcomes import Blocked, NoSet, Outcome, Resolution, Unverified
+from crawler.resolve.outcomes import (
+    Blocked,
+    NoSet,
+    Outcome,
+    Pick,
+    Resolution,
+    Unconfirmed,
+    Unverified,
+)
+from crawler.resolve.outside_libraries import OutsideLibraries
 from crawler.resolve.solver import Picks, Solver
 
 
@@ -38,7 +47,9 @@ class Resolver:
         self.first_package, *_ = packages
         self.candidates = Candidates(evidence.reader, target)
         self._gaps = gaps
-        self._solver = Solver(Obstacles(self.candidates, evidence, gaps, self.packages, strict))
+        self._obstacles = Obstacles(self.candidates, evidence, gaps, self.packages, strict)
+        self._solver = Solver(self._obstacles)
+        self._libraries = OutsideLibraries(evidence, target.variant, gaps)
         self._strict = strict
         self._outcomes: dict[dt.date, Outcome] = {}
 
@@ -71,23 +82,38 @@ class Resolver:
 
     def _as_set(self, day: dt.date, picks: Picks) -> Outcome:
         ordered = tuple(picks[name] for name in dict.fromkeys((*self.packages, *picks)))
+        records = [pick.record for pick in ordered]
+        unchecked = [record for record in records if record.wheel.state == "unchecked"]
+        self._gaps.unchecked.update(record.path for record in unchecked)
+        for record in unchecked if self._gaps.were_tried else ():
+            if record.is_hearsay:
+                name = record.wheel.package
+                return NoSet(day, self.target, "uncovered", name, Unconfirmed(record.wheel))
+        self._note_nearer_days(day, ordered)
         # triton pins nothing that lives on this index, so its metadata is not needed.
-        pinning = [
-            pick.record
-            for pick in ordered
-            if pick.record.wheel.package in (*self.packages, *TORCH_FAMILY)
-        ]
+        pinning = [r for r in records if r.wheel.package in (*self.packages, *TORCH_FAMILY)]
         unread = [record for record in pinning if not record.metadata_id]
-        unreadable = [r for r in pinning if (pins := self.candidates.pins(r)) and pins.unreadable]
-        if not (unread or unreadable):
-            return Resolution(day, self.target, ordered, None)
         self._gaps.metadata.update(record.path for record in unread)
-        unverified = Unverified(_packages_of(unread), _packages_of(unreadable))
+        known = [(record, pins) for record in pinning if (pins := self.candidates.pins(record))]
+        libraries = self._libraries.needed_by(pin for _, pins in known for pin in pins.applicable)
+        unverified = Unverified(
+            unread=_packages_of(unread),
+            unreadable=_packages_of(record for record, pins in known if pins.unreadable),
+            unlocated=libraries.unlocated,
+        )
+        if not any(unverified):
+            return Resolution(day, self.target, ordered, None, libraries.pages)
         if self._strict:
-            name, *_ = unverified.unread or unverified.unreadable
-            remedy = Remedy("online") if unread else None
+            name, *_ = chain(*unverified)
+            remedy = None if unverified.unreadable else self._obstacles.going_online()
             return NoSet(day, self.target, "unread", name, unverified, remedy)
-        return Resolution(day, self.target, ordered, unverified)
+        return Resolution(day, self.target, ordered, unverified, libraries.pages)
+
+    def _note_nearer_days(self, day: dt.date, picks: Iterable[Pick]) -> None:
+        """An earlier day's wheel only stands in for one that probing might find."""
+        for name in (pick.record.wheel.package for pick in picks if pick.basis == "earlier"):
+            if doubt := self.evidence.doubt(self.candidates.selection(name).on(day)):
+                self._gaps.need_days(doubt)
 
 
 def _packages_of(records: Iterable[Record]) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from crawler.formats.pins import Pin
@@ -11,7 +11,7 @@ from crawler.model.days import ONE_DAY
 from crawler.model.names import build_date
 from crawler.model.packages import TORCH_FAMILY, is_triton
 from crawler.model.wheel import Record
-from crawler.resolve.obstacles import Obstacles
+from crawler.resolve.obstacles import LONGEST_LAG, Obstacles
 from crawler.resolve.outcomes import (
     Conflict,
     Demand,
@@ -23,8 +23,8 @@ from crawler.resolve.outcomes import (
     RuledOut,
 )
 
-# A companion pins the newest torch at its build, so it lags only across an outage of torch.
-_LAGS = (*range(1, 15), -1)
+_LAGS = (*range(1, LONGEST_LAG + 1), -1)
+_EARLIER = range(-1, -LONGEST_LAG - 1, -1)
 
 Picks = dict[str, Pick]
 
@@ -55,7 +55,7 @@ class Solver:
             if not isinstance(outcome, NoSet):
                 return outcome
             failure = failure or outcome
-        if name not in self._packages and not any(_lives_only_here(d.pin) for d in demands):
+        if name not in self._packages and not any(_needs_a_nightly(d.pin) for d in demands):
             return self._extend(day, picks, left_out | {name})  # The installer can find it.
         return failure or self._why_not(name, day, picks, demands)
 
@@ -73,6 +73,18 @@ class Solver:
     def _options(
         self, name: str, day: dt.date, picks: Picks, demands: list[Demand]
     ) -> Iterator[Pick]:
+        """Best first, and a yanked wheel only when nothing else will do."""
+        yanked = []
+        for pick in self._fitting(name, day, picks, demands):
+            if pick.record.yanked:
+                yanked.append(pick)
+            else:
+                yield pick
+        yield from yanked
+
+    def _fitting(
+        self, name: str, day: dt.date, picks: Picks, demands: list[Demand]
+    ) -> Iterator[Pick]:
         def fits(record: Record) -> bool:
             return record.wheel.state != "gone" and not self._conflict(record, picks, demands)
 
@@ -88,10 +100,14 @@ class Solver:
                 yield Pick(record, "tied", tie)
             elif record.metadata_id:
                 yield Pick(record, "untied")
-        for record in filter(fits, self._other_days(name, day)):
+        for record in filter(fits, self._other_days(name, day, _LAGS)):
             if tie := self._tie(record, picks):
                 yield Pick(record, "tied", tie)
         yield from (Pick(record, "unread") for record in same_day if not record.metadata_id)
+        for record in filter(fits, self._other_days(name, day, _EARLIER)):
+            own = (Demand(name, pin) for pin in self._pins(record) if pin.name in picks)
+            if loose := next((d for d in (*own, *demands) if _is_loose(d, name)), None):
+                yield Pick(record, "earlier", loose)
 
     def _pinned(self, pin: Pin) -> list[Record]:
         day = build_date(pin.name, pin.exact or "")
@@ -104,8 +120,8 @@ class Solver:
             record for record in records if is_unambiguous and pin.accepts(record.wheel.version)
         ]
 
-    def _other_days(self, name: str, day: dt.date) -> Iterator[Record]:
-        return (r for lag in _LAGS for r in self._candidates.on(name, day + lag * ONE_DAY))
+    def _other_days(self, name: str, day: dt.date, lags: Iterable[int]) -> Iterator[Record]:
+        return (r for lag in lags for r in self._candidates.on(name, day + lag * ONE_DAY))
 
     def _tie(self, record: Record, picks: Picks) -> Demand | None:
         """Its exact pin on a chosen nightly: the only proof that two builds belong together."""
@@ -133,11 +149,13 @@ class Solver:
         conflicts = filter(None, (self._conflict(record, picks, demands) for record in usable))
         if conflict := next(conflicts, None):
             verdict = NoSet(day, target, "conflict", name, conflict)
-        elif records:
-            verdict = NoSet(day, target, "gone", name, Gone(records[0].wheel))
-        else:
+        elif gone := next((record for record in records if not record.is_hearsay), None):
+            verdict = NoSet(day, target, "gone", name, Gone(gone.wheel))
+        else:  # An imported name that was refused may never have been the real one.
             verdict = self._obstacles.absent(name, day, exact, "partial" if picks else "none")
-        if exact or not picks or not verdict.is_certain:
+            if records and verdict.is_certain:
+                verdict = NoSet(day, target, "gone", name, Gone(records[0].wheel))
+        if demands or not picks or not verdict.is_certain:
             return verdict
         by_date_alone = not usable and not any(pick.record.metadata_id for pick in picks.values())
         return self._obstacles.with_later_days(verdict, by_date_alone=by_date_alone)
@@ -145,6 +163,16 @@ class Solver:
 
 def _exact(demands: list[Demand]) -> Demand | None:
     return next((demand for demand in demands if demand.pin.exact), None)
+
+
+def _is_loose(demand: Demand, name: str) -> bool:
+    """A bare `torch` says nothing of which builds a companion's compiled code fits."""
+    return not demand.pin.exact and (bool(demand.pin.specifier) or demand.by != name)
+
+
+def _needs_a_nightly(pin: Pin) -> bool:
+    """Left to itself, an installer would put a stable torch beside a nightly companion."""
+    return _lives_only_here(pin) or (pin.name == "torch" and not pin.exact)
 
 
 def _lives_only_here(pin: Pin) -> bool:

@@ -13,7 +13,7 @@ from crawler.calendar.grid import Grid, NothingToShow, Row, calendar_grids
 from crawler.calendar.terminal import grid_lines
 from crawler.cli import options
 from crawler.cli.output import print_json, print_lines
-from crawler.files import write_atomically
+from crawler.files import write_output
 from crawler.messages.absence import error_for, other_pythons
 from crawler.model.errors import CrawlerError
 
@@ -47,7 +47,7 @@ def _write(page: str, arguments: argparse.Namespace) -> None:
     if str(arguments.html) == "-":
         print_lines([page])
         return
-    write_atomically(arguments.html, page)
+    write_output(arguments.html, page, arguments.db)
     if arguments.format == "json":
         print_json({"html": arguments.html})
 
@@ -67,7 +67,7 @@ def _row_json(grid: Grid, row: Row) -> dict[str, object]:
         "variant": row.variant,
         "python": str(grid.python),
         "platform": str(grid.platform),
-        "retired": bool(row.retired_on),
+        "retired": bool(row.retirement),
         "last_complete": row.last_complete,
         "days": {str(day): cell for day, cell in row.cells.items()},
     }

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from crawler.cli import options
 from crawler.cli.output import note, print_paths
-from crawler.files import write_atomically
+from crawler.files import write_output
 from crawler.formats.selectors import parse_span
 from crawler.messages.sets import no_day_error, range_notes
 from crawler.model.days import ONE_DAY
@@ -63,6 +63,10 @@ def run(arguments: argparse.Namespace) -> int:
         raise no_day_error(outcomes, hint)
     paths = [arguments.output_dir / f"requirements-{found.date}.txt" for found in sets]
     for path, found in zip(paths, sets, strict=True):
-        write_atomically(path, "".join(f"{wheel.url}\n" for wheel in found.wheels))
+        lines = [
+            *(f"--find-links {page}" for page in found.find_links),
+            *(w.url for w in found.wheels),
+        ]
+        write_output(path, "".join(f"{line}\n" for line in lines), arguments.db)
     print_paths(paths, arguments.format)
     return 0

@@ -16,11 +16,16 @@ from crawler.operations.imports import Imported, import_files
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="or - for standard input")
+    parser.add_argument(
+        "--salvage", action="store_true", help="take what can be read of a damaged catalog"
+    )
     options.add_format(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    results = import_files(options.settings_from(arguments), arguments.files)
+    results = import_files(
+        options.settings_from(arguments), arguments.files, damaged=arguments.salvage
+    )
     for one in results:
         if one.adopted_index:
             note(f"This catalog now belongs to {one.adopted_index}, as {one.name} does.")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines, print_paths
-from crawler.files import write_atomically
+from crawler.files import write_output
 from crawler.messages.set_formats import SUFFIXES, as_json, render
 from crawler.messages.sets import (
     latest_notes,
@@ -96,5 +96,5 @@ def _path(arguments: argparse.Namespace, outcome: Outcome, several: bool) -> Pat
 def _write(arguments: argparse.Namespace, sets: Sequence[Resolution], several: bool) -> None:
     paths = [_path(arguments, found, several) for found in sets]
     for path, found in zip(paths, sets, strict=True):
-        write_atomically(path, render(found, arguments.format))
+        write_output(path, render(found, arguments.format), arguments.db)
     print_paths(paths, arguments.format)

@@ -6,7 +6,7 @@ import argparse
 from collections import defaultdict
 
 from crawler.cli import options
-from crawler.cli.output import print_json, print_lines
+from crawler.cli.output import note, print_json, print_lines
 from crawler.formats.selectors import parse_duration
 from crawler.model.days import Span, describe_spans, merge_spans
 from crawler.model.errors import CannotTellError
@@ -19,20 +19,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-age", metavar="12h", help="exit 3 unless a crawl has succeeded this recently"
     )
+    parser.add_argument("--check", action="store_true", help="read the whole file, for damage")
     options.add_format(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     max_age = None if arguments.max_age is None else parse_duration(arguments.max_age)
-    found = status(options.settings_from(arguments))
+    found = status(options.settings_from(arguments), check=arguments.check)
     if arguments.format == "json":
         print_json(_as_json(found))
     else:
         print_lines(_as_lines(found))
-    if max_age is None or found.is_fresh(max_age):
+    if arguments.check:
+        note("Checked: no damage found.")
+    if max_age and found.has_recent_success(max_age) and found.has_stalled(max_age):
+        raise CannotTellError(
+            f"Stale: crawls succeed, but the index has had no build since {found.stale_since}."
+        )
+    if max_age is None or found.has_recent_success(max_age):
         return 0
     if not found.last_success:
-        raise CannotTellError("Stale: no crawl has succeeded yet.")
+        raise CannotTellError("Stale: no crawl has succeeded in reading the usual pages.")
     raise CannotTellError(
         f"Stale: the last successful crawl, at {timestamp(found.last_success)},"
         f" is older than {arguments.max_age}."
@@ -64,6 +71,8 @@ def _as_lines(found: Status) -> list[str]:
         ("Last crawl", _describe_crawl(found)),
         ("Last success", timestamp(found.last_success) if found.last_success else "never"),
     ]
+    if found.stale_since:
+        summary.append(("Warning", f"the index looks stale: no build since {found.stale_since}"))
     failures = found.last_crawl.failures if found.last_crawl else ()
     return [
         *align(summary),

@@ -10,7 +10,7 @@ from itertools import product
 
 from crawler.model.variants import family_of
 from crawler.probe.planner.filling import in_turn
-from crawler.probe.planner.history import Guess, History, Interpreter, Line, Series, nearest
+from crawler.probe.planner.history import Guess, History, Line, PythonTags, Series, nearest
 from crawler.probe.planner.spellings import LINUX, machine_of, variant_of_line
 
 _ABSENCE = 3  # Days with builds. Anything shorter is a failed build, not an end.
@@ -21,7 +21,7 @@ def cross(history: History, day: int) -> list[Guess]:
     live = history.live
     built, current = live.lines(day), live.interpreters_over([day])
     near = nearest(live.days, day, _ABSENCE)
-    edge_lines, edge_pythons = set[Line](), set[Interpreter]()
+    edge_lines, edge_pythons = set[Line](), set[PythonTags]()
     for side in filter(None, ([d for d in near if d < day], [d for d in near if d > day])):
         edge_lines |= built.keys() - live.lines_over(side)
         edge_pythons |= current - live.interpreters_over(side)
@@ -33,7 +33,7 @@ def cross(history: History, day: int) -> list[Guess]:
     return list(filter(history.is_open, guesses))
 
 
-def _on_siblings_platforms(built: dict[Line, frozenset[Interpreter]], day: int) -> list[Series]:
+def _on_siblings_platforms(built: dict[Line, frozenset[PythonTags]], day: int) -> list[Series]:
     """Each variant, on the machines that only others have today."""
     has = {(line.folder, machine_of(line)) for line in built}
     named = sorted(line for line in built if line.local)

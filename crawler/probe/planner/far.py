@@ -8,6 +8,7 @@ from itertools import product
 from crawler.model.tags import Python
 from crawler.model.variants import family_of
 from crawler.probe.planner.bases import bases_between
+from crawler.probe.planner.habits import Habits
 from crawler.probe.planner.history import Guess, History, Series, Sightings, nearest
 from crawler.probe.planner.spellings import (
     LINUX,
@@ -26,7 +27,10 @@ _BASE_STEPS = 30
 class FarSearch:
     """`guide` is torch's history: its variants and Pythons are its companions' too."""
 
-    def __init__(self, history: History, spellings: Spellings, guide: Sightings | None) -> None:
+    def __init__(
+        self, history: History, spellings: Spellings, habits: Habits, guide: Sightings | None
+    ) -> None:
+        self._habits = habits
         self._history = history
         self._selection = history.selection
         self._spellings = spellings
@@ -46,17 +50,21 @@ class FarSearch:
 
     def leads(self, day: int) -> list[Series]:
         """The series likeliest to exist that day."""
+        shared = self._habits.shared_series(day)
+        if self._habits.is_pure:
+            return shared[: _LEADS * self._scale]
         source = min(self._sources, key=lambda source: source.distance_to(day))
         near = [day] if source.lines(day) else nearest(source.days, day, 1, math.inf)
         seen = sorted(source.lines_over(near), key=lambda line: machine_of(line) != LINUX)
         variants = self._selection.folders or self._lasting(list(map(variant_of_line, seen)))
         pythons = self._selection.pythons or _oldest(
-            regular_pythons(source.interpreters_over(near))
+            regular_pythons(source.interpreters_over(near)) or self._habits.pythons(day)
         )
         ranked: list[tuple[int, Series]] = [
             (1 + place, (line, min(source.interpreters_over(near, line))))
             for place, line in enumerate(seen[:2])
         ]
+        ranked += enumerate(shared, -2)
         for v, variant in enumerate(variants):
             machines = self._spellings.machines(variant)
             for (m, machine), (p, python) in product(enumerate(machines), enumerate(pythons)):

@@ -7,11 +7,12 @@ from collections import defaultdict
 from crawler.model.names import numbers_in
 from crawler.model.tags import Platform
 from crawler.probe.planner.bases import bases_between, is_between
-from crawler.probe.planner.history import Guess, History, Interpreter, Line, Series, nearest
+from crawler.probe.planner.history import Guess, History, Line, PythonTags, Series, nearest
 from crawler.probe.planner.spellings import LINUX, machine_of
 
 _DAY_LEADS = 4
 _BASE_STEPS = 3
+_LINES_A_LONG_SHOT = 3
 # These count days with builds, on each side, so that an outage ends nothing.
 _LINE_MEMORY = 8
 _PYTHON_MEMORY = 10
@@ -56,6 +57,8 @@ def _find_base(history: History, day: int) -> list[Guess]:
     bases, others = likely_bases(history, day), bases_between(before, after, _BASE_STEPS)
     if before and after:
         others = [base for base in others if is_between(base, before[0], after[-1])]
+    # The leads change as nearby lines are found, which is no reason to try a long shot again.
+    others = [base for base in others if history.lines_tried(day, base) < _LINES_A_LONG_SHOT]
     tries = [(bases, series[:_DAY_LEADS]), (others[:6], series[:2])]
     if abs(near[0] - day) <= 3:
         tries.append((bases, series))
@@ -89,7 +92,7 @@ def _fan_out(history: History, day: int) -> list[Guess]:
     remembered = nearest(live.days, day, _LINE_MEMORY)
     lines = live.lines_over([day, *remembered])
     # When a tag is renamed, the new line takes over the Pythons of the one that is missing.
-    orphans: dict[tuple[str, Platform], set[Interpreter]] = defaultdict(set)
+    orphans: dict[tuple[str, Platform], set[PythonTags]] = defaultdict(set)
     for line in (line for line in lines if line not in built):
         orphans[line.folder, machine_of(line)] |= live.interpreters_over(remembered, line) & current
     guesses = []
@@ -109,9 +112,7 @@ def _fan_out(history: History, day: int) -> list[Guess]:
     return guesses
 
 
-def _expected(
-    history: History, day: int, line: Line, current: set[Interpreter]
-) -> set[Interpreter]:
+def _expected(history: History, day: int, line: Line, current: set[PythonTags]) -> set[PythonTags]:
     """The Pythons that a line had lately. One that no line has today is given up sooner."""
     live, days = history.live, history.live.days_of_line[line]
     near = nearest(days, day, _RETIRED_PYTHON_MEMORY)
@@ -134,7 +135,7 @@ def _next_lead(history: History, day: int, base: str, line: Line, tries: int) ->
     return [Guess(day, base, line, interpreter) for interpreter in in_turn(unasked, day)[:1]]
 
 
-def in_turn(interpreters: set[Interpreter], turn: int) -> list[Interpreter]:
+def in_turn(interpreters: set[PythonTags], turn: int) -> list[PythonTags]:
     """Rotated, so that no one Python's absence hides a line day after day."""
     ordered = sorted(interpreters, key=lambda tags: (numbers_in(tags.python), tags.abi))
     start = turn % max(1, len(ordered))

@@ -17,7 +17,7 @@ from crawler.model.variants import variant_of
 REACH = 28  # Days over which one sighting suggests another. It bridges the longest outages.
 
 
-class Interpreter(NamedTuple):
+class PythonTags(NamedTuple):
     python: str
     abi: str
 
@@ -30,14 +30,14 @@ class Line(NamedTuple):
     platform: str
 
 
-Series = tuple[Line, Interpreter]  # Wheels that differ only by day.
+Series = tuple[Line, PythonTags]  # Wheels that differ only by day.
 
 
 class Guess(NamedTuple):
     day: int  # A date's ordinal.
     base: str
     line: Line
-    interpreter: Interpreter
+    interpreter: PythonTags
 
 
 def nearest(days: list[int], day: int, each_side: int, reach: float = REACH) -> list[int]:
@@ -51,7 +51,7 @@ class Sightings:
     def __init__(self) -> None:
         self.days: list[int] = []
         self.days_of_line: dict[Line, list[int]] = defaultdict(list)
-        self._lines: dict[int, dict[Line, frozenset[Interpreter]]] = {}
+        self._lines: dict[int, dict[Line, frozenset[PythonTags]]] = {}
         self._bases: dict[int, set[str]] = defaultdict(set)
 
     def add(self, guess: Guess) -> None:
@@ -68,7 +68,7 @@ class Sightings:
         near = [day] if day in self._lines else nearest(self.days, day, 1, math.inf)
         return abs(near[0] - day) if near else math.inf
 
-    def lines(self, day: int) -> dict[Line, frozenset[Interpreter]]:
+    def lines(self, day: int) -> dict[Line, frozenset[PythonTags]]:
         return self._lines.get(day, {})
 
     def lines_over(self, days: Iterable[int]) -> list[Line]:
@@ -79,7 +79,7 @@ class Sightings:
             dict.fromkeys(base for day in days for base in sorted(self._bases.get(day, ())))
         )
 
-    def interpreters_over(self, days: Iterable[int], line: Line | None = None) -> set[Interpreter]:
+    def interpreters_over(self, days: Iterable[int], line: Line | None = None) -> set[PythonTags]:
         if line:
             return set().union(*(self.lines(day).get(line, ()) for day in days))
         return set().union(*(found for day in days for found in self.lines(day).values()))
@@ -96,10 +96,12 @@ class History:
         self.live = Sightings()
         self.known = Sightings()
         self.extant_days: set[int] = set()
+        self.is_one_series = _names_one_series(selection)
+        self.found: dict[int | None, set[Guess]] = defaultdict(set)  # Kept for one series only.
         self._package = selection.first_package
-        self._asked: dict[int, dict[str, dict[Line, frozenset[Interpreter]]]] = defaultdict(dict)
+        self._asked: dict[int, dict[str, dict[Line, frozenset[PythonTags]]]] = defaultdict(dict)
         self._spellings: Counter[str] = Counter()
-        self._selected: dict[tuple[Line, Interpreter], bool] = {}
+        self._selected: dict[tuple[Line, PythonTags], bool] = {}
 
     def add_wheel(self, wheel: WheelPath, *, exists: bool) -> None:
         guess = self.add_asked(wheel)
@@ -109,6 +111,8 @@ class History:
             self.extant_days.add(guess.day)
             if self.is_selected(guess.line, guess.interpreter):
                 self.live.add(guess)
+                if self.is_one_series:
+                    self.found[guess.day].add(guess)
 
     def add_asked(self, wheel: WheelPath) -> Guess:
         day, base, local = _version_parts(self._package, wheel.version)
@@ -118,8 +122,11 @@ class History:
         asked[line] = _with(asked.get(line, _NONE), interpreter)
         return Guess(day, base, line, interpreter)
 
-    def asked(self, day: int, base: str, line: Line) -> frozenset[Interpreter]:
+    def asked(self, day: int, base: str, line: Line) -> frozenset[PythonTags]:
         return self._asked[day].get(base, {}).get(line, _NONE)
+
+    def lines_tried(self, day: int, base: str) -> int:
+        return len(self._asked[day].get(base, ()))
 
     def lines_asked(self, days: Iterable[int]) -> set[Line]:
         return {line for day in days for lines in self._asked[day].values() for line in lines}
@@ -134,7 +141,7 @@ class History:
             line, interpreter
         )
 
-    def is_selected(self, line: Line, interpreter: Interpreter) -> bool:
+    def is_selected(self, line: Line, interpreter: PythonTags) -> bool:
         if (line, interpreter) not in self._selected:
             self._selected[line, interpreter] = self.selection.accepts_variant(
                 variant_of(line.folder)
@@ -148,14 +155,22 @@ class History:
         return WheelPath(line.folder, spelling, version, "", *interpreter, line.platform)
 
 
+def _names_one_series(selection: Selection) -> bool:
+    """A short range is searched more widely, since it has no other days to learn from."""
+    is_long = not selection.first or len(selection.days()) > REACH
+    machines = [platform for platform in selection.platforms if platform.processor]
+    parts = selection.variants, selection.pythons, selection.platforms, machines
+    return is_long and all(len(part) == 1 for part in parts)
+
+
 # A million wheels have few distinct lines and sets of Pythons, so the caches share them.
-_NONE: frozenset[Interpreter] = frozenset()
+_NONE: frozenset[PythonTags] = frozenset()
 _line = lru_cache(maxsize=4096)(Line)
-interpreter_of = lru_cache(maxsize=4096)(Interpreter)
+interpreter_of = lru_cache(maxsize=4096)(PythonTags)
 
 
 @lru_cache(maxsize=4096)
-def _with(interpreters: frozenset[Interpreter], one_more: Interpreter) -> frozenset[Interpreter]:
+def _with(interpreters: frozenset[PythonTags], one_more: PythonTags) -> frozenset[PythonTags]:
     return interpreters | {one_more}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from itertools import chain
+from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from crawler.model.days import EARLIEST_DAY
@@ -13,7 +13,9 @@ from crawler.model.names import WheelPath
 from crawler.probe.planner.crossing import cross
 from crawler.probe.planner.far import FarSearch
 from crawler.probe.planner.filling import fill, likely_bases
+from crawler.probe.planner.habits import Habits
 from crawler.probe.planner.history import REACH, Guess, History, Sightings, nearest
+from crawler.probe.planner.one_series import OneSeries
 from crawler.probe.planner.scouting import Scout
 from crawler.probe.planner.spellings import Spellings, variant_of_line
 
@@ -23,8 +25,8 @@ _FAR_STEP = 32  # Far guesses go a few at a time, since the first hit makes the 
 
 
 class Searched(NamedTuple):
+    variant: str  # "" for the selection as a whole.
     days: list[dt.date]
-    variants: set[str]  # Those that were asked for; "" is the top level.
 
 
 class Planner:
@@ -45,10 +47,13 @@ class Planner:
     ) -> None:
         first, last = history.selection.first, history.selection.last
         spellings = Spellings(history, variants)
-        self._history = history
+        self.selection = history.selection
+        self._history, self._spellings = history, spellings
         self._fill, self._cross = partial(fill, history), partial(cross, history)
-        self._scout = Scout(history, spellings)
-        self._far = FarSearch(history, spellings, guide)
+        habits = Habits(history, spellings, guide)
+        self._scout = Scout(history, spellings, habits)
+        self._far = FarSearch(history, spellings, habits, guide)
+        self._series = OneSeries(history, spellings, self._is_wanted)
         self._skip = skip
         self._first = (first or EARLIEST_DAY).toordinal()
         self._last = min(last or today, today).toordinal()
@@ -72,16 +77,18 @@ class Planner:
         return [dt.date.fromordinal(day) for day in sorted(self._sampled)]
 
     def next_guesses(self) -> list[WheelPath]:
+        if self._history.is_one_series and (guesses := self._series.guesses()):
+            return [self._history.path_of(guess) for guess in dict.fromkeys(guesses)]
         while self._pending or self._put_off:
             if self._window is None:
                 self._is_thorough = not self._pending
                 self._window = max(self._pending or self._put_off)
             days = self._days_of(self._window)
-            if guesses := self._guesses_for(days):
+            if guesses := self._guesses_for(self._left_to_search(days)):
                 return [self._history.path_of(guess) for guess in dict.fromkeys(guesses)]
             self._pending.discard(self._window)
             self._put_off.discard(self._window)
-            if self._far_step(days, None):
+            if self._far_step(self._left_to_search(days), None):
                 self._put_off.add(self._window)
             else:
                 self._close(self._window, days)
@@ -126,6 +133,14 @@ class Planner:
                 or not self._history.extant_days.isdisjoint(range(day - REACH, day + REACH + 1))
             )
         ]
+
+    def _is_wanted(self, day: int) -> bool:
+        return self._first <= day <= self._last and not self._skip(dt.date.fromordinal(day))
+
+    def _left_to_search(self, days: list[int]) -> list[int]:
+        if not self._history.is_one_series:
+            return days
+        return [day for day in days if not self._series.has_searched(day)]
 
     def _guesses_for(self, days: list[int]) -> list[Guess]:
         """Cheap and likely guesses first: a step waits until those before have nothing to ask."""
@@ -175,18 +190,34 @@ class Planner:
         return days[:: _WINDOW // 2][: 1 if days and self._has_live_neighbour(days[0]) else 2]
 
     def _far_step(self, days: list[int], depth: int | None) -> list[Guess]:
-        for day in self._far_days(days):
-            if guesses := list(filter(self._history.is_open, self._far.guesses(day)[:depth])):
-                return guesses[:_FAR_STEP]
-        return []
+        """The days take turns, since any of them may lie in an outage."""
+        by_day = (self._far.guesses(day)[:depth] for day in self._far_days(days))
+        in_turn = filter(None, chain(*zip_longest(*by_day)))
+        step = _FAR_STEP // 4 if self._history.is_one_series else _FAR_STEP
+        return list(islice(filter(self._history.is_open, in_turn), step))
 
     def _close(self, window: int, days: list[int]) -> None:
-        far = self._far_days(days)
+        far = self._far_days(self._left_to_search(days))
         searched = {day for day in days if day in far or likely_bases(self._history, day)}
         self._sampled = (self._sampled | set(days)) - searched
-        if window not in self._unanswered:
-            variants = set(map(variant_of_line, self._history.lines_asked(days)))
-            self._searched.append(Searched(list(map(dt.date.fromordinal, searched)), variants))
+        if window in self._unanswered:
+            return
+        asked = set(map(variant_of_line, self._history.lines_asked(days)))
+        if "" in asked:  # The top level belongs to every variant.
+            asked.update(self.selection.variants)
+        for variant in {"", *asked}:
+            covered = (day for day in searched if self._was_guessable(variant, day))
+            self._searched.append(Searched(variant, list(map(dt.date.fromordinal, covered))))
+
+    def _was_guessable(self, variant: str, day: int) -> bool:
+        """Where names carry a build number, finding none shows only that ours were wrong."""
+        found = self._history.live.lines(day)
+        if variant:
+            is_found = any(variant_of_line(line) == variant for line in found)
+            return is_found or self._spellings.is_guessable(variant)
+        known = self._history.known
+        near = map(variant_of_line, known.lines_over(nearest(known.days, day, 1)))
+        return bool(found) or all(map(self._spellings.is_guessable, near))
 
     def _has_live_neighbour(self, day: int) -> bool:
         live = self._history.live

@@ -7,10 +7,12 @@ import math
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from crawler.model.packages import CORE_PACKAGES
 from crawler.model.tags import Platform, Python, python_of_tags
 from crawler.model.variants import family_of, plain_variant
 from crawler.probe.planner.bases import earlier_bases, later_bases
 from crawler.probe.planner.filling import leads, likely_bases
+from crawler.probe.planner.habits import Habits
 from crawler.probe.planner.history import REACH, Guess, History, Series, nearest
 from crawler.probe.planner.spellings import (
     LINUX,
@@ -27,7 +29,8 @@ _FEW_LINES = 4
 
 
 class Scout:
-    def __init__(self, history: History, spellings: Spellings) -> None:
+    def __init__(self, history: History, spellings: Spellings, habits: Habits) -> None:
+        self._habits = habits
         self._history = history
         self._selection = history.selection
         self._spellings = spellings
@@ -47,9 +50,13 @@ class Scout:
 
         # Likely names go first: the more lines a day has, the fewer odd spellings are left to try.
         return (
-            unasked(self._hinted(day), self._other_lines(day, thorough=False))
+            unasked(self._hinted(day, sides=1), self._by_habit(day))
+            or unasked(self._other_lines(day, self._variants(day, depth=0), thorough=False))
             or unasked(
-                self._other_lines(day, thorough=True),
+                self._hinted(day), self._other_lines(day, self._variants(day), thorough=False)
+            )
+            or unasked(
+                self._other_lines(day, self._variants(day), thorough=True),
                 self._side_folders(day),
                 self._other_pythons(day),
             )
@@ -57,14 +64,22 @@ class Scout:
             or unasked(self._lost(day))
         )
 
-    def _other_lines(self, day: int, *, thorough: bool) -> Iterator[Series]:
+    def _by_habit(self, day: int) -> Iterator[Series]:
+        """torch and its companions keep in step. Any other package goes its own way."""
+        yield from self._habits.shared_series(day)
+        if self._selection.first_package not in CORE_PACKAGES:
+            live = self._history.live.lines(day)
+            lines = (line for line in self._habits.own_lines(day) if line not in live)
+            yield from series_of(lines, self._lead_pythons(day) + self._lead_pythons(day, turn=1))
+
+    def _other_lines(self, day: int, variants: list[str], *, thorough: bool) -> Iterator[Series]:
         live = self._history.live.lines(day)
         built = {(variant_of_line(line), machine_of(line)) for line in live}
         is_wide = thorough and self._is_brief
         pythons = self._lead_pythons(day) + self._lead_pythons(day, turn=int(is_wide))
         # Many lines do not all change their names at once, so a day without them is an outage.
         is_sparse = len(live or leads(self._history, day)) < _FEW_LINES
-        for variant in self._variants(day):
+        for variant in variants:
             machines = self._spellings.machines(variant)
             is_built = any(variant == name for name, _ in built)
             if not (is_built or is_wide or self._selection.variants):
@@ -90,6 +105,9 @@ class Scout:
 
     def _side_folders(self, day: int) -> Iterator[Series]:
         """They hold few Pythons, so next week's lead is tried too."""
+        known = map(variant_of_line, self._history.known.days_of_line)
+        if self._selection.first_package != "torch" and all(v == plain_variant(v) for v in known):
+            return  # They have held only torch.
         pythons = self._lead_pythons(day) + self._lead_pythons(day, turn=1)
         for line in self._history.live.lines(day):
             if machine_of(line) == LINUX and not self._selection.variants:
@@ -99,10 +117,10 @@ class Scout:
                     alike = (s for s in spelled if s.platform == line.platform or "-" in folder)
                     yield from series_of(alike, pythons)
 
-    def _hinted(self, day: int) -> Iterator[Series]:
+    def _hinted(self, day: int, sides: int = 2) -> Iterator[Series]:
         """Lines of wheels that are only on record, gone, or outside the selection."""
         known, live = self._history.known, self._history.live.lines(day)
-        hints = [day, *(nearest(known.days, day, 2, 7) or self._near_known(day))]
+        hints = [day, *(nearest(known.days, day, 2, 7) or self._near_known(day)[:sides])]
         for line in known.lines_over(hints):
             if line not in live:
                 yield line, max(known.interpreters_over(hints, line))
@@ -141,15 +159,20 @@ class Scout:
             for series in leads(self._history, day)[:1]:
                 yield from (Guess(day, other, *series) for other in others)
 
-    def _variants(self, day: int) -> list[str]:
+    def _variants(self, day: int, depth: int = 5) -> list[str]:
         known = self._history.known
-        seen = [variant_of_line(line) for line in known.lines_over([day, *self._near_known(day)])]
+        near = self._near_known(day)
+        # The closer side first: the other may be years away, with other variants.
+        seen = [
+            variant_of_line(line)
+            for line in known.lines_over([day, *(near if depth else near[:1])])
+        ]
         if self._selection.variants:
             return [*self._selection.folders, *({""} & set(seen))]
         today = [variant_of_line(line) for line in self._history.live.lines(day)]
         found = set(map(family_of, today))
         # A family with no member today is searched deeper, from where it was last seen.
-        deep = [v for v in self._spellings.neighbours(seen, 5, 1) if family_of(v) not in found]
+        deep = [v for v in self._spellings.neighbours(seen, depth, 1) if family_of(v) not in found]
         close = [v for v in self._spellings.neighbours(today, 2, 1) if family_of(v) in found]
         plain = (v for v in (*today, *seen) if v == (plain_variant(v) or v))
         return list(dict.fromkeys((*plain, *close, *deep)))
@@ -169,6 +192,7 @@ class Scout:
         live, known = self._history.live, self._history.known
         found = live.interpreters_over([day] if live.lines(day) else nearest(live.days, day, 1))
         pythons = regular_pythons(found or known.interpreters_over(self._near_known(day)))
+        pythons = pythons or self._habits.pythons(day)
         is_end = dt.date.fromordinal(day) in (self._selection.first, self._selection.last)
         choices = (is_end and pythons[1:-1]) or pythons
         return [choices[(day // 7 + turn) % len(choices)]] if choices else []

@@ -9,8 +9,8 @@ from functools import lru_cache
 from itertools import product
 
 from crawler.model.tags import Platform, Python, machine_of_tag, python_of_tags
-from crawler.model.variants import family_of, plain_variant, variant_order
-from crawler.probe.planner.history import History, Interpreter, Line, Series, interpreter_of
+from crawler.model.variants import family_of, is_guessable, plain_variant, variant_order
+from crawler.probe.planner.history import History, Line, PythonTags, Series, interpreter_of
 
 LINUX = Platform("linux", "x86_64")
 _LINUX_ARM = Platform("linux", "aarch64")
@@ -54,11 +54,11 @@ def series_of(lines: Iterable[Line], pythons: Collection[Python]) -> Iterator[Se
         yield line, interpreter_of(python.tag, python.abi)
 
 
-def pythons_of(interpreters: Iterable[Interpreter]) -> set[Python]:
+def pythons_of(interpreters: Iterable[PythonTags]) -> set[Python]:
     return {python for tags in interpreters if (python := python_of_tags(*tags))}
 
 
-def regular_pythons(interpreters: Iterable[Interpreter]) -> list[Python]:
+def regular_pythons(interpreters: Iterable[PythonTags]) -> list[Python]:
     """Oldest first, and free-threaded ones only if there are no others."""
     pythons = sorted(pythons_of(interpreters))
     return [python for python in pythons if not python.free_threaded] or pythons
@@ -70,16 +70,21 @@ class Spellings:
         self._tags = defaultdict(list, {machine: list(tags) for machine, tags in _TAGS.items()})
         self._machines: dict[str, list[Platform]] = defaultdict(list)
         self._locals: dict[str, list[str]] = defaultdict(list)
+        self._all_locals: dict[str, set[str]] = defaultdict(set)
         for line in sorted(known):
             variant, machine = variant_of_line(line), machine_of(line)
             self._machines[family_of(variant)].append(machine)
             if line.platform not in self._tags[machine]:
                 self._tags[machine].append(line.platform)
+            self._all_locals[variant].add(line.local)
             # A local version that names a commit cannot be guessed for another day.
             if plain_variant(re.sub(r"\.(?=[a-z])", "-", line.local)):
                 self._locals[variant].append(line.local)
         folders = {*variants, *map(variant_of_line, known)} - {""}
         self.variants = sorted(folders, key=variant_order)
+
+    def is_guessable(self, variant: str) -> bool:
+        return is_guessable(variant, self._all_locals[variant])
 
     def machines(self, variant: str) -> list[Platform]:
         """The selected ones that its family is built for; others only if both were named."""

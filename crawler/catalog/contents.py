@@ -1,0 +1,62 @@
+"""Hashes, sizes and ETags, and the re-uploads that they reveal."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Mapping, Sequence
+
+from crawler.catalog.writer import FILE_ID, Writer
+from crawler.model.days import now
+from crawler.model.names import WheelPath
+from crawler.model.wheel import Content
+
+
+async def store_contents(writer: Writer, contents: Mapping[WheelPath, Content]) -> None:
+    """For wheels that are in the catalog."""
+    contents = {wheel: content for wheel, content in contents.items() if any(content)}
+    keys = await writer.file_keys(list(contents))
+    rows = [
+        (*key, sha256, size, etag and _etag_digest(etag))
+        for key, (sha256, size, etag) in zip(keys, contents.values(), strict=True)
+    ]
+    if not rows:
+        return
+    await writer.db.execute(
+        "CREATE TEMP TABLE IF NOT EXISTS said (file_id INT, sha256 BLOB, size INT, etag INT)"
+    )
+    await writer.db.executemany(f"INSERT INTO said VALUES ({FILE_ID}, ?, ?, ?)", rows)
+    # Where both hashes are known they decide, since an ETag can change with the storage alone.
+    if changed := await writer.rows(
+        """SELECT file_id FROM said CROSS JOIN contents USING (file_id) WHERE coalesce(
+            said.sha256 != contents.sha256, said.size != contents.size OR said.etag != contents.etag
+        )"""
+    ):
+        await note_reuploads(writer, [file_id for (file_id,) in changed])
+    await writer.db.execute(
+        """INSERT INTO contents SELECT * FROM said WHERE file_id NOT NULL
+        ON CONFLICT (file_id) DO UPDATE SET sha256 = coalesce(excluded.sha256, sha256),
+            size = coalesce(excluded.size, size), etag = coalesce(excluded.etag, etag)"""
+    )
+    await writer.db.execute("DELETE FROM said")
+
+
+async def note_reuploads(writer: Writer, file_ids: Sequence[int]) -> None:
+    """Keep what these files were, and forget what was read from their old bytes."""
+    rows = [(file_id,) for file_id in file_ids]
+    await writer.db.executemany(
+        f"""INSERT OR IGNORE INTO reuploads
+        SELECT id, {now()}, uploaded_at, coalesce(metadata_id, sidecar_id)
+        FROM files WHERE id = ?""",
+        rows,
+    )
+    await writer.db.executemany(
+        """UPDATE files SET metadata_id = NULL,
+            sidecar_id = (SELECT sidecar_id FROM listings WHERE file_id = files.id) WHERE id = ?""",
+        rows,
+    )
+    await writer.db.executemany("DELETE FROM contents WHERE file_id = ?", rows)
+
+
+def _etag_digest(etag: str) -> int:
+    """A proxy that compresses marks the same ETag as weak."""
+    return zlib.crc32(etag.removeprefix("W/").encode(errors="replace")) >> 1

@@ -1,0 +1,143 @@
+"""Following one named series through a long range, at little more than a request a day.
+
+Between two days on which it is known, a gap is closed from both sides. A day that lacks the
+expected name is usually an outage, so other names are tried only on a few days of a gap, and more
+of them the longer it lasts.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from itertools import product
+from typing import NamedTuple
+
+from crawler.probe.planner.bases import bases_between, is_between
+from crawler.probe.planner.history import REACH, Guess, History, Line, PythonTags
+from crawler.probe.planner.spellings import Spellings, series_of
+
+_STRIDES = (16, 4, 1)
+_LONGEST_OUTAGE = 21
+_BASE_STEPS = 3
+_OTHER_NAMES = {1: 2, 2: 3, 4: 6, 8: 12, 14: 24, 21: 48}  # By days into a gap.
+
+
+class _Name(NamedTuple):
+    base: str
+    line: Line
+    interpreter: PythonTags
+
+
+class _Side(NamedTuple):
+    """A day on which the series is known, and the way to the next such day, if there is one."""
+
+    day: int
+    way: int
+    other: int | None
+
+    @property
+    def length(self) -> float:
+        return abs(self.other - self.day) if self.other else math.inf
+
+
+class OneSeries:
+    def __init__(
+        self, history: History, spellings: Spellings, is_wanted: Callable[[int], bool]
+    ) -> None:
+        self._history, self._live, self._is_wanted = history, history.live, is_wanted
+        selection = history.selection
+        lines = (
+            line
+            for rare, variant in product((False, True), selection.folders)
+            for machine in spellings.machines(variant)
+            for line in spellings.lines(variant, machine, rare=rare)
+        )
+        self._series = history.selected(series_of(lines, selection.pythons))
+
+    def has_searched(self, day: int) -> bool:
+        """It holds once `guesses` has none left."""
+        return self._live.distance_to(day) <= _LONGEST_OUTAGE
+
+    def guesses(self) -> list[Guess]:
+        days = self._live.days
+        sides = [
+            *(_Side(day, -1, before) for before, day in zip([None, *days], days, strict=False)),
+            *(_Side(day, 1, after) for day, after in zip(days, [*days[1:], None], strict=False)),
+        ]
+        gaps = [side for side in sides if side.length > 1]
+        for step in (self._fill, self._stride, self._search_gap):
+            if found := [guess for gap in gaps for guess in step(gap)]:
+                return found
+        return [guess for side in sides for guess in self._overlaps(side)]
+
+    def _fill(self, side: _Side) -> list[Guess]:
+        """Between two days that have the same name, every day is expected to."""
+        if not side.other or side.way > 0 or side.length > REACH:
+            return []
+        same = [name for name in self._names(side.day) if name in self._names(side.other)]
+        return self._open(range(side.other + 1, side.day), same)
+
+    def _stride(self, side: _Side) -> list[Guess]:
+        """Far ahead while the name holds, and closer once it has been refused."""
+        names = self._names(side.day)
+        for stride in (stride for stride in _STRIDES if stride < side.length):
+            ahead = [side.day + side.way * distance for distance in range(1, stride + 1)]
+            is_clear = not any(self._was_asked(day, names) for day in ahead)
+            if is_clear and (found := self._open(ahead[-1:], names)):
+                return found
+        return []
+
+    def _search_gap(self, side: _Side) -> list[Guess]:
+        is_closed = side.length <= REACH
+        expected = self._names(side.day) + (self._names(side.other) if is_closed else [])
+        for distance in range(1, int(min(side.length, _LONGEST_OUTAGE + 1))):
+            day = side.day + side.way * distance
+            if found := self._open([day], expected):
+                return found
+            # The two sides of a short gap share its days, and the later has the middle one.
+            is_own = 2 * distance < side.length + (1 if side.way < 0 else 0)
+            if is_own and distance in _OTHER_NAMES and self._is_wanted(day):
+                others = self._other_names(side, day)[: _OTHER_NAMES[distance]]
+                if found := self._open([day], others):
+                    return found[: 1 + distance // 4]
+        return []
+
+    def _other_names(self, side: _Side, day: int) -> list[_Name]:
+        """Likeliest first: another base version, another tag, and then both."""
+        names = self._names(side.day)
+        own = [name.base for name in names]
+        far = [name.base for name in self._names(side.other)] if side.length <= REACH else []
+        before, after = (own, far) if side.way > 0 else (far, own)
+        bases = bases_between(before, after, _BASE_STEPS)
+        if far:
+            bases = [base for base in bases if is_between(base, before[0], after[-1])]
+        series = dict.fromkeys((*((name.line, name.interpreter) for name in names), *self._series))
+        hinted = self._history.known.bases_over([day])
+        ranks = {
+            _Name(base, *one): b * (2 * s - 1)
+            for b, base in enumerate(dict.fromkeys((*own, *hinted, *far, *bases)), 1)
+            for s, one in enumerate(series, 1)
+        }
+        ranked = [name for name in sorted(ranks, key=ranks.__getitem__) if name not in names]
+        # Within one base version only the tag can differ, and it seldom does for a few days.
+        return ranked[: _other_tags(names)] if own == far else ranked
+
+    def _overlaps(self, side: _Side) -> list[Guess]:
+        """Where the name changes, a day can have both."""
+        return self._open([side.day], self._names(side.other)) if side.length <= REACH else []
+
+    def _names(self, day: int | None) -> list[_Name]:
+        found = sorted(self._history.found.get(day, ()))
+        return [_Name(guess.base, guess.line, guess.interpreter) for guess in found]
+
+    def _was_asked(self, day: int, names: list[_Name]) -> bool:
+        return any(tags in self._history.asked(day, base, line) for base, line, tags in names)
+
+    def _open(self, days: Iterable[int], names: Iterable[_Name]) -> list[Guess]:
+        guesses = (Guess(day, *name) for name in names for day in days if self._is_wanted(day))
+        return list(filter(self._history.is_open, guesses))
+
+
+def _other_tags(names: list[_Name]) -> int:
+    """Arm's names have gone back and forth, with and without their local version."""
+    return 3 if any("aarch64" in name.line.platform for name in names) else 1
