@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import signal
 import socket
 import sqlite3
@@ -13,6 +14,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from crawler.cli.main import main
+from tests.support.clock import Clock
 from tests.support.standin import StandIn
 
 ROOT = Path(__file__).parent.parent
@@ -61,9 +63,11 @@ def isolated(monkeypatch, tmp_path, dead_url):
         "UV_NO_CONFIG": "1",
         "UV_PYTHON_DOWNLOADS": "never",
         "COLUMNS": "80",
+        "CRAWLER_TRACEBACK": "1",
     }.items():
         monkeypatch.setenv(name, str(value))
     monkeypatch.chdir(tmp_path)
+    random.seed(0)  # Control wheels are drawn at random.
     monkeypatch.setattr("crawler.http.failures._FIRST_BACKOFF", 0.002)
 
 
@@ -98,6 +102,7 @@ class Cli:
         except SystemExit as stop:
             returned = stop.code
         result = Result(returned, *self._capture.readouterr())
+        assert "Internal error" not in result.err, result.err
         assert code in (None, result.code), result
         return result
 
@@ -123,3 +128,8 @@ class Cli:
 @pytest.fixture
 def cli(capfd, tmp_path):
     return Cli(capfd, tmp_path / "catalog.db")
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)

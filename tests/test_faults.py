@@ -28,6 +28,7 @@ IS_LONG = bool(os.environ.get("CRAWLER_LONG_TESTS"))
 KILLS_A_COMMAND = 25 if IS_LONG else 3
 CRAWL = "crawl --probe-budget 700 --package torch"
 PROBE = f"probe --package torch --from {ago(16)} --to {ago(4)}"
+SIDECARS_READ = "SELECT count(requires) FROM metadata WHERE id IN (SELECT sidecar_id FROM files)"
 STATE = "SELECT path, state, sidecar_sha256 FROM wheel_details WHERE date > '2024-04' ORDER BY 1"
 
 
@@ -51,7 +52,7 @@ def world(cli, index):
 def settled(cli, db):
     cli("crawl --probe-budget 0 --package torch --db", db)
     cli(f"{PROBE} --db", db)
-    return cli.sql(STATE, db=db), cli.sql("SELECT count(requires) FROM metadata", db=db)
+    return cli.sql(STATE, db=db), cli.sql(SIDECARS_READ, db=db)
 
 
 def assert_unharmed(cli, index):

@@ -9,7 +9,7 @@ CALENDAR = "calendar torch torchvision --python 3.11 --platform linux"
 def test_rows_and_legend(cli):
     shown = cli(f"{CALENDAR} --last 8").out
     assert f"cu130  ?#!.x!~#  {ago(1)}\n" in shown
-    assert f"cu128  ?.......  {ago(40)} retired\n" in shown
+    assert f"cu128  ?.....??  {ago(40)} retired\n" in shown
     assert f"cu128: last torch built on {ago(40)}" in shown
     assert "? not covered" in shown
     assert shown.isascii()

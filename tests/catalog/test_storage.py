@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from crawler import Catalog, InputError
-from crawler.catalog import storage
+from crawler import CannotTellError, Catalog
+from crawler.catalog import storage, upgrades
 from tests.support.wheels import nightly
 
 ROOT = Path(__file__).parents[2]
@@ -77,8 +77,8 @@ def test_racing_first_runs_both_get_a_whole_catalog(cli):
 def add_migration(monkeypatch, tmp_path):
     def add(sql):
         (tmp_path / "9999.sql").write_text(sql)
-        files = [*storage._migration_files(), str(tmp_path / "9999.sql")]
-        monkeypatch.setattr(storage, "_migration_files", lambda: files)
+        files = [*upgrades.migration_files(), str(tmp_path / "9999.sql")]
+        monkeypatch.setattr(upgrades, "migration_files", lambda: files)
 
     return add
 
@@ -97,7 +97,7 @@ def test_an_older_catalog_is_read_as_it_is_and_upgraded_by_a_writer(cli, index, 
 def test_a_failed_migration_leaves_nothing_behind(cli, add_migration):
     storage.prepare_for_writing(str(cli.db))
     add_migration("DELETE FROM files;\nSELECT no_such_thing;\n")
-    with pytest.raises(InputError):
+    with pytest.raises(CannotTellError, match=r"migration 9999\.sql of torch-nightlies failed"):
         storage.prepare_for_writing(str(cli.db))
     assert cli.sql("SELECT count(*) FROM wheels") == [(434,)]
 

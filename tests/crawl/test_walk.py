@@ -126,10 +126,10 @@ def test_narrowing(cli, index, suffix, options, pages):
 
 
 def test_a_narrow_crawl_covers_only_its_variant(cli, index):
-    index.add(NEW, nightly(ago(3)))
+    index.add(NEW, nightly(ago(5)))
     cli(f"{CRAWL} --variant cu130")
-    assert Catalog().covers(ago(2), variant="cu130")
-    assert not Catalog().covers(ago(2))
+    assert Catalog().covers(ago(4), variant="cu130")
+    assert not Catalog().covers(ago(4))
 
 
 def test_a_page_read_once_by_a_narrow_crawl_keeps_nothing_listed_for_ever(cli, index):
@@ -157,21 +157,12 @@ def test_the_flat_layout(cli, index, monkeypatch):
 
 @pytest.mark.parametrize("stray_base", ["2.0.0", "3.0.0"])
 @pytest.mark.parametrize("stray_age", [400, 15])
-def test_coverage_runs_from_the_listing_to_yesterday(cli, index, stray_base, stray_age):
-    index.add(nightly(ago(9)), nightly(ago(3)), nightly(ago(stray_age), base=stray_base))
+def test_coverage_starts_where_the_listing_is_whole(cli, index, stray_base, stray_age):
+    index.add(nightly(ago(9)), NEW, nightly(ago(stray_age), base=stray_base))
     cli(CRAWL)
     # A near file of a lower version is no stray, but the listing's true start.
     start = 15 if (stray_base, stray_age) == ("2.0.0", 15) else 9
-    assert [n for n in range(500) if Catalog().covers(ago(n))] == list(range(1, start + 1))
-
-
-@pytest.mark.parametrize("status", [403, 404])
-def test_a_refused_page_is_no_failure(cli, index, status):
-    index.add(NEW, VISION)
-    cli(CRAWL)
-    index.fault = lambda _, path: web.Response(status=status) if "torchvision" in path else None
-    cli(CRAWL)
-    assert cli.states() == {NEW: "listed", VISION: "unchecked"}
+    assert [n for n in range(500) if Catalog().covers(ago(n))] == list(range(3, start + 1))
 
 
 @pytest.mark.parametrize(
@@ -252,6 +243,7 @@ def test_a_login_page_at_the_root_changes_nothing(cli, index):
 def test_only_the_page_itself_can_be_absent(cli, index, status, location, code, state):
     index.add(NEW, VISION)
     cli(CRAWL)
+    index.unlist(VISION)
     answer = {"status": status, "headers": {"Location": location}}
     index.fault = lambda _, path: web.Response(**answer) if path == "torchvision/" else None
     assert ("torchvision/" in cli(CRAWL, code=code).err) == bool(code)

@@ -35,7 +35,7 @@ def test_other_indexes_and_archives_are_not_wheels_of_ours():
     page = read(
         html(f"https://other.example/packages/{WHEEL}", f"/whl/cu121/{WHEEL}", "a-1.tar.gz")
     )
-    assert (page.links, page.files, page.invalid) == ([], 3, 0)
+    assert (page.links, page.files, page.invalid) == ([], 3, [])
 
 
 def test_an_index_at_a_hosts_root_does_not_claim_other_hosts():

@@ -49,6 +49,8 @@ CRAWL = "crawl --probe-budget 0"
         f'day;url\n2024-11-05;"{URL}";x\n',
         '{"url": "' + URL.replace("/", "\\/") + '"}',
         f"https://me:pw@mirror.example/pytorch/whl/nightly/{PATH}",
+        f"https://mirror.example/pytorch-wheels/nightly/{PATH}",
+        f"Processing ./wheels/{NAME}",
         POETRY,
     ],
 )
@@ -161,7 +163,8 @@ def test_odd_text_in_another_catalog_does_not_come_along(cli, index):
     index.add(nightly(ago(1)), nightly(ago(2), variant="cpu"))
     cli(f"{CRAWL} --db theirs.db")
     cli.sql("UPDATE folders SET path = ? WHERE path = 'cpu/'", "x\n--pre /", db="theirs.db")
-    cli("import theirs.db")
+    cli("import theirs.db", code=2)
+    cli("import --salvage theirs.db")
     assert list(cli.states()) == [nightly(ago(1))]
 
 
@@ -179,7 +182,7 @@ def test_a_stale_page_of_theirs_does_not_undo_our_probe(cli, index):
 @pytest.mark.parametrize(
     "text",
     [
-        f"Processing /home/me/whl/nightly/{NAME}",
+        f"Processing /home/me/whl/nightly/{NAME.replace('+cu124', '')}",
         POETRY.replace(NAME, "torchdata-0.7.0.dev20230601-py3-none-any.whl"),
     ],
 )

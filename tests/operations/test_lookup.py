@@ -135,11 +135,11 @@ def test_a_closed_pipe_ends_quietly(cli):
 
 def test_status_and_max_age(cli, index):
     assert "no crawl has succeeded" in cli("status --max-age 12h", code=3).err
-    index.add(nightly(ago(3)))
+    index.add(nightly(ago(1)), nightly(ago(5)))
     cli(CRAWL)
     status = cli("status --max-age 12h --format json").json
-    assert status["states"] == {"listed": 1, "unlisted": 0, "unchecked": 434, "gone": 0}
-    assert [(c["from"], c["to"]) for c in status["coverage"]] == [(str(ago(3)), str(ago(1)))]
+    assert status["states"] == {"listed": 2, "unlisted": 0, "unchecked": 434, "gone": 0}
+    assert [(c["from"], c["to"]) for c in status["coverage"]] == [(str(ago(5)), str(ago(3)))]
     cli.sql("UPDATE crawls SET finished_at = finished_at - 13 * 3600000")
     index.pages["torch/"] = ""
     cli(CRAWL, code=3)

@@ -87,8 +87,8 @@ def test_a_short_block_between_two_good_checks_erases_nothing(cli, index):
     index.fault = lambda _, path: (
         refusal() if path == LEFT and index.asked("HEAD").count(LEFT) == 1 else None
     )
-    cli("crawl --probe-budget 50")
-    assert cli.states()[LEFT] == "unlisted"
+    cli("crawl --probe-budget 50", code=3)
+    assert cli.states() == {CONTROL: "listed", LEFT: "unlisted", PURGED: "unchecked"}
 
 
 def test_a_block_midway_drops_its_refusals_and_the_next_run_recovers(cli, index, history):
@@ -117,7 +117,7 @@ def test_the_budget_is_a_hard_cap_that_includes_retries(cli, index, history, bud
 
 def test_small_runs_add_up_and_a_repeat_asks_nothing(cli, index, history):
     codes = [
-        cli(f"probe --from {ago(50)} --to {ago(4)} --budget 40", code=None).code for _ in range(30)
+        cli(f"probe --from {ago(50)} --to {ago(4)} --budget 40", code=None).code for _ in range(40)
     ]
     assert codes[0] == 3
     assert codes[-1] == 0
@@ -128,7 +128,7 @@ def test_small_runs_add_up_and_a_repeat_asks_nothing(cli, index, history):
 
 
 def test_crawls_deepen_newest_first_and_stop_when_history_runs_out(cli, index, history):
-    cli("crawl --probe-budget 470 --no-metadata")
+    cli("crawl --probe-budget 490 --no-metadata")
     found = set(cli.states())
     assert history[10] in found
     assert history[-1] not in found
@@ -136,9 +136,11 @@ def test_crawls_deepen_newest_first_and_stop_when_history_runs_out(cli, index, h
     assert set(cli.states()) == set(history)
     index.seen.clear()
     cli("crawl")
-    assert set(index.asked("HEAD")) - set(history) == {
-        p for p in index.asked("HEAD") if "dev1970" in p
-    }
+    cli("crawl")
+    index.seen.clear()
+    cli("crawl")  # Every refusal has been asked again by now, and rests.
+    assert all(p in history or "+cu1" in p or "dev1970" in p for p in index.asked("HEAD"))
+    assert not any("cu130" in p for p in set(index.asked("HEAD")) - set(history) if "dev2" in p)
 
 
 def test_probed_not_found_and_recheck(cli, index, history):

@@ -315,17 +315,18 @@ def test_create_requirements_needs_no_earlier_step(cli, index, tmp_path):
 
 @pytest.mark.usefixtures("week")
 def test_create_requirements_says_which_options_to_pass(cli):
-    result = cli(f"create_requirements --start_date {ago(3):%Y%m%d} --output_dir out", code=1)
+    days = f"--start_date {ago(5):%Y%m%d} --end_date {ago(3):%Y%m%d}"
+    result = cli(f"create_requirements {days} --output_dir out", code=1)
     assert "--variant, --python, --platform and --packages" in result.err
 
 
 def test_a_later_companion_with_unread_metadata_leaves_the_day_open(cli, index):
-    index.add(torch(2), vision(3))
-    index.add(vision(1), requires=pin(2), sidecar=False)
+    index.add(torch(3), vision(4))
+    index.add(vision(1), requires=pin(3), sidecar=False)
     cli(CRAWL)
-    line = f"resolve torch torchvision --date {ago(2)} {TARGET}"
+    line = f"resolve torch torchvision --date {ago(3)} {TARGET}"
     assert "--online" in cli(line, code=3).err
-    assert chosen(cli(f"{line} --online"), index) == [torch(2), vision(1)]
+    assert chosen(cli(f"{line} --online"), index) == [torch(3), vision(1)]
 
 
 def test_latest_says_what_it_could_not_judge(cli, index):
@@ -344,7 +345,7 @@ def test_a_plain_triton_pin_is_not_met_with_some_commit(cli, index):
 
 
 @pytest.mark.usefixtures("week")
-@pytest.mark.parametrize(("days", "code"), [("--latest", 3), (f"--date {ago(1)}", 1)])
+@pytest.mark.parametrize(("days", "code"), [("--latest", 3), (f"--date {ago(3)}", 1)])
 def test_a_python_with_no_builds_is_told_which_have(cli, days, code):
     shown = cli(f"resolve {days} --variant cu130 --python 3.19 --platform linux", code=code).err
     assert "There are builds for Python 3.11" in shown

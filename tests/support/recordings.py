@@ -3,13 +3,15 @@
 import json
 import lzma
 import os
-import re
 import subprocess
 import sys
 import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
+
+from crawler.model.names import parse_wheel_path
+from crawler.model.packages import CORE_PACKAGES
 
 FOLDER = (
     Path(os.environ["CRAWLER_RECORDINGS"]).absolute()
@@ -40,10 +42,13 @@ def stats(url):
         return json.load(answer)
 
 
-def recorded_history(first, last):
-    """The paths of every torch, torchvision and torchaudio wheel that was listed for those days."""
+def recorded_nightlies(first, last):
+    """Every dated wheel that was listed for those days."""
     with lzma.open(FOLDER / "recorded/history.txt.xz", "rt") as lines:
-        existing = {unquote(line.strip()) for line in lines}
-    dated = (re.search(r"/torch(?:vision|audio)?-[\d.]+dev(\d{8})", path) for path in existing)
-    first, last = (day.replace("-", "") for day in (first, last))
-    return {match.string for match in dated if match and first <= match[1] <= last}
+        paths = filter(None, (parse_wheel_path(unquote(line.strip())) for line in lines))
+        return {wheel for wheel in paths if first <= str(wheel.date) <= last}
+
+
+def recorded_history(first, last):
+    """The paths of those of torch, torchvision and torchaudio."""
+    return {str(w) for w in recorded_nightlies(first, last) if w.package in CORE_PACKAGES}

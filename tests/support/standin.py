@@ -22,6 +22,8 @@ class File:
     sidecar: bool = True
     uploaded: str | None = None
     content: bytes | None = None
+    attributes: str = ""  # Of its link.
+    checksum: bool = True  # Whether the host sends its hash.
 
 
 class Seen(NamedTuple):
@@ -62,6 +64,9 @@ class StandIn:
         for path in paths:
             self.files[path].listed = False
 
+    def content(self, path):
+        return self.files[path].content or wheels.wheel(path, self.files[path].requires)
+
     def url_of(self, path):
         return self.url + quote(path)
 
@@ -69,7 +74,8 @@ class StandIn:
         return [s.path for s in self.seen if s.method == method and s.path.endswith(suffix)]
 
     def link(self, path):
-        file, attributes = self.files.get(path, File()), ""
+        file = self.files.get(path, File())
+        attributes = f" {file.attributes}" if file.attributes else ""
         if file.sidecar:
             digest = hashlib.sha256(wheels.metadata(path, file.requires)).hexdigest()
             attributes += f' data-core-metadata="sha256={digest}"'
@@ -125,8 +131,13 @@ class StandIn:
                 body = wheels.metadata(wheel_path, file.requires)
                 return web.Response(body=body) if file.sidecar else refusal()
             if request.method == "HEAD" and self.frozen_pages is not None:
-                return web.Response(body=b"wheel")
-            return _ranged(request, file.content or wheels.wheel(path, file.requires))
+                return web.Response()  # Making each wheel would slow a large index.
+            body = self.content(path)
+            response = _ranged(request, body)
+            response.headers["ETag"] = f'"{hashlib.md5(body).hexdigest()}"'
+            if file.checksum:
+                response.headers["x-amz-meta-checksum-sha256"] = hashlib.sha256(body).hexdigest()
+            return response
         page = None if wheel_path.endswith(".whl") else self.page(path)
         if page is None:
             return refusal()

@@ -1,0 +1,49 @@
+"""Real pip and uv, installing into a folder."""
+
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+from uv import find_uv_bin
+
+from tests.support.standin import StandIn
+
+INSTALLERS = ["pip", "uv"]
+
+
+def command_of(installer, site="site"):
+    if installer == "uv":
+        return [find_uv_bin(), "pip", "install", "--python", sys.executable, "--target", site]
+    return [sys.executable, "-m", "pip", "install", "--target", site]
+
+
+def installed(site="site"):
+    """Versions by name."""
+    folders = Path(site).glob("*.dist-info")
+    return dict(folder.name.removesuffix(".dist-info").split("-") for folder in folders)
+
+
+def install(installer, *arguments, fails=False):
+    """What it installed, or with `fails`, what it said."""
+    shutil.rmtree("site", ignore_errors=True)
+    done = subprocess.run([*command_of(installer), *arguments], capture_output=True, text=True)
+    assert bool(done.returncode) == fails, done.stdout + done.stderr
+    return done.stderr if fails else installed()
+
+
+@contextmanager
+def registry(*paths):
+    """A stand-in for the public registry, which pip and uv use by default meanwhile."""
+    with StandIn("/simple/") as server, pytest.MonkeyPatch.context() as patch:
+        server.add(*paths)
+        patch.delenv("PIP_NO_INDEX")
+        patch.setenv("PIP_INDEX_URL", server.url)
+        patch.setenv("UV_DEFAULT_INDEX", server.url)
+        server.fault = lambda _, path: (
+            web.Response(status=404) if path.endswith("/") and not server.page(path) else None
+        )
+        yield server
