@@ -38,7 +38,7 @@ class World:
         self.builds, self.purged, self.ever_purged = list(self._generate()), set(), set()
 
     def _generate(self):
-        outage = range(start := self.chance.randrange(DAYS), start + 6)
+        outage = range(start := self.chance.randrange(DAYS - 15), start + 6)
         for day in (day for day in range(-25, DAYS + 40) if day not in outage):
             for package, variant in SERIES:
                 if self.chance.random() > 0.04:
