@@ -13,6 +13,7 @@ from crawler.catalog.writer import open_writer
 from crawler.formats.pages import Link
 from crawler.model.days import now
 from crawler.model.names import parse_wheel_path
+from crawler.model.settings import Settings
 from crawler.model.wheel import Content
 from tests.support.generated import PLATFORMS, PYTHONS
 from tests.support.wheels import nightly
@@ -34,7 +35,7 @@ def _links(package, page):
 
 
 async def _build(path):
-    async with open_writer(path) as writer, writer.transaction():
+    async with open_writer(Settings(path)) as writer, writer.transaction():
         await adopt_index(writer, "http://127.0.0.1/whl/nightly/")
         for page, package in product(reversed(range(PAGES)), PACKAGES):
             links = list(_links(package, page))

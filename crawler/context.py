@@ -77,7 +77,7 @@ class Run:
 async def open_run(settings: Settings) -> AsyncIterator[Run]:
     asked_index(settings)  # A bad URL is refused before any file is made.
     async with (
-        open_writer(settings.db) as writer,
+        open_writer(settings) as writer,
         Client(index_to_contact(writer.reader, settings), settings.network) as client,
     ):
         yield Run(writer, client, settings)

@@ -5,13 +5,13 @@ Operations that resolve are imported where they are used, as a lookup must work 
 
 from __future__ import annotations
 
+import datetime as dt
 import os
 
 from crawler.formats.selectors import (
     DateLike,
     Several,
     last_days,
-    parse_date,
     parse_selection,
     parse_span,
 )
@@ -22,6 +22,7 @@ from crawler.model.settings import Settings, catalog_path
 from crawler.model.target import one_target
 from crawler.model.wheel import Wheel
 from crawler.operations.lookup import is_covered, look_up
+from crawler.operations.naming import Named, day_named, interpret
 
 
 class Catalog:
@@ -50,7 +51,8 @@ class Catalog:
         state: Several = None,
     ) -> list[Wheel]:
         """The matching wheels, oldest first. If there are none, `covers` says what that proves."""
-        selection = parse_selection(
+        named = Named(
+            latest=latest and date is None,
             date=date,
             start=start,
             end=end,
@@ -61,7 +63,8 @@ class Catalog:
             platform=platform,
             state=state,
         )
-        with look_up(Settings(self.path), selection, latest=latest) as found:
+        request = interpret(Settings(self.path), named)
+        with look_up(Settings(self.path), request.selection, latest=request.latest) as found:
             return list(found.wheels)
 
     def covers(
@@ -75,7 +78,7 @@ class Catalog:
     ) -> bool:
         """Whether a listing or a probe has looked for these wheels on that day."""
         selection = _selection(package, variant, python, platform)
-        return is_covered(Settings(self.path), selection.on(parse_date(date)))
+        return is_covered(Settings(self.path), selection.on(self._day(date, selection)))
 
     def resolve(
         self,
@@ -92,7 +95,9 @@ class Catalog:
         from crawler.operations.resolve import resolve_day
 
         selection = _for_one_target(packages, variant, python, platform)
-        [found] = resolve_day(Settings(self.path), selection, parse_date(date), strict=strict)
+        [found] = resolve_day(
+            Settings(self.path), selection, self._day(date, selection), strict=strict
+        )
         return wheel_set(require(found))
 
     def resolve_latest(
@@ -133,7 +138,9 @@ class Catalog:
         from crawler.resolve.outcomes import in_doubt, resolved
 
         selection = _for_one_target(packages, variant, python, platform)
-        days = selection.between(*parse_span(start, end))
+        days = selection.between(
+            *parse_span(self._day(start, selection), self._day(end, selection))
+        )
         outcomes = resolve_days(Settings(self.path), days, strict=strict)
         if not resolved(outcomes) and any(in_doubt(outcomes)):
             raise no_day_error(outcomes, "\n".join(range_notes(outcomes)))
@@ -174,12 +181,20 @@ class Catalog:
         from crawler.operations.diff import diff
 
         selection = _for_one_target(packages, variant, python, platform)
-        found = diff(Settings(self.path), selection, parse_date(before), parse_date(after))
+        found = diff(
+            Settings(self.path),
+            selection,
+            self._day(before, selection),
+            self._day(after, selection),
+        )
         if not isinstance(found, Diff):
             raise blocked_error(found)
         if found.unread:
             raise unread_error(found.unread)
         return found
+
+    def _day(self, value: DateLike, selection: Selection) -> dt.date:
+        return day_named(Settings(self.path), value, selection)
 
 
 def _selection(package: Several, variant: Several, python: Several, platform: Several) -> Selection:

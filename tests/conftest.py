@@ -14,7 +14,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from crawler.cli.main import main
+from tests.support import history
 from tests.support.clock import Clock
+from tests.support.installers import registry
 from tests.support.standin import StandIn
 
 ROOT = Path(__file__).parent.parent
@@ -128,6 +130,14 @@ class Cli:
 @pytest.fixture
 def cli(capfd, tmp_path):
     return Cli(capfd, tmp_path / "catalog.db")
+
+
+@pytest.fixture
+def delisted(index):
+    """With a public registry for NVIDIA's libraries."""
+    history.publish(index)
+    with registry(*history.LIBRARIES, "six-1.0-py3-none-any.whl") as public:
+        yield public
 
 
 @pytest.fixture

@@ -74,7 +74,7 @@ class World:
 
 def assert_nothing_false(cli, world, day):
     states = cli.states()
-    assert {path for path, state in states.items() if state == "gone"} <= world.ever_purged
+    assert {path for path, state in states.items() if state == "gone"} <= world.ever_purged, day
     assert set(states) <= {build.path for build in world.builds}
     for build in world.builds:
         if build.day <= day + 5 and build.path not in {*states, *world.ever_purged}:
@@ -84,7 +84,7 @@ def assert_nothing_false(cli, world, day):
 
 @pytest.mark.parametrize("seed", range(4 if IS_LONG else 1))
 def test_nothing_false_is_ever_said_and_healthy_runs_reach_the_truth(cli, index, clock, seed):
-    world, known, fresh = World(seed, index), set(), 0
+    world, known, fresh, uploaded = World(seed, index), set(), 0, 0
     for day, trouble in zip(range(DAYS), chain([None], world.troubles()), strict=False):
         if trouble == "purge":
             world.purged |= {build.path for build in world.existing(day - 2 * LISTED_DAYS)[:30]}
@@ -92,7 +92,8 @@ def test_nothing_false_is_ever_said_and_healthy_runs_reach_the_truth(cli, index,
         elif trouble == "restore":
             world.purged.clear()
         fresh = fresh if trouble in ("stale pages", "stale mirror") else day
-        world.publish(fresh if trouble == "stale mirror" else day, fresh)
+        uploaded = uploaded if trouble == "stale mirror" else day
+        world.publish(uploaded, fresh)
         index.fault = world.fault(trouble)
         clock.set(day + {"clock ahead": 3000, "clock behind": -500}.get(trouble, 0))
         if trouble != "no cron":

@@ -6,7 +6,7 @@ import datetime as dt
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from crawler.catalog.reader import Reader
+from crawler.catalog.reader import Reader, day_of
 from crawler.formats.commits import Cut, is_hash
 
 if TYPE_CHECKING:
@@ -64,3 +64,13 @@ async def merge_commits(writer: Writer, other: Reader) -> None:
         "INSERT OR IGNORE INTO built_commits VALUES (?, ?)",
         [(day, commit) for day, commit in built if is_hash(commit)],
     )
+
+
+def days_with_commit(reader: Reader, prefix: str) -> dict[dt.date, str]:
+    """Each day that was built from it, or cut from it on main, with that day's nightly commit."""
+    rows = reader.rows(
+        """SELECT day, nightly FROM commits WHERE nightly LIKE ?1 OR main LIKE ?1
+        UNION ALL SELECT day, nightly FROM built_commits WHERE nightly LIKE ?1 ORDER BY day""",
+        (f"{prefix}%",),
+    )
+    return {day_of(day): nightly for day, nightly in rows}

@@ -4,11 +4,32 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
+from crawler.catalog.reader import PATH_COLUMNS, Reader
 from crawler.catalog.writer import FILE_ID, Writer
 from crawler.model.days import now
 from crawler.model.names import WheelPath
 from crawler.model.wheel import Content
+
+
+class Stored(NamedTuple):
+    sha256: bytes | None = None
+    size: int | None = None
+    etag: int | None = None
+
+    def agrees_with(self, content: Content) -> bool:
+        etag = content.etag and _etag_digest(content.etag)
+        return all(
+            not ours or not theirs or ours == theirs
+            for ours, theirs in zip(self, (content.sha256, content.size, etag), strict=True)
+        )
+
+
+def content_of(reader: Reader, wheel: WheelPath) -> Stored:
+    sql = f"""SELECT sha256, size, etag FROM file_facts CROSS JOIN contents ON file_id = id
+        WHERE ({PATH_COLUMNS}) = (?, ?, ?, ?, ?, ?, ?)"""
+    return next(map(Stored._make, reader.rows(sql, wheel)), Stored())
 
 
 async def store_contents(writer: Writer, contents: Mapping[WheelPath, Content]) -> None:

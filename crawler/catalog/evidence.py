@@ -3,9 +3,10 @@
 import datetime as dt
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property, partial
-from itertools import product
+from itertools import chain, product
 
 from crawler.catalog.coverage import Coverage, CoveredSpan, Unreadable
+from crawler.catalog.leads import is_missing
 from crawler.catalog.pages import known_page, last_settled_day, newest_listed_day
 from crawler.catalog.reader import Reader
 from crawler.model.absence import Absence, Remedy, Retirement
@@ -23,6 +24,8 @@ from crawler.model.days import (
 from crawler.model.names import normalize_name
 from crawler.model.packages import CORE_PACKAGES
 from crawler.model.selection import Selection
+from crawler.model.tags import Platform
+from crawler.model.target import is_usually_built_for
 from crawler.model.variants import is_built_for, is_guessable
 from crawler.model.wheel import LIVE
 
@@ -61,7 +64,7 @@ class Evidence:
         return self.reader.covered_spans(), self.reader.unreadable_days()
 
     def coverage(self, selection: Selection) -> Coverage:
-        if (key := selection.on(None)) not in self._coverage:
+        if (key := selection.on(None)._replace(limits=())) not in self._coverage:
             self._coverage[key] = Coverage(*self._covered, key)
         return self._coverage[key]
 
@@ -77,6 +80,19 @@ class Evidence:
         """The packages on a variant's own page, if that has been read."""
         page = self._page(f"{variant}/")
         return page.names if page and page.kind == "folder" else None
+
+    def preferred_variant(self, variants: Sequence[str], platform: Platform) -> str | None:
+        """A later one is used only on a platform for which the earlier are not built at all."""
+        built = (variant for variant in variants[:-1] if self._builds_for(variant, platform))
+        return next(chain(built, variants[-1:]), None)
+
+    def _builds_for(self, variant: str, platform: Platform) -> bool:
+        """Whether the variant is built for that machine at all, on whatever days."""
+        machine = platform.machine
+        if self._newest(Selection(packages=("torch",), variants=(variant,), platforms=(machine,))):
+            return True
+        page = self._page("torch/")
+        return not (page and variant in page.names) and is_usually_built_for(variant, machine)
 
     def absence(self, selection: Selection, as_of: dt.date | None = None) -> Absence:
         """What it proves that no wheel matches.
@@ -94,6 +110,8 @@ class Evidence:
             return self._absence_from_pages(selection, as_of)
         if selection.packages and all(map(self._is_undated, selection.packages)):
             return Absence(selection, "undated")
+        if selection.pin and is_missing(self.reader, selection):
+            return Absence(selection, "not found")
         if doubt := self.doubt(selection):
             return doubt
         if selection.states and self.reader.newest_day(selection._replace(states=())):
@@ -144,6 +162,8 @@ class Evidence:
         return Remedy("stale", day=self.newest_build)
 
     def _search_for(self, selection: Selection) -> Remedy:
+        if selection.pin:
+            return Remedy("online")
         packages = selection.packages or ("torch",)
         if any(map(self._has_nothing_to_start_from, packages)):
             return Remedy("import")

@@ -56,6 +56,7 @@ VALUE_RULES = {
         f" AND {_day('first_day')} AND {_day('last_day')} AND {_day('settled_day')}"
     ),
     "coverage": f"{_day('first_day')} AND {_day('last_day')} AND is_scope(package, platform)",
+    "leads": "is_lead(package, version, variant)",
     "unreadable_days": _day("day"),
     "refusals": "is_refusal(folder, local, platform, python, abi, base, month, days)",
     "commits": f"{_day('day')} AND is_hash(nightly) AND is_hash(main)",
@@ -86,7 +87,16 @@ def find_damage(reader: Reader, *, times: bool = True) -> str | None:
 
 
 def add_rule_functions(connection: sqlite3.Connection) -> None:
-    for rule in (_is_setting, _is_folder, _is_release, _is_tag, _is_scope, _is_refusal, is_hash):
+    for rule in (
+        _is_setting,
+        _is_folder,
+        _is_release,
+        _is_tag,
+        _is_scope,
+        _is_refusal,
+        _is_lead,
+        is_hash,
+    ):
         connection.create_function(rule.__name__.lstrip("_"), -1, partial(_holds, rule))
 
 
@@ -147,6 +157,13 @@ def _is_release(spelling: str, version: str, package: str, day: str | None) -> b
 
 def _is_tag(build: str, python: str, abi: str, platform: str) -> bool:
     return _is_valid(_SAMPLE._replace(build=build, python=python, abi=abi, platform=platform))
+
+
+def _is_lead(package: str, version: str, variant: str) -> bool:
+    wheel = _SAMPLE._replace(
+        folder=f"{variant}/", spelling=package.replace("-", "_"), version=version
+    )
+    return _is_valid(wheel) and wheel.date is not None
 
 
 def _is_scope(package: str, platform: str) -> bool:

@@ -109,7 +109,7 @@ async def adopt_index(writer: Writer, root: str) -> None:
     await writer.db.execute("UPDATE pages SET etag = NULL, read_at = 0")
     await writer.db.execute("UPDATE contents SET etag = NULL")
     await writer.db.execute("DELETE FROM settings WHERE name IN ('files_url', 'checked_links_url')")
-    for table in ("refusals", "refusal_rechecks", "gone_rechecks"):
+    for table in ("refusals", "refusal_rechecks", "gone_rechecks", "missing_pins"):
         await writer.db.execute(f"DELETE FROM {table}")
 
 

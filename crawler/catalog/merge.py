@@ -13,6 +13,7 @@ from typing import Any
 from crawler.catalog.commits import merge_commits
 from crawler.catalog.dependencies import store_dependencies
 from crawler.catalog.evidence import Evidence
+from crawler.catalog.leads import add_leads, open_leads
 from crawler.catalog.listings import store_page_records
 from crawler.catalog.pages import known_pages
 from crawler.catalog.reader import Reader
@@ -70,6 +71,7 @@ async def merge_catalog(writer: Writer, other: Reader) -> None:
     for package in packages_with_refusals(other):
         guesses = (g for g in refused_guesses(other, package) if g.date and g.date <= settled)
         await store_refusals(writer, (guess for guess in guesses if parse_wheel_path(str(guess))))
+    await add_leads(writer, open_leads(other))
     await merge_commits(writer, other)
 
 

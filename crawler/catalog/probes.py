@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from crawler.catalog.contents import store_contents
 from crawler.catalog.crawls import NEWEST_CRAWL
-from crawler.catalog.reader import Reader
+from crawler.catalog.reader import PATH_COLUMNS, Reader
 from crawler.catalog.writer import FILE_IS, Writer
 from crawler.model.days import now, tomorrow
 from crawler.model.names import WheelPath
 from crawler.model.selection import Selection
 from crawler.model.wheel import Content, State
 
-PATH_COLUMNS = "folder, spelling, version, build, python, abi, platform"
 _ON_LIVE_PAGE = """EXISTS (SELECT 1 FROM listings JOIN pages ON pages.id = page_id
     WHERE file_id = file_facts.id AND NOT frozen)"""
 _LONGEST_WAIT = 64

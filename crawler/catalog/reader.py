@@ -11,12 +11,13 @@ from crawler.catalog.coverage import CoveredSpan, Scope, Unreadable
 from crawler.catalog.storage import damage_error, open_for_reading, storage_errors
 from crawler.model.days import EARLIEST_DAY, LATEST_DAY, Span, tomorrow
 from crawler.model.names import WheelPath, local_version, numbers_in
-from crawler.model.selection import Selection
+from crawler.model.selection import Limit, Selection
 from crawler.model.settings import catalog_path
 from crawler.model.tags import Python, Tags, pythons_built_for
 from crawler.model.variants import plain_variant, variant_order, variant_spellings
 from crawler.model.wheel import Dependencies, Record, Wheel
 
+PATH_COLUMNS = "folder, spelling, version, build, python, abi, platform"
 _WHEEL_COLUMNS = (
     "package, version, day, variant, cuda, python, abi, platform, filename, url, state, checked_at"
 )
@@ -97,7 +98,17 @@ class Reader:
             accepted = ", ".join(str(key) for key, *tag in tags if selection.accepts_tags(*tag))
             # The plus keeps SQLite from trying each tag against each release.
             clauses.append(f"+tag_id IN ({accepted})")
+        clauses += map(self._within, selection.limits)
         return " AND ".join(clauses), parameters
+
+    def _within(self, limit: Limit) -> str:
+        from crawler.formats.pins import satisfies  # A plain lookup must work without packaging.
+
+        sql = "SELECT id, version FROM releases WHERE package = ?1 AND (?2 IS NULL OR day = ?2)"
+        releases = self.rows(sql, (limit.package, limit.day and str(limit.day)))
+        accepted = (str(key) for key, version in releases if satisfies(version, limit.specifier))
+        # A package's name has passed a pattern that admits no quote.
+        return f"(package != '{limit.package}' OR release_id IN ({', '.join(accepted)}))"
 
     def wheels(self, selection: Selection) -> Iterator[Wheel]:
         """The matching wheels, oldest first.
@@ -192,6 +203,9 @@ class Reader:
 
     def packages(self) -> list[str]:
         return self.column("SELECT DISTINCT package FROM releases ORDER BY 1")
+
+    def dated_packages(self) -> list[str]:
+        return self.column("SELECT DISTINCT package FROM releases WHERE day NOT NULL")
 
     def variants(self) -> list[str]:
         """Every variant that has a wheel, or that the root page names."""

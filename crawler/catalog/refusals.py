@@ -114,6 +114,10 @@ async def forget_search(writer: Writer, selection: Selection) -> None:
         ],
     )
     await writer.db.execute("DELETE FROM refusals WHERE days = 0")
+    await writer.db.executemany(
+        "DELETE FROM missing_pins WHERE package = ? AND day BETWEEN ? AND ?",
+        [(package, *map(str, span)) for package in selection.packages],
+    )
     # Any probe of the package may have rested on those refusals.
     for row in await writer.rows(
         "SELECT DISTINCT package, variant, python, platform, source FROM coverage"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager
 from operator import attrgetter
 from typing import Any
 
@@ -19,26 +19,24 @@ from crawler.catalog.storage import BUSY_SECONDS, damage_error, prepare_for_writ
 from crawler.model.days import Span, merge_spans, spans_of
 from crawler.model.errors import CannotTellError
 from crawler.model.names import WheelPath, build_date, normalize_name
-from crawler.model.settings import catalog_path
+from crawler.model.notices import AwaitingWriter
+from crawler.model.settings import Settings, catalog_path
 from crawler.model.variants import cuda_of, variant_of
 
 FileKey = tuple[int, int, int]  # A release, a folder and a tag.
 FILE_IS = "release_id = ? AND folder_id = ? AND tag_id = ?"
 FILE_ID = f"(SELECT id FROM files WHERE {FILE_IS})"
 _MAX_PARAMETERS = 999  # The limit before SQLite 3.32.
+_LONGEST_WAIT, _POLL_SECONDS = 600, 0.1
 _Key = tuple[Any, ...]
 _tag_of = attrgetter("build", "python", "abi", "platform")
 
 
-class WriterBusyError(CannotTellError):
-    pass
-
-
 @asynccontextmanager
-async def open_writer(given: str | None) -> AsyncIterator[Writer]:
-    """Raises CannotTellError at once if another writer has the catalog."""
-    path = catalog_path(given)
-    with _lock(path), storage_errors(path):
+async def open_writer(settings: Settings) -> AsyncIterator[Writer]:
+    """Raises CannotTellError if another writer has the catalog: at once, unless told to wait."""
+    path = catalog_path(settings.db)
+    with await _lock(path, settings), storage_errors(path):
         with Reader(path) as reader:
             if fault := find_damage(reader, times=False):
                 raise damage_error(path, fault)
@@ -50,24 +48,29 @@ async def open_writer(given: str | None) -> AsyncIterator[Writer]:
                 yield Writer(db, reader)
 
 
-@contextmanager
-def _lock(path: str) -> Iterator[None]:
+async def _lock(path: str, settings: Settings) -> AbstractContextManager[object]:
     # Open to all, since the catalog's own mode decides who may write, and that can change.
-    lock = filelock.FileLock(f"{os.path.realpath(path)}.lock", mode=0o666)
-    if not os.path.exists(lock.lock_file):
+    lock = filelock.FileLock(f"{os.path.realpath(path)}.lock", mode=0o666)  # noqa: ASYNC240
+    _prepare_for_lock(path, lock.lock_file)
+    for attempt in range(int(_LONGEST_WAIT / _POLL_SECONDS) if settings.waits else 1):
+        try:
+            return lock.acquire(blocking=False)
+        except filelock.Timeout:
+            if attempt == int(1 / _POLL_SECONDS):
+                settings.notify(AwaitingWriter())
+        except OSError as error:
+            raise CannotTellError(
+                f"cannot take the lock {lock.lock_file}: {error.strerror}"
+            ) from None
+        await asyncio.sleep(_POLL_SECONDS if settings.waits else 0)
+    raise CannotTellError(f"Another writer is using {path}; try again when it ends.")
+
+
+def _prepare_for_lock(path: str, lock_file: str) -> None:
+    if not os.path.exists(lock_file):
         Reader(path).close()  # First, so that no lock file lands beside a stranger's file.
         if not os.path.exists(path):
             prepare_for_writing(path)
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise WriterBusyError(f"Another writer is using {path}; try again when it ends.") from None
-    except OSError as error:
-        raise CannotTellError(f"cannot take the lock {lock.lock_file}: {error.strerror}") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 class Writer:

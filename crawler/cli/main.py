@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from types import ModuleType
 
@@ -21,6 +21,8 @@ COMMANDS = {
     "query": "look up wheels, offline",
     "status": "show what the catalog covers, and how the last crawl went",
     "probe": "find wheels that the index no longer lists",
+    "revive": "run an install command whose nightly pins are no longer listed",
+    "pin": "mend the nightly pins in requirements files and pyproject.toml",
     "import": "add wheel URLs from files, or merge another catalog",
     "resolve": "turn a date into a set of wheels that installs",
     "create_requirements": "write requirements files as TorchBench's nightly script does",
@@ -108,10 +110,23 @@ def _dispatch(argv: list[str]) -> int:
         # Not left to argparse, whose handling of `--` differs between Python releases.
         parser.set_defaults(command=argv[argv.index("--") + 1 :])
         argv = argv[: argv.index("--")]
-    arguments, extra = parser.parse_known_args(argv[1:])
-    if extra:  # Slower, but it takes names on both sides of an option, and reports the rest.
-        arguments = parser.parse_intermixed_args(argv[1:])
-    return int(module.run(arguments))
+    with _failing_with(parser.get_default("failure_code")):
+        arguments, extra = parser.parse_known_args(argv[1:])
+        if extra:  # Slower, but it takes names on both sides of an option, and reports the rest.
+            arguments = parser.parse_intermixed_args(argv[1:])
+        return int(module.run(arguments))
+
+
+@contextmanager
+def _failing_with(code: int | None) -> Iterator[None]:
+    try:
+        yield
+    except SystemExit as stop:
+        raise SystemExit(stop.code and (code or stop.code)) from None
+    except Exception as error:
+        failure = _as_failure(error)
+        failure.exit_code = max(failure.exit_code, code or 0)
+        raise failure from None
 
 
 def _overview() -> list[str]:

@@ -6,11 +6,13 @@ import argparse
 from collections.abc import Callable
 
 from crawler.cli.output import note
-from crawler.formats.selectors import parse_selection
 from crawler.messages.notices import describe_notice
-from crawler.model.errors import InputError
+from crawler.model.notices import Notice
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
+from crawler.operations.naming import Named, Request, day_named, interpret
+
+COULD_NOT_RUN = 125
 
 
 def whole_number(least: int, most: int = 10**9) -> Callable[[str], int]:
@@ -42,7 +44,7 @@ def add_format(parser: argparse.ArgumentParser, *formats: str) -> None:
 
 
 def add_days(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--date", metavar="DAY", help="2023-06-01, a nightly version, or today")
+    parser.add_argument("--date", metavar="DAY", help="2023-06-01, a version, 2.9 or latest")
     parser.add_argument("--from", dest="start", metavar="DAY", help="the first day")
     parser.add_argument("--to", dest="end", metavar="DAY", help="the last day, included")
     parser.add_argument("--last", type=whole_number(1), metavar="N", help="the N days before today")
@@ -81,14 +83,47 @@ def add_state(parser: argparse.ArgumentParser, meaning: str) -> None:
     parser.add_argument("--state", action="append", metavar="S", help=meaning)
 
 
-def selection_from(arguments: argparse.Namespace) -> Selection:
-    """The selection in whichever of these options the command has."""
-    names = ("date", "start", "end", "last", "package", "variant", "python", "platform", "state")
-    given = {name: value for name, value in vars(arguments).items() if name in names}
-    if given.get("date") is not None and getattr(arguments, "latest", False):
-        raise InputError("give --date or --latest, not both")
+def add_naming(parser: argparse.ArgumentParser, default: str) -> None:
+    meaning = f"a package, a day, a release, a pin, or a wheel's name or URL ({default})"
+    parser.add_argument("what", nargs="*", metavar="WHAT", help=meaning)
+    parser.add_argument(
+        "-r",
+        "--requirements",
+        dest="files",
+        action="append",
+        metavar="FILE",
+        help="any text that pins nightlies, or - for standard input",
+    )
+
+
+def add_command(parser: argparse.ArgumentParser) -> None:
+    """For a command that runs the user's, and so needs exit codes that theirs will not use."""
+    parser.set_defaults(command=[], failure_code=COULD_NOT_RUN)
+
+
+def add_hashes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--hashes", action="store_true", help="add #sha256=... to each URL")
+
+
+def named_from(arguments: argparse.Namespace) -> Named:
+    """What is named by whichever of these options the command has."""
+    given = {name: value for name, value in vars(arguments).items() if name in Named._fields}
     given["package"] = [*getattr(arguments, "packages", []), *(given.get("package") or [])]
-    return parse_selection(**given)
+    return Named(**{name: value for name, value in given.items() if value is not None})
+
+
+def request_from(arguments: argparse.Namespace) -> Request:
+    return interpret(settings_from(arguments), named_from(arguments))
+
+
+def selection_from(arguments: argparse.Namespace) -> Selection:
+    """For a command that names days or packages, but no versions."""
+    request = request_from(arguments)
+    if request.latest and "latest" not in arguments:
+        day = day_named(settings_from(arguments), "latest", request.selection)
+        return request.selection.on(day)
+    arguments.latest = request.latest
+    return request.selection._replace(limits=())
 
 
 def add_index_url(parser: argparse.ArgumentParser) -> None:
@@ -108,8 +143,21 @@ def add_online(parser: argparse.ArgumentParser) -> None:
     add_index_url(parser)
 
 
+def add_network(parser: argparse.ArgumentParser) -> None:
+    """For a command that always fetches what it lacks."""
+    parser.set_defaults(online=True, waits=True)
+    add_index_url(parser)
+
+
 def settings_from(arguments: argparse.Namespace) -> Settings:
     """The settings in whichever of these options the command has."""
-    names = ("db", "index_url", "online", "switch_index")
+    names = ("db", "index_url", "online", "switch_index", "waits")
     given = {name: value for name, value in vars(arguments).items() if name in names}
-    return Settings(**given, notify=lambda notice: note(*describe_notice(notice)))
+    said = vars(arguments).setdefault("said", set())  # One command can run several operations.
+
+    def notify(notice: Notice) -> None:
+        lines = [line for line in describe_notice(notice) if line not in said]
+        said.update(lines)
+        note(*lines)
+
+    return Settings(**given, notify=notify)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import io
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from crawler.catalog.dependencies import (
     unread_sidecars,
 )
 from crawler.context import Run
-from crawler.formats.metadata import MAX_METADATA_BYTES, parse_metadata
+from crawler.formats.metadata import MAX_METADATA_BYTES, is_metadata, parse_metadata
 from crawler.http.client import Client
 from crawler.http.download import Download
 from crawler.http.failures import FetchError, TransientError
@@ -113,7 +112,7 @@ async def fetch_metadata(
             try:
                 text = await _from_sidecar(run.client, wheel, advertised[wheel], budget)
             except (FetchError, InputError):
-                data = await remote.member(_is_metadata, MAX_METADATA_BYTES)
+                data = await remote.member(is_metadata, MAX_METADATA_BYTES)
                 text = _Text(_digest(data), parse_metadata(data, wheel.package))
         except (FetchError, InputError) as error:
             problems.append(f"Cannot read the metadata of {wheel}: {error}")
@@ -142,7 +141,3 @@ async def _from_sidecar(
 
 def _digest(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()
-
-
-def _is_metadata(member: str) -> bool:
-    return re.fullmatch(r"[^/]+\.dist-info/METADATA", member) is not None

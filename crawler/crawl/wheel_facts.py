@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from crawler.catalog.commits import store_built_commit
+from crawler.catalog.contents import Stored, content_of, store_contents
 from crawler.catalog.index import index_to_contact
 from crawler.catalog.reader import Reader
 from crawler.context import Run
@@ -13,9 +14,13 @@ from crawler.http.client import Client
 from crawler.http.failures import FetchError
 from crawler.http.ranges import RemoteWheel
 from crawler.http.throttle import Budget
+from crawler.http.transfer import Hasher
 from crawler.model.errors import InputError
 from crawler.model.names import WheelPath
+from crawler.model.notices import Downloading
 from crawler.model.settings import NetworkSettings, Settings
+from crawler.model.wheel import Content
+from crawler.workers import for_each
 
 _MAX_VERSION_FILE = 2**16
 
@@ -55,3 +60,30 @@ async def read_built_commit(run: Run, wheels: Iterable[WheelPath]) -> None:
             return
         problems.append(f"{wheel} gives its git_version as unknown")
     run.report.warnings += problems[-1:]
+
+
+async def read_hashes(run: Run, wheels: Iterable[WheelPath]) -> None:
+    """From a header if the host sends one, and else by downloading the wheel, once."""
+    known = {wheel: content_of(run.reader, wheel) for wheel in wheels}
+    contents = {}
+
+    async def read(wheel: WheelPath) -> None:
+        try:
+            contents[wheel] = await _content_with_hash(run, wheel, known[wheel])
+        except FetchError as error:
+            run.report.warnings.append(f"Cannot get the hash of {wheel}: {error}")
+
+    await for_each(known, read, run.workers)
+    async with run.writer.transaction():
+        await store_contents(run.writer, contents)
+
+
+async def _content_with_hash(run: Run, wheel: WheelPath, known: Stored) -> Content:
+    reply = await run.client.peek(str(wheel))
+    if reply.status not in (200, 206):
+        raise FetchError(f"HTTP {reply.status}")
+    if reply.content.sha256 or (known.sha256 and known.agrees_with(reply.content)):
+        return reply.content
+    run.settings.notify(Downloading(wheel.filename, reply.content.size))
+    content = await run.client.transfer(str(wheel), hasher := Hasher())
+    return content._replace(sha256=hasher.digest(), size=hasher.size)

@@ -11,6 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO
 
+from crawler.environment.foreground import handling
+
 
 def run_logged(
     command: Sequence[str],
@@ -63,10 +65,5 @@ def unwinding_on_termination() -> Iterator[None]:
         raise KeyboardInterrupt(number)
 
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    # One that is ignored, as under nohup, stays so.
-    previous = {n: signal.signal(n, stop) for n in numbers if signal.getsignal(n) != signal.SIG_IGN}
-    try:
+    with handling(numbers, stop):
         yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from packaging.metadata import parse_email
 
 from crawler.model.errors import InputError
@@ -27,3 +29,8 @@ def parse_metadata(data: bytes, package: str) -> Dependencies:
         raise InputError("it has too many requirements, or too long a one")
     requires_python = " ".join(fields.get("requires_python", "").split())
     return Dependencies(tuple(filter(None, requires)), requires_python[:200] or None)
+
+
+def is_metadata(member: str) -> bool:
+    """Whether that file of a wheel is its METADATA."""
+    return re.fullmatch(r"[^/]+\.dist-info/METADATA", member) is not None

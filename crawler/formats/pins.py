@@ -11,7 +11,8 @@ from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from crawler.model.names import normalize_name
+from crawler.model.names import exact_version, normalize_name
+from crawler.model.tags import Python
 
 _OF_ONE_MACHINE = ("platform_release", "platform_version")
 
@@ -31,9 +32,7 @@ class Pin(NamedTuple):
     @property
     def exact(self) -> str | None:
         """The one version that it names."""
-        specifier = self.specifier
-        is_exact = specifier.startswith("==") and "," not in specifier and "*" not in specifier
-        return specifier.lstrip("=") if is_exact else None
+        return exact_version(self.specifier)
 
     def accepts(self, version: str) -> bool:
         return satisfies(version, self.specifier)
@@ -81,3 +80,14 @@ def _parse(line: str) -> tuple[Pin, Marker | None]:
     requirement = Requirement(re.sub(r"""([!=]= ?["'])3\.\d+t(["'])""", r"\g<1>0\2", line))
     name, extras = normalize_name(requirement.name), tuple(sorted(requirement.extras))
     return Pin(name, str(requirement.specifier), extras), requirement.marker
+
+
+def applies(marker: str, environment: Mapping[str, str]) -> bool:
+    """One that cannot be read, or that a target cannot answer, may apply."""
+    return not marker or any(pins_for([f"any ; {marker}"], environment))
+
+
+def accepts_python(python: Python, requires_python: str) -> bool:
+    """With no micro version given, any release of the series will do."""
+    versions = (f"{python.major}.{python.minor}.{n}" for n in {python.micro, python.micro or 99})
+    return any(satisfies(version, requires_python) for version in versions)

@@ -18,7 +18,7 @@ Several = str | Iterable[str] | None
 
 _MAX_VALUE_LENGTH = 300
 # What word processors and chat clients turn hyphens and spaces into.
-_TYPOGRAPHY = {**dict.fromkeys((*range(0x2010, 0x2015), 0x2212), "-"), 0xA0: " ", 0xFEFF: ""}
+TYPOGRAPHY = {**dict.fromkeys((*range(0x2010, 0x2015), 0x2212), "-"), 0xA0: " ", 0xFEFF: ""}
 
 
 def _as_text(value: object) -> str:
@@ -27,16 +27,16 @@ def _as_text(value: object) -> str:
     return value
 
 
-def _tidy(text: str) -> str:
+def tidy_value(text: str) -> str:
     if len(_as_text(text)) > _MAX_VALUE_LENGTH:
         raise InputError(f"{text[:40]!r}... is longer than {_MAX_VALUE_LENGTH} characters")
-    return text.translate(_TYPOGRAPHY).strip().strip("'\"").strip().lower()
+    return text.translate(TYPOGRAPHY).strip().strip("'\"").strip().lower()
 
 
 def parse_date(value: DateLike) -> dt.date:
     if isinstance(value, dt.date):
         return parse_date(f"{value.year:04}-{value.month}-{value.day}")
-    text = _tidy(value)
+    text = tidy_value(value)
     if text in ("today", "yesterday"):
         return utc_today() if text == "today" else utc_today() - ONE_DAY
     match = (
@@ -92,14 +92,14 @@ def last_days(number: int) -> Span:
 
 
 def parse_package(value: str) -> str:
-    text = _tidy(value)
+    text = tidy_value(value)
     if not re.fullmatch(r"[a-z0-9](?:[a-z0-9._-]*[a-z0-9])?", text):
         raise InputError(f"{value!r} is not a package name")
     return normalize_name(text)
 
 
 def parse_variant(value: str) -> str:
-    text = _tidy(value).strip("+/")
+    text = tidy_value(value).strip("+/")
     cuda = r"(?:cuda|cu)?[ _-]?"
     if match := re.fullmatch(rf"{cuda}([789]|[1-9][0-9])\.([0-9])(?:\.[0-9]+)?", text):
         return f"cu{match[1]}{match[2]}"
@@ -115,7 +115,7 @@ def parse_variant(value: str) -> str:
 def parse_python(value: str) -> Python:
     match = re.fullmatch(
         r"(?:cpython|python|cp|py)?[ -]?([23])\.?([0-9]{1,2})(?:\.([0-9]{1,3}))?(t|mu?)?",
-        _tidy(value),
+        tidy_value(value),
     )
     if not match:
         raise InputError(f"{value!r} is not a Python version: try 3.11, cp311 or 3.13t")
@@ -123,7 +123,7 @@ def parse_python(value: str) -> Python:
 
 
 def parse_platform(value: str) -> Platform:
-    if platform := platform_named(re.sub(r"[- /]", "_", _tidy(value))):
+    if platform := platform_named(re.sub(r"[- /]", "_", tidy_value(value))):
         return platform
     raise InputError(
         f"{value!r} is not a platform: try linux, windows, macos, linux_aarch64"
@@ -133,7 +133,7 @@ def parse_platform(value: str) -> Platform:
 
 def parse_state(value: str) -> State:
     for state in STATES:
-        if state == _tidy(value):
+        if state == tidy_value(value):
             return state
     raise InputError(f"{value!r} is not a state: choose from {', '.join(STATES)}")
 
@@ -142,7 +142,7 @@ def parse_duration(value: str) -> dt.timedelta:
     units = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
     match = re.fullmatch(
         r"([0-9]{1,7}(?:\.[0-9]+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?|w|weeks?)",
-        _tidy(value),
+        tidy_value(value),
     )
     if not match:
         raise InputError(f"{value!r} is not a duration: try 90m, 12h or 2d")

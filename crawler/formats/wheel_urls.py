@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
-import html
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -11,6 +9,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from crawler.formats.urls import UPSTREAM_PATH, LinkScope
+from crawler.formats.user_text import tidy
 from crawler.model.days import ONE_DAY, utc_today
 from crawler.model.names import MAX_PATH_LENGTH, WheelPath, local_version, parse_wheel_path
 from crawler.model.packages import CORE_PACKAGES
@@ -21,12 +20,6 @@ INVALID = "not a valid wheel name"
 FUTURE = "dated in the future"
 NO_URL = "a file name with no URL"
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 # Printable ASCII, less whatever quotes, separates or brackets a URL in some format.
 _WORD = re.compile(r"""[^\x00-\x20\x7f-\U0010ffff"'`<>,;|\\()\[\]{}]+""")
 _LONGEST_WORD = 10 * MAX_PATH_LENGTH
@@ -38,18 +31,8 @@ class WheelUrls:
     skipped: Counter[str] = field(default_factory=Counter)  # By reason.
 
 
-def decode(data: bytes) -> str:
-    """URLs are ASCII, so any 8-bit encoding reads the same as UTF-8."""
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, "replace")
-    # Dropping NULs reads UTF-16 that has no mark, or that PowerShell appended to another file.
-    return data.replace(b"\0", b"").decode("utf-8-sig", "replace")
-
-
-def parse_wheel_urls(data: bytes, scope: LinkScope) -> WheelUrls:
-    text = decode(data).replace("\\/", "/").replace("\\u002B", "+").replace("\\u002b", "+")
-    text = re.sub(r"&(?:#43|#x2[bB]|plus);", lambda entity: html.unescape(entity[0]), text)
+def parse_wheel_urls(text: str, scope: LinkScope) -> WheelUrls:
+    text = tidy(text)
     found: dict[WheelPath, None] = {}
     skipped: dict[str, str] = {}
     tomorrow = utc_today() + ONE_DAY

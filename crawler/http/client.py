@@ -17,7 +17,7 @@ from yarl import URL
 from crawler import __version__
 from crawler.formats.urls import IndexAddress, origin_of, redact
 from crawler.http.access import Access
-from crawler.http.download import Download, save_body
+from crawler.http.download import Download
 from crawler.http.failures import (
     FetchError,
     NoAnswerError,
@@ -27,6 +27,7 @@ from crawler.http.failures import (
     retry_after,
 )
 from crawler.http.throttle import Budget, Throttle
+from crawler.http.transfer import Sink, Transfer
 from crawler.model.settings import NetworkSettings
 from crawler.model.wheel import Content
 
@@ -104,12 +105,21 @@ class Client:
     ) -> Reply:
         return await self._request("GET", path, headers, download, budget)
 
+    async def transfer(self, path: str, sink: Sink) -> Content:
+        """Stream a whole file. Raises FetchError unless the sink then has all of it."""
+        reply = await self._request("GET", path, {}, Transfer(sink), None)
+        if reply.status not in (200, 206):
+            raise FetchError(f"HTTP {reply.status}")
+        if reply.content.size not in (None, sink.size):
+            raise FetchError("the body is cut off")
+        return reply.content
+
     async def _request(
         self,
         method: str,
         path: str,
         headers: Mapping[str, str],
-        download: Download | None,
+        download: Download | Transfer | None,
         budget: Budget | None,
     ) -> Reply:
         retrying = tenacity.AsyncRetrying(
@@ -143,7 +153,7 @@ class Client:
         method: str,
         url: str,
         headers: Mapping[str, str],
-        download: Download | None,
+        download: Download | Transfer | None,
         budget: Budget | None,
     ) -> Reply:
         """One attempt. Redirects are followed here, so that `%2B` and credentials stay put."""
@@ -172,18 +182,19 @@ class Client:
         url: str,
         origin: str,
         headers: Mapping[str, str],
-        download: Download | None,
+        download: Download | Transfer | None,
     ) -> Reply:
         silence = self.settings.timeout
         connect = silence if self._has_answered else min(silence, _FIRST_CONTACT_SECONDS)
         proxy, tls = self._access.proxy(origin), self._access.tls(origin)
+        own_headers = download.headers() if download else {}
         try:
             async with (
                 asyncio.timeout(2 * silence) as deadline,
                 self._session.request(
                     method,
                     URL(url, encoded=True),
-                    headers={**headers, **self._access.headers(origin)},
+                    headers={**headers, **own_headers, **self._access.headers(origin)},
                     allow_redirects=False,
                     proxy=proxy,
                     ssl=tls,
@@ -191,8 +202,8 @@ class Client:
                 ) as response,
             ):
                 self._has_answered = True
-                if download and response.status == download.status:
-                    await save_body(response, download, deadline)
+                if download:
+                    await download.receive(response, deadline)
                 return Reply(response.status, response.headers, url)
         except (
             aiohttp.ClientError,

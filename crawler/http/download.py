@@ -22,8 +22,15 @@ class Download:
     limit: int
     status: int = 200
 
+    def headers(self) -> dict[str, str]:
+        return {}
 
-async def save_body(
+    async def receive(self, response: aiohttp.ClientResponse, deadline: asyncio.Timeout) -> None:
+        if response.status == self.status:
+            await _save_body(response, self, deadline)
+
+
+async def _save_body(
     response: aiohttp.ClientResponse, download: Download, deadline: asyncio.Timeout
 ) -> None:
     too_large = FetchError(f"it is past the limit of {download.limit / 2**20:g} MiB")

@@ -38,7 +38,7 @@ def advice(remedy: Remedy | None) -> str:
     return {
         "probe": f"Try: {command_for('probe', remedy.selection)}",
         "crawl": f"Try: {command_for('crawl', pages)}",
-        "online": "Try: --online, which reads metadata wherever the index still has it",
+        "online": "Try: --online, which fetches what the catalog lacks",
         "import": f"Those names cannot be guessed. If you know one's URL, `{PROGRAM} import` it.",
         "wait": "Builds may still arrive: the index can list a day's wheels two days late.",
         "stale": f"The index has had no build since {remedy.day}, so it may be out of date.",

@@ -2,8 +2,17 @@
 
 from crawler.messages.absence import PROGRAM
 from crawler.model.days import describe_days
-from crawler.model.notices import NeverCrawled, Notice, Probing, Setbacks, UnknownName
-from crawler.model.text import suggestion
+from crawler.model.notices import (
+    AwaitingWriter,
+    Downloading,
+    NeverCrawled,
+    Notice,
+    Probing,
+    ReleaseApproximated,
+    Setbacks,
+    UnknownName,
+)
+from crawler.model.text import describe_size, suggestion
 from crawler.model.variants import variant_suggestion
 
 _MOST_SETBACKS = 10
@@ -25,6 +34,16 @@ def describe_notice(notice: Notice) -> list[str]:
             return [
                 f"Probing {describe_days(selection.days())} for {', '.join(selection.packages)}."
             ]
+        case ReleaseApproximated(release=release, day=day):
+            return [
+                f"torch {release} is taken as its last nightly, of {day}. That only approximates"
+                " the release, which is branched at about that time, and then gets cherry-picks."
+            ]
+        case Downloading(filename=filename, size=size):
+            whole = f"all {describe_size(size)}" if size else "the whole"
+            return [f"The host gives no hash of {filename}: downloading {whole} of it to get one."]
+        case AwaitingWriter():
+            return ["Waiting for another writer of the catalog to finish."]
         case Setbacks(problems=problems):
             lines = [f"Warning: {problem}" for problem in problems[:_MOST_SETBACKS]]
             more = len(problems) - len(lines)

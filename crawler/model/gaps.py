@@ -14,9 +14,12 @@ class Gaps:
         self.were_tried = were_tried  # Whatever is still lacking could not be fetched.
         self.pages: set[Selection] = set()  # The pages of these packages and variants.
         self.unchecked: set[WheelPath] = set()
-        self.days: set[Selection] = set()  # To be probed.
+        self.names: set[WheelPath] = set()  # Any of these that exists would be a start.
+        self.pins: set[Selection] = set()  # Each is one exact version, to be asked for by name.
+        self.days: set[Selection] = set()  # To be searched.
         self.metadata: set[WheelPath] = set()
         self.folders: set[str] = set()  # The variants' own pages, which name their packages.
+        self.hashes: set[WheelPath] = set()
         self.commits: set[tuple[WheelPath, ...]] = set()  # Any one of these wheels would tell.
 
     def __bool__(self) -> bool:
@@ -27,9 +30,12 @@ class Gaps:
 
     def need_days(self, doubt: Absence) -> None:
         """Today's too, since a wheel can be there before its page lists it."""
-        if doubt.remedy and doubt.remedy.action in ("probe", "crawl", "wait", "stale"):
-            today = utc_today()
-            self.days.update(doubt.selection.on(day) for day in doubt.uncovered if day <= today)
+        selection, today = doubt.selection, utc_today()
+        days = [day for day in doubt.uncovered if day <= today]
+        if selection.pin and days:
+            self.pins.add(selection)
+        elif doubt.remedy and doubt.remedy.action in ("probe", "crawl", "wait", "stale"):
+            self.days.update(selection.on(day)._replace(limits=()) for day in days)
 
     @contextmanager
     def ignoring(self) -> Iterator[None]:

@@ -108,6 +108,11 @@ def base_version(version: str) -> str:
     return base
 
 
+def exact_version(specifier: str) -> str | None:
+    is_exact = specifier.startswith("==") and "," not in specifier and "*" not in specifier
+    return specifier.lstrip("=") if is_exact else None
+
+
 def nightly_version(base: str, day: dt.date, local: str) -> str:
     """The inverse of `base_version` and `build_date`."""
     public = f"{base}.dev{day.year}{day.month:02}{day.day:02}"

@@ -1,5 +1,6 @@
 """What an operation points out along the way. `messages.notices` has the sentences."""
 
+import datetime as dt
 from collections.abc import Iterable
 from typing import Literal
 
@@ -32,3 +33,19 @@ class Setbacks(Notice):
 class Probing(Notice):
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
+
+
+class ReleaseApproximated(Notice):
+    def __init__(self, release: str, day: dt.date) -> None:
+        self.release, self.day = release, day
+
+
+class Downloading(Notice):
+    """A whole wheel, only for its hash."""
+
+    def __init__(self, filename: str, size: int | None) -> None:
+        self.filename, self.size = filename, size
+
+
+class AwaitingWriter(Notice):
+    pass

@@ -5,10 +5,30 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from crawler.model.days import each_day, utc_today
+from crawler.model.names import build_date, exact_version
 from crawler.model.packages import CORE_PACKAGES
 from crawler.model.tags import Platform, Python
 from crawler.model.variants import variant_spellings
 from crawler.model.wheel import State
+
+
+class Limit(NamedTuple):
+    """The versions of one package that will do."""
+
+    package: str
+    specifier: str
+
+    def __str__(self) -> str:
+        return self.package + self.specifier
+
+    @property
+    def version(self) -> str | None:
+        """The one version that it names."""
+        return exact_version(self.specifier)
+
+    @property
+    def day(self) -> dt.date | None:
+        return build_date(self.package, self.version or "")
 
 
 class Selection(NamedTuple):
@@ -21,6 +41,7 @@ class Selection(NamedTuple):
     pythons: tuple[Python, ...] = ()
     platforms: tuple[Platform, ...] = ()
     states: tuple[State, ...] = ()
+    limits: tuple[Limit, ...] = ()
 
     @property
     def folders(self) -> tuple[str, ...]:
@@ -35,6 +56,12 @@ class Selection(NamedTuple):
     @property
     def is_narrow(self) -> bool:
         return bool(self.variants or self.pythons or self.platforms)
+
+    @property
+    def pin(self) -> Limit | None:
+        """The exact nightly, if that is all that is selected."""
+        own = (limit for limit in self.limits if self.packages == (limit.package,))
+        return next((limit for limit in own if limit.day), None)
 
     def days(self) -> list[dt.date]:
         """With no last day, they end today. With no first day, none can be named."""

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from crawler.model.errors import InputError
 from crawler.model.selection import Selection
 from crawler.model.tags import Platform, Python, platform_named
+from crawler.model.variants import family_of
 
 _USUAL_PROCESSOR = {"linux": "x86_64", "windows": "amd64", "macos": "arm64"}
 _MARKER_NAMES = {
@@ -21,6 +22,12 @@ _MARKER_NAMES = {
     "windows": ("nt", "win32", "Windows"),
     "macos": ("posix", "darwin", "Darwin"),
 }
+
+
+LINUX = Platform("linux", "x86_64")
+LINUX_ARM = Platform("linux", "aarch64")
+WINDOWS = Platform("windows", "amd64")
+USUAL_MACHINES = {"cu": (LINUX, WINDOWS, LINUX_ARM), "rocm": (LINUX,), "xpu": (LINUX, WINDOWS)}
 
 
 class Target(NamedTuple):
@@ -109,3 +116,8 @@ def marker_environment(python: Python, platform: Platform) -> dict[str, str]:
         "python_version": f"{python.major}.{python.minor}",
         "sys_platform": sys_platform,
     }
+
+
+def is_usually_built_for(variant: str, machine: Platform) -> bool:
+    usual = USUAL_MACHINES.get(family_of(variant))
+    return not usual or machine in usual

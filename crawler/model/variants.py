@@ -7,6 +7,7 @@ from functools import lru_cache
 from crawler.model.names import numbers_in
 from crawler.model.text import suggestion
 
+AUTO = "auto"  # Stands for the newest variant that runs on the GPU.
 _VARIANT = r"(cu\d+|rocm\d+(?:\.\d+)+|rocm-?preview|cpu|xpu)(?:[-_][a-z0-9][a-z0-9_-]*)?"
 
 

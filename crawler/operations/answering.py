@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from crawler.catalog.crawls import last_crawl
 from crawler.catalog.evidence import Evidence
 from crawler.catalog.reader import Reader
+from crawler.model.days import now
 from crawler.model.gaps import Gaps
 from crawler.model.notices import NeverCrawled
 from crawler.model.selection import Selection
@@ -14,6 +15,7 @@ from crawler.model.settings import Settings
 from crawler.operations.names import check_names
 
 T = TypeVar("T")
+_HOUR = 3_600_000
 
 
 class Inquiry(NamedTuple):
@@ -61,6 +63,13 @@ def inquire(
             attempt = last_crawl(reader)
             settings.notify(NeverCrawled(next(iter(attempt.failures), None) if attempt else None))
         yield inquiry
+
+
+def need_fresh_pages(inquiry: Inquiry, selection: Selection) -> None:
+    """The latest day moves, and the index's pages are rebuilt hourly."""
+    wanted = selection.or_core_packages()
+    if now() - inquiry.evidence.pages_read_at(wanted) > _HOUR:
+        inquiry.gaps.need_pages(wanted.packages, wanted.variants)
 
 
 def _gaps_of(question: Callable[[Inquiry], object], reader: Reader) -> Gaps:

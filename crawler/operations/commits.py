@@ -3,25 +3,37 @@
 from __future__ import annotations
 
 import datetime as dt
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from crawler.catalog.commits import Commits, built_commit, candidate_commits, commits_of, store_cuts
+from crawler.catalog.commits import (
+    Commits,
+    built_commit,
+    candidate_commits,
+    commits_of,
+    days_with_commit,
+    store_cuts,
+)
 from crawler.environment.clone import Clone
-from crawler.formats.commits import Cut
+from crawler.formats.commits import Cut, is_hash
+from crawler.formats.selectors import tidy_value
 from crawler.model.absence import Absence
 from crawler.model.days import ONE_DAY, Span, each_day, utc_today
-from crawler.model.errors import CannotTellError
+from crawler.model.errors import CannotTellError, InputError
 from crawler.model.notices import Setbacks
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
-from crawler.model.tags import Platform
-from crawler.model.target import one_target
-from crawler.model.wheel import Record
-from crawler.operations.answering import Inquiry, answer
+from crawler.model.target import LINUX, one_target
+from crawler.model.wheel import LIVE, Record
+from crawler.operations.answering import Inquiry, answer, need_fresh_pages
 from crawler.resolve.outcomes import NoSet, in_doubt
 from crawler.resolve.resolver import Resolver
 
 _WHEELS_TO_TRY = 3
+_DAYS_AT_A_TIME = 16
+
+
+NightlyCommits = Mapping[dt.date, Commits]
 
 
 class Branch(NamedTuple):
@@ -62,7 +74,7 @@ def read_branch(settings: Settings, path: str, *, must_store: bool) -> Branch:
     cuts = clone.cuts()
 
     async def store() -> None:
-        async with open_writer(settings.db) as writer, writer.transaction():
+        async with open_writer(settings) as writer, writer.transaction():
             await store_cuts(writer, cuts)
 
     try:
@@ -89,10 +101,43 @@ def commits_on(settings: Settings, selection: Selection, day: dt.date) -> DayCom
     return answer(settings, selection, question)
 
 
+def nightlies_of_commit(
+    settings: Settings, selection: Selection, commit: str
+) -> dict[dt.date, Commits]:
+    """Several nightlies can share a commit of main. Online, it reads wheels until one has it."""
+    prefix, torch = tidy_value(commit), selection.of("torch")
+    if not is_hash(prefix):
+        raise InputError(f"{commit!r} is not a commit's hash: give at least 7 hex digits")
+
+    def question(inquiry: Inquiry) -> dict[dt.date, Commits]:
+        reader = inquiry.reader
+        found = {d: commits_of(reader, d, c) for d, c in days_with_commit(reader, prefix).items()}
+        matches = {c for pair in found.values() for c in pair if c and c.startswith(prefix)}
+        if len(matches) > 1:
+            raise InputError(f"{prefix} is the start of several commits: give more of it")
+        if not found and settings.online:
+            _need_some_commits(inquiry, torch)
+        return found
+
+    return answer(settings, selection, question)
+
+
+def _need_some_commits(inquiry: Inquiry, torch: Selection) -> None:
+    need_fresh_pages(inquiry, torch)
+    if torch.first and (
+        doubt := inquiry.evidence.doubt(_any_one_torch(torch).between(torch.first, torch.last))
+    ):
+        inquiry.gaps.need_days(doubt)
+    day = inquiry.reader.newest_day(live := torch._replace(states=LIVE))
+    while day and len(inquiry.gaps.commits) < _DAYS_AT_A_TIME:
+        need_commit(inquiry, day, inquiry.reader.records(live.on(day)))
+        day = inquiry.reader.newest_day(live.between(torch.first, day - ONE_DAY))
+
+
 def _any_one_torch(selection: Selection) -> Selection:
     """Every torch of a day has the same commit, so the plainest will do."""
-    linux = Platform("linux", "x86_64")
-    return Selection(None, None, ("torch",), selection.variants or ("cpu",), platforms=(linux,))
+
+    return Selection(None, None, ("torch",), selection.variants or ("cpu",), platforms=(LINUX,))
 
 
 def need_commit(inquiry: Inquiry, day: dt.date, records: list[Record]) -> None:

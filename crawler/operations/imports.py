@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import IO, NamedTuple
@@ -14,6 +14,7 @@ from typing import IO, NamedTuple
 from crawler.catalog.crawls import count_wheels
 from crawler.catalog.index import index_of
 from crawler.catalog.integrity import find_damage
+from crawler.catalog.leads import Lead, add_leads
 from crawler.catalog.listings import adopt_index
 from crawler.catalog.merge import add_wheels, merge_catalog, wheels_of
 from crawler.catalog.reader import Reader
@@ -21,11 +22,15 @@ from crawler.catalog.salvage import salvage
 from crawler.catalog.storage import damage_error
 from crawler.catalog.writer import Writer, open_writer
 from crawler.files import SQLITE_HEADER
+from crawler.formats.mentions import MAX_MENTIONS_BYTES, MAX_PINS
 from crawler.formats.urls import LinkScope
+from crawler.formats.user_text import decode
 from crawler.formats.wheel_urls import describe_skipped, parse_wheel_urls
+from crawler.model.days import tomorrow
 from crawler.model.errors import CannotTellError, CrawlerError, InputError
-from crawler.model.names import WheelPath
+from crawler.model.names import WheelPath, public_version
 from crawler.model.settings import Settings
+from crawler.operations.pasted import mentions_in, nightly_packages
 from crawler.workers import run_until_stopped
 
 MAX_TEXT_BYTES = 64 * 2**20
@@ -38,6 +43,7 @@ class Imported:
     name: str
     total: int
     new: int = 0
+    pins: int = 0  # Versions that name no file, which the next crawl asks for.
     skipped: Counter[str] = field(default_factory=Counter)  # By reason.
     adopted_index: str | None = None  # This catalog had none, and took on the file's.
     other_index: str | None = None  # The file's, for which its evidence does not count here.
@@ -47,6 +53,7 @@ class _Source(NamedTuple):
     result: Imported
     wheels: Sequence[WheelPath] = ()
     catalog: Reader | None = None
+    leads: Sequence[Lead] = ()
 
 
 def import_files(
@@ -55,14 +62,17 @@ def import_files(
     """With `damaged`, each is a catalog of which only the readable part is taken."""
     with Reader(settings.db) as reader:
         scope = LinkScope(index_of(reader, settings).root)
+    nightlies = nightly_packages(settings)
     with ExitStack() as cleanup:
         # Every file is read first, so that a bad one changes nothing.
-        sources = [_salvaged(n, cleanup) if damaged else _read(n, scope, cleanup) for n in names]
+        sources = [
+            _salvaged(n, cleanup) if damaged else _read(n, scope, nightlies, cleanup) for n in names
+        ]
         run_until_stopped(_store(settings, sources))
     return [source.result for source in sources]
 
 
-def _read(name: str, scope: LinkScope, cleanup: ExitStack) -> _Source:
+def _read(name: str, scope: LinkScope, nightlies: Collection[str], cleanup: ExitStack) -> _Source:
     try:
         file = sys.stdin.buffer if name == "-" else cleanup.enter_context(open(name, "rb"))  # noqa: SIM115
         data = file.read(len(SQLITE_HEADER))
@@ -78,13 +88,34 @@ def _read(name: str, scope: LinkScope, cleanup: ExitStack) -> _Source:
         raise InputError(f"{name} is past the limit of {MAX_TEXT_BYTES // 2**20} MiB; split it")
     if data.startswith(_ARCHIVES):
         raise InputError(f"{name} is an archive or a workbook: unpack it, or save it as CSV")
-    found = parse_wheel_urls(data, scope)
-    if not found.wheels:
+    text = decode(data).text
+    found = parse_wheel_urls(text, scope)
+    leads = _leads(name, text, found.wheels, nightlies)
+    if not (found.wheels or leads):
         raise InputError(
-            f"{name} has no URL of a nightly wheel{describe_skipped(found.skipped)}."
-            " A name or a version alone does not say which file is meant. Nothing was imported."
+            f"{name} has no nightly wheel's URL or name, and no pin of a nightly"
+            f"{describe_skipped(found.skipped)}. Nothing was imported."
         )
-    return _Source(Imported(name, len(found.wheels), skipped=found.skipped), found.wheels)
+    result = Imported(name, len(found.wheels), pins=len(leads), skipped=found.skipped)
+    return _Source(result, found.wheels, leads=leads)
+
+
+def _leads(name: str, text: str, wheels: list[WheelPath], nightlies: Collection[str]) -> list[Lead]:
+    """The versions that it pins without saying which file is meant."""
+    if len(wheels) > MAX_PINS or len(text) > MAX_MENTIONS_BYTES:
+        return []  # A list of URLs.
+    mentions = mentions_in(name, text, nightlies)
+    located = {(wheel.package, public_version(wheel.version)) for wheel in wheels}
+    leads = (
+        Lead(limit.package, limit.version, variant)
+        for limit, own, *_ in mentions.pins
+        if limit.version
+        and limit.day
+        and limit.day <= tomorrow()
+        and (limit.package, public_version(limit.version)) not in located
+        for variant in ([own] if own else mentions.variants or [""])
+    )
+    return list(dict.fromkeys(leads))
 
 
 def _scratch_file(cleanup: ExitStack) -> str:
@@ -136,12 +167,13 @@ def _salvaged(name: str, cleanup: ExitStack) -> _Source:
 
 
 async def _store(settings: Settings, sources: list[_Source]) -> None:
-    async with open_writer(settings.db) as writer, writer.transaction():
-        for result, wheels, catalog in sources:
+    async with open_writer(settings) as writer, writer.transaction():
+        for result, wheels, catalog, leads in sources:
             before = await writer.count_wheels()
             if catalog:
                 await _merge(writer, catalog, result)
             await add_wheels(writer, wheels)
+            await add_leads(writer, leads)
             result.new = await writer.count_wheels() - before
 
 

@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from crawler.model.days import ONE_DAY, utc_today
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.wheel import Wheel
-from crawler.operations.answering import inquire
+from crawler.operations.answering import Inquiry, inquire, need_fresh_pages
 
 
 class Lookup(NamedTuple):
@@ -21,21 +22,48 @@ class Lookup(NamedTuple):
     nearest: tuple[dt.date, ...] = ()  # With none, the closest days that have some.
     doubt: Absence | None = None  # With some, why there may be more.
     latest: dt.date | None = None
+    missing: tuple[Absence, ...] = ()  # Pins with no wheel, where others have some.
 
 
 @contextmanager
 def look_up(settings: Settings, selection: Selection, *, latest: bool = False) -> Iterator[Lookup]:
     """The wheels are read as they are used, so a whole catalog needs little memory."""
-    with inquire(settings, selection, needs_crawl=True) as (reader, evidence, _):
-        newest = reader.newest_day(selection) if latest else None
-        if latest:
-            selection = selection.on(newest) if newest else up_to_today(selection)
-        wheels = reader.wheels(selection)
+    question = partial(_look_up, selection=selection, latest=latest)
+    with inquire(settings, selection, question, needs_crawl=True) as inquiry:
+        yield question(inquiry)
+
+
+def _look_up(inquiry: Inquiry, selection: Selection, latest: bool) -> Lookup:
+    reader, evidence, gaps = inquiry
+    if not selection.first:
+        need_fresh_pages(inquiry, selection.of(*selection.packages or ("torch",)))
+    newest = reader.newest_day(selection) if latest else None
+    if latest:
+        selection = selection.on(newest) if newest else up_to_today(selection)
+    found: list[Iterator[Wheel]] = []
+    missing, doubt = [], None
+    for part in _parts(selection):
+        wheels = reader.wheels(part)
         if first := next(wheels, None):
-            doubt = evidence.doubt(selection) if selection.first and evidence.has_crawled else None
-            yield Lookup(chain([first], wheels), doubt=doubt, latest=newest)
+            found.append(chain([first], wheels))
+            if part.first and evidence.has_crawled and not (part.pin and part.pythons):
+                doubt = doubt or evidence.doubt(part._replace(limits=()))
         else:
-            yield Lookup(wheels, evidence.absence(selection), _nearest_days(reader, selection))
+            missing.append(evidence.absence(part))
+    for absence in filter(None, (*missing, doubt)):
+        gaps.need_days(absence)
+    if found:
+        return Lookup(chain(*found), doubt=doubt, latest=newest, missing=tuple(missing))
+    absence = min(missing, key=lambda one: one.is_certain)
+    return Lookup(iter(()), absence, _nearest_days(reader, absence.selection._replace(limits=())))
+
+
+def _parts(selection: Selection) -> list[Selection]:
+    """Each pin is looked up on its own day."""
+    exact = [limit for limit in selection.limits if limit.version]
+    parts = [selection.of(limit.package).on(limit.day)._replace(limits=(limit,)) for limit in exact]
+    others = [name for name in selection.packages if all(name != pin.package for pin in exact)]
+    return [*parts, selection.of(*others)] if others or not exact else parts
 
 
 def is_covered(settings: Settings, selection: Selection) -> bool:

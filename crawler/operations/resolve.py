@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import NamedTuple
 
+from crawler.catalog.evidence import Evidence
 from crawler.model.absence import Absence, Retirement
-from crawler.model.days import now
+from crawler.model.errors import InputError
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.tags import Platform, Python
-from crawler.model.target import Target, targets_of
-from crawler.operations.answering import Inquiry, answer
+from crawler.model.target import Target, platforms_for, pythons_for
+from crawler.operations.answering import Inquiry, answer, need_fresh_pages
 from crawler.operations.lookup import up_to_today
 from crawler.resolve.outcomes import Blocked, NoSet, Outcome, Resolution, in_doubt, resolved
 from crawler.resolve.resolver import Resolver
-
-_HOUR = 3_600_000
 
 
 class Latest(NamedTuple):
@@ -47,24 +47,37 @@ NoLatest = Blocked | NothingBuilt | NoCommonDay
 
 
 def resolve_day(
-    settings: Settings, selection: Selection, day: dt.date, *, strict: bool = False
+    settings: Settings,
+    selection: Selection,
+    day: dt.date,
+    *,
+    strict: bool = False,
+    hashes: bool = False,
 ) -> list[Resolution | Blocked]:
     """One for each target."""
 
     def question(inquiry: Inquiry) -> list[Resolution | Blocked]:
-        return [resolver.explained(day) for resolver in resolvers_for(inquiry, selection, strict)]
+        answers = [one.explained(day) for one in resolvers_for(inquiry, selection, strict)]
+        need_hashes(inquiry, answers if hashes else ())
+        return answers
 
     return answer(settings, selection, question, needs_crawl=True)
 
 
 def resolve_days(
-    settings: Settings, selection: Selection, *, strict: bool = False, refresh: bool = False
+    settings: Settings,
+    selection: Selection,
+    *,
+    strict: bool = False,
+    hashes: bool = False,
+    refresh: bool = False,
 ) -> list[Outcome]:
     """One for each day and target, oldest first. `refresh` reads the pages again, if online."""
 
     def question(inquiry: Inquiry) -> list[Outcome]:
         resolvers = resolvers_for(inquiry, selection, strict)
         outcomes = [resolver.on(day) for day in selection.days() for resolver in resolvers]
+        need_hashes(inquiry, outcomes if hashes else ())
         if refresh:
             blockers = (outcome.package for outcome in outcomes if isinstance(outcome, NoSet))
             inquiry.gaps.need_pages((*selection.packages, *blockers), selection.variants)
@@ -74,28 +87,41 @@ def resolve_days(
 
 
 def resolve_latest(
-    settings: Settings, selection: Selection, *, strict: bool = False
+    settings: Settings, selection: Selection, *, strict: bool = False, hashes: bool = False
 ) -> Latest | NoLatest:
     def question(inquiry: Inquiry) -> Latest | NoLatest:
         need_fresh_pages(inquiry, selection)
-        return latest_of(resolvers_for(inquiry, selection, strict), selection)
+        latest = latest_of(resolvers_for(inquiry, selection, strict), selection)
+        need_hashes(inquiry, latest.sets if hashes and isinstance(latest, Latest) else ())
+        return latest
 
     return answer(settings, selection, question, needs_crawl=True)
-
-
-def need_fresh_pages(inquiry: Inquiry, selection: Selection) -> None:
-    """The latest day moves, and the index's pages are rebuilt hourly."""
-    wanted = selection.or_core_packages()
-    if now() - inquiry.evidence.pages_read_at(wanted) > _HOUR:
-        inquiry.gaps.need_pages(wanted.packages, wanted.variants)
 
 
 def resolvers_for(inquiry: Inquiry, selection: Selection, strict: bool = False) -> list[Resolver]:
     packages = selection.or_core_packages().packages
     return [
-        Resolver(inquiry.evidence, target, packages, inquiry.gaps, strict=strict)
-        for target in targets_of(selection)
+        Resolver(
+            inquiry.evidence, target, packages, inquiry.gaps, strict=strict, limits=selection.limits
+        )
+        for target in preferred_targets(inquiry.evidence, selection)
     ]
+
+
+def preferred_targets(evidence: Evidence, selection: Selection) -> list[Target]:
+    if not selection.variants:
+        raise InputError("give a --variant, such as cu130 or cpu")
+    return [
+        Target(variant, python, platform)
+        for python, platform in product(pythons_for(selection), platforms_for(selection))
+        if (variant := evidence.preferred_variant(selection.variants, platform))
+    ]
+
+
+def need_hashes(inquiry: Inquiry, outcomes: Iterable[object]) -> None:
+    """Known ones too, since a file can be uploaded again."""
+    sets = (outcome for outcome in outcomes if isinstance(outcome, Resolution))
+    inquiry.gaps.hashes.update(record.path for found in sets for record in found.records)
 
 
 def latest_of(resolvers: Sequence[Resolver], selection: Selection) -> Latest | NoLatest:

@@ -17,7 +17,7 @@ from crawler.probe.controls import Controls, Pool
 from crawler.probe.host import Host, Refusal
 from crawler.workers import for_each
 
-_CLEAN_CHECKS = 20  # A block that drops three requests in ten passes so many once in 1,000 runs.
+SURVEY_SIZE = 20  # A block that drops three requests in ten passes so many once in 1,000 runs.
 _TRIES = 5
 _LIKENESS_LASTS = 8  # Checks after which each package and folder is tried anew.
 
@@ -38,10 +38,10 @@ def flaky_block(wheel: WheelPath) -> BlockedError:
 class BlockChecks:
     """Each method raises BlockedError, or BudgetSpent if it could not finish."""
 
-    def __init__(self, run: Run, host: Host, limit: int) -> None:
+    def __init__(self, run: Run, host: Host, survey_size: int) -> None:
         self._run, self._host = run, host
         self._controls = Controls(run)
-        self._survey_size = max(1, min(_CLEAN_CHECKS, limit // 10))
+        self._survey_size = survey_size
         self._owed = self._survey_size
         self._missing: Refusal | None = None
         self._open: set[tuple[str, str]] = set()

@@ -32,7 +32,7 @@ async def discover(run: Run, prober: Prober, selection: Selection, *, named: boo
         return
     evidence = Evidence(run.reader)
     settled = evidence.settled_day
-    histories = {name: _load(run, selection, name, settled) for name in selection.packages}
+    histories = {name: load_history(run, selection, name, settled) for name in selection.packages}
     unknown = [name for name, history in histories.items() if not history.known.days]
     if named:
         problems = run.report.failures if len(unknown) == len(histories) else run.report.warnings
@@ -40,7 +40,7 @@ async def discover(run: Run, prober: Prober, selection: Selection, *, named: boo
             f"No nightly of {name} is known to start a search from; `import` one's URL first."
             for name in unknown
         ]
-    guide = histories.get("torch") or _load(run, selection, "torch", settled)
+    guide = histories.get("torch") or load_history(run, selection, "torch", settled)
     variants, today = variant_folders(run.reader), utc_today()
     planners = {
         name: Planner(
@@ -97,7 +97,7 @@ async def find_extent(run: Run, prober: Prober, selection: Selection) -> None:
             await prober.confirm()
 
 
-def _load(run: Run, selection: Selection, package: str, settled: dt.date) -> History:
+def load_history(run: Run, selection: Selection, package: str, settled: dt.date) -> History:
     """Someone who names a day that is not settled wants it asked again."""
     history = History(selection.of(package))
     for wheel, state in nightlies_of(run.reader, package):

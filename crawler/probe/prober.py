@@ -15,7 +15,7 @@ from crawler.http.throttle import Budget, BudgetSpent
 from crawler.model.names import WheelPath
 from crawler.model.text import count
 from crawler.model.wheel import Content
-from crawler.probe.block_checks import BlockChecks, BlockedError, flaky_block
+from crawler.probe.block_checks import SURVEY_SIZE, BlockChecks, BlockedError, flaky_block
 from crawler.probe.host import Host
 from crawler.workers import for_each, together
 
@@ -31,13 +31,13 @@ class _Held(NamedTuple):
 
 
 class Prober:
-    def __init__(self, run: Run, budget: int) -> None:
+    def __init__(self, run: Run, budget: int, survey: int = SURVEY_SIZE) -> None:
         self._run = run
         self._limit = budget
         self._folders_asked: set[tuple[str, str]] = set()  # Since the last check.
         self._budget = Budget(budget)
         self._host = Host(run.client)
-        self._checks = BlockChecks(run, self._host, budget)
+        self._checks = BlockChecks(run, self._host, max(1, min(survey, budget // 10)))
         self._checking = asyncio.Lock()
         self._is_calibrated = False
         self._held: list[_Held] = []
@@ -113,6 +113,9 @@ class Prober:
         self._checks.forget_likeness()
         await self.ask(refused, keep_unless_flaky)
         await self.confirm()
+
+    def drop_refusals(self) -> None:
+        self._held = [one for one in self._held if one.content is not None]
 
     async def confirm(self) -> bool:
         """Hand over the held answers. False if the refusals among them could not be vouched for."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 from crawler.catalog.evidence import Evidence
 from crawler.catalog.probes import due_wheels, mark_due, stalest_wheels, suspects_at
@@ -12,10 +13,12 @@ from crawler.model.names import WheelPath
 from crawler.model.selection import Selection
 from crawler.model.settings import DEFAULT_BUDGET
 from crawler.probe.discovery import discover, find_extent
+from crawler.probe.pins import ask_for_pins, follow_leads, keep_found
 from crawler.probe.prober import Prober
 from crawler.probe.revision import recheck_refusals
 from crawler.probe.verification import recheck_gone, verify
 
+_SURVEY_FOR_PINS = 12  # So that even a pin that was never built is settled in under 60 requests.
 _PURGE_SHARE = 20  # One part in this many goes to wheels that upstream may have purged,
 _REVISION_SHARE = 5  # and one in this many each to gone wheels and to refused guesses.
 
@@ -27,6 +30,7 @@ async def probe_for_crawl(run: Run, selection: Selection, budget: int) -> int:
     await verify(run, prober, stalest + due_wheels(run.reader, selection, budget))
     await recheck_gone(run, prober, selection, share)
     revised = await recheck_refusals(run, prober, selection, share)
+    revised |= await follow_leads(run, prober, selection)
     packages = dict.fromkeys((*selection.or_core_packages().packages, *sorted(revised)))
     await discover(run, prober, selection.of(*packages), named=False)
     return await prober.finish()
@@ -50,6 +54,20 @@ async def search(run: Run, selection: Selection, budget: int, *, recheck: bool =
 async def check_wheels(run: Run, wheels: Iterable[WheelPath]) -> None:
     prober = Prober(run, DEFAULT_BUDGET)
     await verify(run, prober, suspects_at(run.reader, wheels))
+    await prober.finish()
+
+
+async def check_pins(run: Run, pins: Sequence[Selection]) -> None:
+    prober = Prober(run, DEFAULT_BUDGET, _SURVEY_FOR_PINS)
+    await ask_for_pins(run, prober, pins)
+    await prober.finish()
+
+
+async def try_names(run: Run, names: Sequence[WheelPath]) -> None:
+    """Keep those that exist. That the others do not is of no use."""
+    prober = Prober(run, DEFAULT_BUDGET)
+    await prober.ask(names, partial(keep_found, run))
+    prober.drop_refusals()
     await prober.finish()
 
 

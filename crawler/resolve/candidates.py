@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from crawler.catalog.reader import Reader
-from crawler.formats.pins import Pins, pins_for, satisfies
+from crawler.formats.pins import Pins, accepts_python, pins_for
 from crawler.model.days import tomorrow
 from crawler.model.names import local_version, numbers_in, public_version
 from crawler.model.packages import VARIANT_NEUTRAL_PACKAGES
@@ -15,7 +15,7 @@ from crawler.model.selection import Selection
 from crawler.model.tags import Platform, platform_of_tag
 from crawler.model.target import Target, marker_environment
 from crawler.model.variants import plain_variant, variant_named_by
-from crawler.model.wheel import Record
+from crawler.model.wheel import Record, Wheel
 
 
 class _Needs(NamedTuple):
@@ -50,7 +50,9 @@ class Candidates:
             machine = self.target.platform.machine
             wanted = self.selection(package)._replace(variants=variants, platforms=(machine,))
             days, limit = defaultdict(list), tomorrow()
-            for record in filter(self._suits_variant, self.reader.records(wanted)):
+            for record in self.reader.records(wanted):
+                if not suits_variant(record.wheel, self.target.variant):
+                    continue
                 day, tag = record.wheel.date, record.wheel.platform
                 if not self.target.platform.rank(tag):
                     self._too_new[package, day] = platform_of_tag(tag)
@@ -80,12 +82,7 @@ class Candidates:
     def unmet_python(self, record: Record) -> str | None:
         """The wheel's Requires-Python, if it rules the target out."""
         wanted = self._needs(record.metadata_id).requires_python if record.metadata_id else None
-        python = self.target.python
-        # With no micro version given, any release of the series will do.
-        versions = (
-            f"{python.major}.{python.minor}.{n}" for n in {python.micro, python.micro or 99}
-        )
-        return wanted if wanted and not any(satisfies(v, wanted) for v in versions) else None
+        return wanted if wanted and not accepts_python(self.target.python, wanted) else None
 
     def _needs(self, metadata_id: int) -> _Needs:
         if metadata_id not in self._needs_by_id:
@@ -93,14 +90,6 @@ class Candidates:
             pins = pins_for(requires, self._environment)
             self._needs_by_id[metadata_id] = _Needs(pins, requires_python)
         return self._needs_by_id[metadata_id]
-
-    def _suits_variant(self, record: Record) -> bool:
-        """A top-level file belongs to every variant, unless its version names another."""
-        wheel = record.wheel
-        if wheel.variant or wheel.package in VARIANT_NEUTRAL_PACKAGES:
-            return True
-        named = variant_named_by(local_version(wheel.version))
-        return named in (None, plain_variant(self.target.variant))
 
     def _preference(self, record: Record) -> tuple[object, ...]:
         wheel = record.wheel
@@ -114,3 +103,10 @@ class Candidates:
             numbers_in(record.path.build),
             wheel.url,
         )
+
+
+def suits_variant(wheel: Wheel, variant: str) -> bool:
+    """A top-level file belongs to every variant, unless its version names another."""
+    if wheel.variant or wheel.package in VARIANT_NEUTRAL_PACKAGES:
+        return True
+    return variant_named_by(local_version(wheel.version)) in (None, plain_variant(variant))

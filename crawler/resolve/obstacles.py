@@ -11,6 +11,7 @@ from crawler.model.absence import Absence, Remedy
 from crawler.model.days import ONE_DAY, each_day, utc_today
 from crawler.model.gaps import Gaps
 from crawler.model.names import build_date
+from crawler.model.selection import Limit
 from crawler.resolve.candidates import Candidates
 from crawler.resolve.outcomes import Absent, Demand, NoSet, Obstacle
 
@@ -33,6 +34,8 @@ class Obstacles:
         candidates = self.candidates
         built = build_date(name, exact.pin.exact or "") if exact else day
         selection = candidates.selection(name).on(built)
+        if exact and built:
+            selection = selection._replace(limits=(Limit(name, exact.pin.specifier),))
         if not exact and candidates.by_day(name) and not candidates.days(name):
             absence = Absence(selection, "undated")
         else:
@@ -77,9 +80,17 @@ class Obstacles:
         if not self.evidence.has_read_pages(doubt.selection, since=day + ONE_DAY):
             self.gaps.need_pages(doubt.selection.packages, (self.candidates.target.variant,))
         self.gaps.need_days(doubt)
+        for name in self.packages if not doubt.selection.pin and doubt.selection.first else ():
+            selection = self.candidates.selection(name).on(
+                day
+            )  # Or each would be a run of its own.
+            if not self.candidates.on(name, day) and (own := self.evidence.doubt(selection)):
+                self.gaps.need_days(own)
 
     def _for_all(self, remedy: Remedy | None) -> Remedy | None:
         """One probe for all the packages that it suits, or each would block in its turn."""
+        if remedy and remedy.action == "online":
+            return self.going_online()
         if not remedy or remedy.action != "probe":
             return remedy
         own, selection_of = remedy.selection, self.candidates.selection

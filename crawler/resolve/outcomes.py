@@ -17,8 +17,11 @@ from crawler.model.wheel import Record, Wheel
 Obstacle = Literal["none", "partial", "conflict", "gone", "uncovered", "unread"]
 
 
+REQUEST = "the request"
+
+
 class Demand(NamedTuple):
-    """A chosen package, and its pin on another."""
+    """A chosen package, or the `REQUEST`, and its pin on another."""
 
     by: str
     pin: Pin

@@ -9,6 +9,7 @@ from itertools import chain
 from crawler.catalog.evidence import Evidence
 from crawler.model.gaps import Gaps
 from crawler.model.packages import TORCH_FAMILY
+from crawler.model.selection import Limit
 from crawler.model.target import Target
 from crawler.model.wheel import Record
 from crawler.resolve.candidates import Candidates
@@ -40,6 +41,7 @@ class Resolver:
         gaps: Gaps,
         *,
         strict: bool = False,
+        limits: Sequence[Limit] = (),
     ) -> None:
         self.evidence = evidence
         self.target = target
@@ -48,7 +50,8 @@ class Resolver:
         self.candidates = Candidates(evidence.reader, target)
         self._gaps = gaps
         self._obstacles = Obstacles(self.candidates, evidence, gaps, self.packages, strict)
-        self._solver = Solver(self._obstacles)
+        self._solver = Solver(self._obstacles, limits)
+        self._is_pinned = any(limit.package == self.first_package and limit.day for limit in limits)
         self._libraries = OutsideLibraries(evidence, target.variant, gaps)
         self._strict = strict
         self._outcomes: dict[dt.date, Outcome] = {}
@@ -63,7 +66,7 @@ class Resolver:
         outcome = self.on(day)
         if isinstance(outcome, Resolution):
             return outcome
-        days = self.days()
+        days = [] if self._is_pinned else self.days()
         with self._gaps.ignoring():  # Other days are only a hint, and not worth fetching.
             before = self.first_working(d for d in reversed(days) if d < day)
             after = self.first_working(d for d in days if d > day)

@@ -10,9 +10,11 @@ from crawler.formats.pins import Pin
 from crawler.model.days import ONE_DAY
 from crawler.model.names import build_date
 from crawler.model.packages import TORCH_FAMILY, is_triton
+from crawler.model.selection import Limit
 from crawler.model.wheel import Record
 from crawler.resolve.obstacles import LONGEST_LAG, Obstacles
 from crawler.resolve.outcomes import (
+    REQUEST,
     Conflict,
     Demand,
     Gone,
@@ -30,7 +32,8 @@ Picks = dict[str, Pick]
 
 
 class Solver:
-    def __init__(self, obstacles: Obstacles) -> None:
+    def __init__(self, obstacles: Obstacles, limits: Iterable[Limit]) -> None:
+        self._asked = [Demand(REQUEST, Pin(*limit)) for limit in limits]
         self._candidates = obstacles.candidates
         self._packages = obstacles.packages
         self._obstacles = obstacles
@@ -49,13 +52,17 @@ class Solver:
             for pin in self._pins(pick.record)
             if pin.name == name
         ]
+        # torch decides its own triton, whatever else an environment has collected.
+        if name in self._packages or not (demands and is_triton(name)):
+            demands = [*(one for one in self._asked if one.pin.name == name), *demands]
         failure = None
         for pick in self._options(name, day, picks, demands):
             outcome = self._extend(day, {**picks, name: pick}, left_out)
             if not isinstance(outcome, NoSet):
                 return outcome
             failure = failure or outcome
-        if name not in self._packages and not any(_needs_a_nightly(d.pin) for d in demands):
+        is_needed = any(_needs_a_nightly(pin) for by, pin in demands if by != REQUEST)
+        if name not in self._packages and not is_needed:
             return self._extend(day, picks, left_out | {name})  # The installer can find it.
         return failure or self._why_not(name, day, picks, demands)
 
@@ -65,6 +72,8 @@ class Solver:
         yield from (pin.name for pin in pins if pin.exact and _is_followed(pin))
         yield from self._packages
         yield from (pin.name for pin in pins if _is_followed(pin))
+        if not any(map(is_triton, picks)):
+            yield from (pin.name for _, pin in self._asked if is_triton(pin.name))
 
     def _pins(self, record: Record) -> tuple[Pin, ...]:
         pins = self._candidates.pins(record)
@@ -155,7 +164,7 @@ class Solver:
             verdict = self._obstacles.absent(name, day, exact, "partial" if picks else "none")
             if records and verdict.is_certain:
                 verdict = NoSet(day, target, "gone", name, Gone(records[0].wheel))
-        if demands or not picks or not verdict.is_certain:
+        if exact or any(by != REQUEST for by, _ in demands) or not picks or not verdict.is_certain:
             return verdict
         by_date_alone = not usable and not any(pick.record.metadata_id for pick in picks.values())
         return self._obstacles.with_later_days(verdict, by_date_alone=by_date_alone)
@@ -167,7 +176,11 @@ def _exact(demands: list[Demand]) -> Demand | None:
 
 def _is_loose(demand: Demand, name: str) -> bool:
     """A bare `torch` says nothing of which builds a companion's compiled code fits."""
-    return not demand.pin.exact and (bool(demand.pin.specifier) or demand.by != name)
+    return (
+        demand.by != REQUEST
+        and not demand.pin.exact
+        and (bool(demand.pin.specifier) or demand.by != name)
+    )
 
 
 def _needs_a_nightly(pin: Pin) -> bool:

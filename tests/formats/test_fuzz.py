@@ -13,6 +13,7 @@ from crawler.formats.pages import parse_page
 from crawler.formats.pins import pins_for
 from crawler.formats.remote_zip import MissingPiece, PartialFile, read_member
 from crawler.formats.urls import LinkScope, parse_index_url
+from crawler.formats.user_text import decode
 from crawler.formats.wheel_urls import parse_wheel_urls
 from crawler.model.names import parse_wheel_path
 from tests.support import wheels
@@ -99,7 +100,10 @@ LOCK = f'[[package]]\nfile = "{PATH[6:]}"\n[package.source]\nurl = "{ROOT}cu130"
 
 @given(damaged(LOCK.encode()))
 def test_imports(data):
-    assert all(set(str(wheel)) <= INERT for wheel in parse_wheel_urls(data, LinkScope(ROOT)).wheels)
+    assert all(
+        set(str(wheel)) <= INERT
+        for wheel in parse_wheel_urls(decode(data).text, LinkScope(ROOT)).wheels
+    )
 
 
 @given(damaged(wheels.metadata(PATH, ['triton==3.0+git1; python_version != "3.13t"', "a[b]>=1"])))

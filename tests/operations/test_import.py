@@ -80,8 +80,8 @@ def test_standard_input(cli):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"torch==2.6.0.dev20241105+cu124\n", "no URL of a nightly wheel"),
-        (b"", "no URL of a nightly wheel"),
+        (b"torch==2.6.0+cu124\n", "no pin of a nightly"),
+        (b"", "no pin of a nightly"),
         (gzip.compress(URL.encode(), mtime=0), "unpack it"),
         (b"x" * 2000, "past the limit"),
         (b"SQLite format 3\0" + b"x" * 200, "not a catalog"),
@@ -188,7 +188,8 @@ def test_a_stale_page_of_theirs_does_not_undo_our_probe(cli, index):
 )
 def test_a_folder_is_never_guessed(cli, tmp_path, text):
     (tmp_path / "f").write_text(text)
-    cli("import f", code=2)
+    cli("import f")
+    assert cli.states() == {}
 
 
 def test_an_old_poetry_lock_has_its_files_at_the_end(cli, tmp_path):

@@ -1,6 +1,7 @@
 """Map nightlies to PyTorch commits.
 
---repo reads the nightly branch of a local clone into the catalog; --date looks a day up;
+HASH finds the nightly that a commit belongs to, and --date looks a day up.
+--repo reads the nightly branch of a local clone into the catalog.
 --contains finds the first nightly that has a commit.
 """
 
@@ -19,9 +20,11 @@ from crawler.operations.commits import (
     Branch,
     Containing,
     DayCommits,
+    NightlyCommits,
     NotContained,
     commits_on,
     first_containing,
+    nightlies_of_commit,
     read_branch,
 )
 
@@ -29,6 +32,11 @@ from crawler.operations.commits import (
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--repo", metavar="PATH", help="a clone of pytorch/pytorch")
     question = parser.add_mutually_exclusive_group()
+    parser.add_argument(
+        "hash", nargs="?", metavar="HASH", help="a git_version, or a commit of main"
+    )
+    parser.add_argument("--from", dest="start", metavar="DAY", help="where --online looks for HASH")
+    parser.add_argument("--to", dest="end", metavar="DAY", help="likewise")
     question.add_argument("--date", metavar="DAY", help="show that nightly's commits")
     question.add_argument("--contains", metavar="REV", help="a commit; needs --repo")
     options.add_packages_and_variants(parser)
@@ -39,19 +47,41 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     settings, selection = options.settings_from(arguments), options.selection_from(arguments)
-    form, revision = arguments.format, arguments.contains
-    if arguments.repo is None and arguments.date is None:
-        raise InputError("give --repo PATH, --date DAY, or --repo PATH with --contains REV")
+    form, commit, revision = arguments.format, arguments.hash, arguments.contains
+    if commit is not None and revision is not None:
+        raise InputError("give HASH or --contains, not both")
+    if arguments.repo is None and arguments.date is None and commit is None:
+        raise InputError("give HASH, --date DAY, --repo PATH, or --repo PATH with --contains REV")
+    branch = None
     if arguments.repo is not None:
         branch = read_branch(settings, arguments.repo, must_store=revision is None)
-        if revision is not None:
-            found = _require(first_containing(settings, selection, branch, revision), branch)
-            _show_containing(found, form, has_variant=bool(selection.variants))
-        elif arguments.date is None:
-            _show_branch(branch, form)
-    if day := selection.first:
-        _show_day(day, commits_on(settings, selection, day), form)
+    if commit is not None and (days := nightlies_of_commit(settings, selection, commit)):
+        _show_nightlies(days, form)
+    elif branch and (revision := revision if commit is None else commit) is not None:
+        found = _require(first_containing(settings, selection, branch, revision), branch)
+        _show_containing(found, form, has_variant=bool(selection.variants))
+    elif commit is not None:
+        reading = (
+            "" if settings.online else " For a git_version, --online reads it from the wheels."
+        )
+        raise CannotTellError(
+            f"Cannot tell: no nightly in the catalog is known by {commit}.{reading}"
+            f" For any commit, name a PyTorch clone with --repo PATH."
+        )
+    elif selection.first and arguments.date is not None:
+        _show_day(selection.first, commits_on(settings, selection, selection.first), form)
+    elif branch:
+        _show_branch(branch, form)
     return 0
+
+
+def _show_nightlies(days: NightlyCommits, form: str) -> None:
+    nightly, main = days[first := min(days)]
+    if form == "json":
+        print_json({"date": first, "nightly": nightly, "main": main, "dates": sorted(days)})
+    else:
+        rows = [(str(day), one.nightly or "", one.main or "not known") for day, one in days.items()]
+        print_lines(align([("NIGHTLY OF", "NIGHTLY BRANCH", "MAIN"), *rows]))
 
 
 def _show_branch(branch: Branch, form: str) -> None:
@@ -110,6 +140,7 @@ def _show_containing(found: Containing, form: str, *, has_variant: bool) -> None
         print_json(
             {
                 "commit": found.commit,
+                "date": day,
                 "first_nightly": day,
                 "nightly": nightly,
                 "main": main,

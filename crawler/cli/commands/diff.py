@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
-from crawler.formats.selectors import parse_date, parse_package
+from crawler.formats.selectors import parse_package
 from crawler.messages.absence import advice
 from crawler.messages.sets import UNREAD_METADATA, blocked_error, describe_change, unread_error
 from crawler.model.days import describe_days
@@ -18,6 +18,7 @@ from crawler.model.diff import Diff
 from crawler.model.errors import CannotTellError, NotFoundError
 from crawler.model.text import align, suggestion
 from crawler.operations.diff import PinHistory, diff, pin_history
+from crawler.operations.naming import day_named
 from crawler.resolve.outcomes import Blocked
 
 
@@ -32,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     settings, selection = options.settings_from(arguments), options.selection_from(arguments)
-    before, after = map(parse_date, arguments.days)
+    before, after = (day_named(settings, day, selection) for day in arguments.days)
     if arguments.pin is not None:
         days = selection.between(min(before, after), max(before, after))
         _show_history(pin_history(settings, days, parse_package(arguments.pin)), arguments.format)

@@ -1,6 +1,6 @@
 """Add wheel URLs from files, or merge another catalog.
 
-It reads URL lists, requirements files, uv.lock, poetry.lock, pip logs and CSV files.
+It reads any text: URL lists, requirements and lock files, logs, bug reports and CSV files.
 """
 
 from __future__ import annotations
@@ -34,7 +34,13 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.format == "json":
         print_json(
             [
-                {"file": r.name, "wheels": r.total, "new": r.new, "skipped": r.skipped}
+                {
+                    "file": r.name,
+                    "wheels": r.total,
+                    "new": r.new,
+                    "pins": r.pins,
+                    "skipped": r.skipped,
+                }
                 for r in results
             ]
         )
@@ -45,4 +51,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _describe(result: Imported) -> str:
     counts = f"{count(result.total, 'wheel')}, {result.new:,} new"
+    if result.pins:
+        counts += f"; {count(result.pins, 'pin')}, for the next crawl to look for"
     return printable(f"{result.name}: {counts}{describe_skipped(result.skipped)}")

@@ -1,4 +1,4 @@
-"""Look up wheels in the catalog, offline."""
+"""Look up wheels in the catalog."""
 
 from __future__ import annotations
 
@@ -17,19 +17,24 @@ from crawler.model.notices import Notice
 from crawler.model.text import count
 from crawler.model.wheel import Wheel
 from crawler.operations.lookup import Lookup, look_up
+from crawler.operations.naming import interpret
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_package_arguments(parser, "the same as --package")
+    options.add_naming(parser, "default: everything")
     options.add_selection(parser)
     options.add_state(parser, "listed, unlisted, unchecked or gone")
+    options.add_online(parser)
     options.add_format(parser, *WHEEL_FORMATS)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    selection = options.selection_from(arguments)
+    settings, named = options.settings_from(arguments), options.named_from(arguments)
+    request = interpret(settings, named)
+    selection, latest = request.selection, request.latest
     notices: list[Notice] = []  # They follow the wheels, where a long table cannot hide them.
-    settings = options.settings_from(arguments)._replace(notify=notices.append)
+    if not settings.online:
+        settings = settings._replace(notify=notices.append)
     hides_gone = arguments.format == "urls" and "gone" not in selection.states
     states: Counter[str] = Counter()
 
@@ -39,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
             if not (hides_gone and wheel.state == "gone"):
                 yield wheel
 
-    with look_up(settings, selection, latest=arguments.latest) as found:
+    with look_up(settings, selection, latest=latest) as found:
         if found.latest:
             note(f"The newest match is from {found.latest}: {describe_age(found.latest)}.")
         has_listener = print_lines(WHEEL_FORMATS[arguments.format](shown(found.wheels)))
@@ -62,5 +67,8 @@ def _caveats(found: Lookup, unchecked: int) -> Iterator[str]:
             f"{count(unchecked, 'wheel')} unchecked: on record, but the URL may be dead,"
             " as PyTorch purges old nightlies."
         )
+    for absence in found.missing:
+        names = ", ".join(map(str, absence.selection.limits or absence.selection.packages))
+        yield from f"{names}: {absence_error(absence)}".splitlines()
     if found.doubt:
         yield may_be_more(found.doubt)

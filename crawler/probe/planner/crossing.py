@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from itertools import product
 
+from crawler.model.target import LINUX
 from crawler.model.variants import family_of
 from crawler.probe.planner.filling import in_turn
 from crawler.probe.planner.history import Guess, History, Line, PythonTags, Series, nearest
-from crawler.probe.planner.spellings import LINUX, machine_of, variant_of_line
+from crawler.probe.planner.spellings import machine_of, variant_of_line
 
 _ABSENCE = 3  # Days with builds. Anything shorter is a failed build, not an end.
 _ALSO_ON_WEEKDAYS = (2, 5)  # For a line that comes back briefly, with nothing else changing.

@@ -6,12 +6,12 @@ import math
 from itertools import product
 
 from crawler.model.tags import Python
+from crawler.model.target import LINUX
 from crawler.model.variants import family_of
 from crawler.probe.planner.bases import bases_between
 from crawler.probe.planner.habits import Habits
 from crawler.probe.planner.history import Guess, History, Series, Sightings, nearest
 from crawler.probe.planner.spellings import (
-    LINUX,
     Spellings,
     machine_of,
     regular_pythons,

@@ -32,7 +32,8 @@ class Habits:
     @cached_property
     def is_pure(self) -> bool:
         """Whether it has never been compiled for a Python."""
-        return all(tags.abi == "none" and not python_of_tags(*tags) for _, tags in self._series())
+        known = [tags for _, tags in self._series()]
+        return bool(known) and all(t.abi == "none" and not python_of_tags(*t) for t in known)
 
     def pythons(self, day: int) -> list[Python]:
         """torch's, for a package that has lately been built for none in particular."""

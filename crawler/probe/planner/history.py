@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import copy
 import datetime as dt
 import math
 from collections import Counter, defaultdict
@@ -91,6 +92,12 @@ class History:
     `extant_days` are those on which any wheel exists, selected or not.
     """
 
+    def narrowed(self, selection: Selection) -> History:
+        """A view for naming guesses under another selection. It shares what is known."""
+        view = copy.copy(self)
+        view.selection, view._selected = selection, {}
+        return view
+
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
         self.live = Sightings()
@@ -151,7 +158,11 @@ class History:
     def path_of(self, guess: Guess) -> WheelPath:
         day, base, line, interpreter = guess
         version = nightly_version(base, dt.date.fromordinal(day), line.local)
-        spelling = max(self._spellings, key=self._spellings.__getitem__)
+        spelling = max(
+            self._spellings,
+            key=self._spellings.__getitem__,
+            default=self._package.replace("-", "_"),
+        )
         return WheelPath(line.folder, spelling, version, "", *interpreter, line.platform)
 
 

@@ -9,14 +9,13 @@ from itertools import chain
 
 from crawler.model.packages import CORE_PACKAGES
 from crawler.model.tags import Platform, Python, python_of_tags
+from crawler.model.target import LINUX, WINDOWS
 from crawler.model.variants import family_of, plain_variant
 from crawler.probe.planner.bases import earlier_bases, later_bases
 from crawler.probe.planner.filling import leads, likely_bases
 from crawler.probe.planner.habits import Habits
 from crawler.probe.planner.history import REACH, Guess, History, Series, nearest
 from crawler.probe.planner.spellings import (
-    LINUX,
-    WINDOWS,
     Spellings,
     machine_of,
     pythons_of,

@@ -9,18 +9,16 @@ from functools import lru_cache
 from itertools import product
 
 from crawler.model.tags import Platform, Python, machine_of_tag, python_of_tags
+from crawler.model.target import LINUX, LINUX_ARM, USUAL_MACHINES, WINDOWS
 from crawler.model.variants import family_of, is_guessable, plain_variant, variant_order
 from crawler.probe.planner.history import History, Line, PythonTags, Series, interpreter_of
 
-LINUX = Platform("linux", "x86_64")
-_LINUX_ARM = Platform("linux", "aarch64")
-WINDOWS = Platform("windows", "amd64")
 _COMMON = 2  # The first spellings of each machine, which are always worth asking for.
 # Tags that PyTorch has used. Any others in the catalog are learned.
 _TAGS = {
     LINUX: ("manylinux_2_28_x86_64", "linux_x86_64", "manylinux2014_x86_64", "manylinux1_x86_64"),
     WINDOWS: ("win_amd64",),
-    _LINUX_ARM: (
+    LINUX_ARM: (
         "manylinux_2_28_aarch64",
         "linux_aarch64",
         "manylinux2014_aarch64",
@@ -30,11 +28,6 @@ _TAGS = {
     Platform("macos", "x86_64"): ("macosx_10_9_x86_64", "macosx_10_13_x86_64"),
     Platform("windows", "arm64"): ("win_arm64",),
     Platform("linux", "s390x"): ("linux_s390x",),
-}
-_MACHINES_OF_FAMILY = {
-    "cu": (LINUX, WINDOWS, _LINUX_ARM),
-    "rocm": (LINUX,),
-    "xpu": (LINUX, WINDOWS),
 }
 
 
@@ -89,7 +82,7 @@ class Spellings:
     def machines(self, variant: str) -> list[Platform]:
         """The selected ones that its family is built for; others only if both were named."""
         family, platforms = family_of(variant), self._selection.platforms
-        usual = dict.fromkeys((*_MACHINES_OF_FAMILY.get(family, _TAGS), *self._machines[family]))
+        usual = dict.fromkeys((*USUAL_MACHINES.get(family, _TAGS), *self._machines[family]))
         if not platforms:
             return list(usual)
         found = [m for m in usual if any(p.machine.includes(m) for p in platforms)]
@@ -106,7 +99,7 @@ class Spellings:
             return [Line(folder, "", tag) for tag in tags]
         names = [plain_variant(variant) or variant, *self._locals[variant]]
         names += [re.sub("[-_]", ".", variant)] if "-" in variant else []
-        common = [*names, ""] if machine == _LINUX_ARM else names
+        common = [*names, ""] if machine == LINUX_ARM else names
         lines = [Line(folder, local, tag) for local in common for tag in tags[:_COMMON]]
         if rare:
             lines += [Line(folder, local, tag) for tag in tags for local in (*names, "")]

@@ -1,0 +1,61 @@
+"""Exact versions: those to look for, and those that were looked for in vain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import product
+from typing import TYPE_CHECKING, NamedTuple
+
+from crawler.catalog.reader import Reader
+from crawler.model.selection import Limit, Selection
+
+if TYPE_CHECKING:
+    from crawler.catalog.writer import Writer
+
+
+class Lead(NamedTuple):
+    package: str
+    version: str
+    variant: str
+
+    @property
+    def selection(self) -> Selection:
+        limit, variants = (
+            Limit(self.package, f"=={self.version}"),
+            tuple(filter(None, [self.variant])),
+        )
+        return Selection(packages=(self.package,), variants=variants, limits=(limit,)).on(limit.day)
+
+
+def open_leads(reader: Reader) -> list[Lead]:
+    rows = reader.rows("SELECT package, version, variant FROM leads WHERE NOT is_searched")
+    return list(map(Lead._make, rows))
+
+
+def is_missing(reader: Reader, pin: Selection) -> bool:
+    sql = """SELECT 1 FROM missing_pins
+        WHERE (package, version, variant, python, platform, day) = (?, ?, ?, ?, ?, ?)"""
+    keys = _keys(pin)
+    return bool(keys) and all(reader.value(sql, key) for key in keys)
+
+
+async def add_leads(writer: Writer, leads: Iterable[Lead]) -> None:
+    await writer.db.executemany("INSERT OR IGNORE INTO leads VALUES (?, ?, ?, 0)", leads)
+
+
+async def close_leads(writer: Writer, leads: Iterable[Lead]) -> None:
+    await writer.db.executemany("INSERT OR REPLACE INTO leads VALUES (?, ?, ?, 1)", leads)
+
+
+async def store_missing(writer: Writer, pin: Selection) -> None:
+    await writer.db.executemany(
+        "INSERT OR IGNORE INTO missing_pins VALUES (?, ?, ?, ?, ?, ?)", _keys(pin)
+    )
+
+
+def _keys(selection: Selection) -> list[tuple[str, ...]]:
+    """None unless whole targets are named: a wider search tries only the likely names."""
+    if not (pin := selection.pin):
+        return []
+    targets = product(selection.variants, selection.pythons, selection.platforms)
+    return [(pin.package, str(pin.version), *map(str, target), str(pin.day)) for target in targets]

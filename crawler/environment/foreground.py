@@ -1,0 +1,114 @@
+"""Running the user's command as if we were not there: its streams, signals and exit code."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO, NamedTuple, TextIO
+
+from crawler.model.errors import CrawlerError
+
+NOT_FOUND, NOT_RUNNABLE = 127, 126  # As a shell exits.
+_FORWARDED = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+_TAIL_BYTES = 2**16
+
+
+class CannotStartError(CrawlerError):
+    def __init__(self, program: str, error: OSError) -> None:
+        super().__init__(f"cannot start {program!r}: {error.strerror}")
+        self.exit_code = NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_RUNNABLE
+
+
+class Finished(NamedTuple):
+    code: int
+    tail: str  # The end of its output, if that was watched.
+
+
+def run_in_foreground(
+    command: Sequence[str], environ: Mapping[str, str], *, watch: bool = False
+) -> Finished:
+    """To be watched, its errors pass through a pipe, and so does output that is no terminal's."""
+    pipe = subprocess.PIPE if watch else None
+    started: list[subprocess.Popen[bytes]] = []
+    with _forwarding_signals(started):
+        try:
+            process = subprocess.Popen(
+                on_path(command, environ),
+                env=environ,
+                stdout=None if sys.stdout.isatty() else pipe,
+                stderr=pipe,
+                close_fds=False,
+            )
+        except OSError as error:
+            raise CannotStartError(command[0], error) from None
+        started.append(process)
+        tail = bytearray()
+        streams = ((process.stdout, sys.stdout), (process.stderr, sys.stderr))
+        copiers = [
+            threading.Thread(target=_copy, args=(*pair, tail), daemon=True)
+            for pair in streams
+            if all(pair)
+        ]
+        for copier in copiers:
+            copier.start()
+        code = process.wait()
+    for copier in copiers:
+        copier.join(2)  # Bounded, as a daemon that it started may hold the pipe open.
+    return Finished(code if code >= 0 else 128 - code, tail.decode(errors="replace"))
+
+
+def on_path(command: Sequence[str], environ: Mapping[str, str]) -> list[str]:
+    """Windows would look beside our own Python first, and never on the command's PATH."""
+    program, *arguments = command
+    if sys.platform == "win32":
+        program = shutil.which(program, path=environ.get("PATH")) or program
+    return [program, *arguments]
+
+
+def _copy(source: IO[bytes], sink: TextIO, tail: bytearray) -> None:
+    with source, suppress(OSError, ValueError):
+        while chunk := os.read(source.fileno(), 2**16):
+            tail[:] = (tail + chunk)[-_TAIL_BYTES:]
+            sink.buffer.write(chunk)
+            sink.flush()
+
+
+@contextmanager
+def _forwarding_signals(started: Sequence[subprocess.Popen[bytes]]) -> Iterator[None]:
+    def forward(number: int, _: object) -> None:
+        if not started:
+            raise KeyboardInterrupt(number)
+        # A key pressed at the terminal has reached the command already.
+        if signal.Signals(number).name not in ("SIGINT", "SIGQUIT") or not _has_the_terminal():
+            started[0].send_signal(number)
+
+    numbers = [getattr(signal, name) for name in _FORWARDED if hasattr(signal, name)]
+    with handling(numbers, forward):
+        yield
+
+
+def _has_the_terminal() -> bool:
+    if sys.platform == "win32":
+        return True
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+@contextmanager
+def handling(numbers: Iterable[int], handler: Callable[[int, object], None]) -> Iterator[None]:
+    """A signal that is ignored, as under nohup, stays so."""
+    previous = {
+        n: signal.signal(n, handler) for n in numbers if signal.getsignal(n) != signal.SIG_IGN
+    }
+    try:
+        yield
+    finally:
+        for number, before in previous.items():
+            signal.signal(number, before)

@@ -1,0 +1,161 @@
+"""Narrowing a selection to the pins that someone typed, or that a text of theirs has."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from itertools import dropwhile, product
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from crawler.catalog.reader import Reader
+from crawler.formats.mentions import MAX_MENTIONS_BYTES, Mention, Mentions, find_mentions
+from crawler.formats.pins import applies
+from crawler.formats.selectors import tidy_value
+from crawler.formats.user_text import read_user_text
+from crawler.model.errors import InputError
+from crawler.model.names import WheelPath, local_version, normalize_name, public_version
+from crawler.model.packages import KNOWN_NIGHTLIES, VARIANT_NEUTRAL_PACKAGES, is_triton
+from crawler.model.selection import Limit, Selection
+from crawler.model.settings import Settings
+from crawler.model.tags import Tags, platform_of_tag, pythons_built_for
+from crawler.model.target import (
+    marker_environment,
+    platforms_for,
+    pythons_for,
+    running_platform,
+    running_python,
+)
+from crawler.model.variants import AUTO, plain_variant
+
+
+def with_pasted(
+    settings: Settings,
+    selection: Selection,
+    words: Sequence[str],
+    files: Sequence[str],
+    has_day: bool,
+) -> tuple[Selection, dict[str, str]]:
+    """The selection has its days set only if the pins give one. Also returns each file's text."""
+    found, texts = read_mentions(words, files, nightly_packages(settings))
+    if not (found or has_day):
+        raise InputError(
+            f"{' and '.join('standard input' if name == '-' else name for name in files)} names no"
+            " PyTorch nightly, such as torch==2.10.0.dev20251101. Give a day, or a release: 2.9"
+        )
+    return _narrowed(selection, found, has_day), texts
+
+
+def read_mentions(
+    words: Sequence[str], files: Sequence[str], nightlies: Collection[str]
+) -> tuple[Mentions, dict[str, str]]:
+    found = Mentions()
+    for word in words:
+        found.add(mentions_in_word(word, nightlies))
+    texts = {name: read_user_text(name, MAX_MENTIONS_BYTES).text for name in files}
+    for name, text in texts.items():
+        found.add(mentions_in(name, text, nightlies))
+    return found, texts
+
+
+def nightly_packages(settings: Settings) -> set[str]:
+    with Reader(settings.db) as reader:
+        return {*KNOWN_NIGHTLIES, *reader.dated_packages()}
+
+
+def mentions_in(name: str, text: str, nightlies: Collection[str]) -> Mentions:
+    try:
+        return find_mentions(text, nightlies)
+    except InputError as error:
+        raise InputError(f"cannot use {name}: {error}") from None
+
+
+def mentions_in_word(word: str, nightlies: Collection[str]) -> Mentions:
+    """Whatever someone types is meant, even a package that is not known to have nightlies."""
+    with suppress(InvalidRequirement):
+        wanted = Requirement(tidy_value(word))
+        limit = Limit(normalize_name(wanted.name), str(wanted.specifier))
+        nightlies = {*nightlies, limit.package}
+        if limit.specifier and not (limit.version and find_mentions(word, nightlies).pins):
+            return Mentions([Mention(limit)])
+    if not (found := find_mentions(word, nightlies)):
+        raise InputError(f"{word!r} is not a package, a day, a pin or a nightly wheel's name")
+    return found
+
+
+def _narrowed(selection: Selection, found: Mentions, has_day: bool) -> Selection:
+    selection = _with_target_of_files(selection, [pin.wheel for pin in found.pins if pin.wheel])
+    pins = _applicable(found.pins, selection)
+    variants = _variants(selection.variants, pins, found.variants)
+    limits = _limits([pin for pin in pins if _binding_variant(pin) in (None, *variants)])
+    exact = {limit.package: day for limit in limits if (day := limit.day)}
+    days = list(exact.values())[:1] if "torch" not in exact else [exact["torch"]]
+    if not exact and len(days := [] if has_day else found.days) > 1:
+        raise InputError(f"Two days are named: {days[0]} and {days[1]}. Give one with --date.")
+    # The package that gives the day goes first. triton follows from torch, so it is only a limit.
+    first = ["torch"] if "torch" in exact else list(exact)[:1]
+    pinned = [limit.package for limit in limits if not is_triton(limit.package)]
+    packages = tuple(dict.fromkeys((*first, *selection.packages, *pinned)))
+    selection = selection._replace(variants=variants, limits=limits)
+    return selection.of(*packages or (() if days else (limit.package for limit in limits))).on(
+        next(iter(days), None)
+    )
+
+
+def _with_target_of_files(selection: Selection, wheels: list[WheelPath]) -> Selection:
+    """A lock file names wheels for many machines, and then this one is meant, if it is there."""
+    pythons = pythons_built_for(Tags(w.python, w.abi, w.platform) for w in wheels)
+    built = filter(None, (platform_of_tag(wheel.platform) for wheel in wheels))
+    machines = list(dict.fromkeys(platform.machine for platform in built))
+    if len(pythons) > 1 and running_python().series in pythons:
+        pythons = []
+    if len(machines) > 1 and running_platform().machine in machines:
+        machines = []
+    return selection._replace(
+        pythons=selection.pythons or tuple(pythons),
+        platforms=selection.platforms or tuple(machines),
+    )
+
+
+def _applicable(pins: list[Mention], selection: Selection) -> list[Mention]:
+    """Where markers choose between lines, those for these targets."""
+    if not any(pin.marker for pin in pins):
+        return pins
+    targets = product(pythons_for(selection), platforms_for(selection))
+    environments = [marker_environment(*target) for target in targets]
+    return [pin for pin in pins if any(applies(pin.marker, one) for one in environments)] or pins
+
+
+def _binding_variant(pin: Mention) -> str | None:
+    return None if pin.limit.package in VARIANT_NEUTRAL_PACKAGES else pin.variant
+
+
+def _variants(given: tuple[str, ...], pins: list[Mention], of_text: list[str]) -> tuple[str, ...]:
+    own = list(dict.fromkeys(filter(None, map(_binding_variant, pins))))
+    named = list(dict.fromkeys((*own, *of_text)))
+    if given in ((), (AUTO,)):
+        if len(named) > 1:
+            raise InputError(f"Two variants are named: {' and '.join(named)}. Give --variant.")
+        return tuple(named) or given
+    if (own and not set(own) & set(given)) or (named and not set(named) & set(given)):
+        raise InputError(
+            f"Two variants are named: {(own or named)[0]}, and {given[0]} by --variant."
+        )
+    return tuple(dropwhile(lambda variant: named and variant not in named, given))
+
+
+def _limits(pins: list[Mention]) -> tuple[Limit, ...]:
+    exact: dict[str, Limit] = {}
+    ranges = [pin.limit for pin in pins if not pin.limit.version]
+    for pin in pins:
+        if not (version := pin.limit.version):
+            continue
+        package = pin.limit.package
+        # The variant carries a plain local part, and some of its wheels have none.
+        if plain_variant(local_version(version)) == local_version(version):
+            version = public_version(version)
+        other = (exact[package].version or "") if package in exact else version
+        if public_version(other) != public_version(version) and not is_triton(package):
+            raise InputError(f"Two versions of {package} are named: {other} and {version}.")
+        exact[package] = Limit(package, f"=={max(other, version, key=len)}")
+    return tuple(dict.fromkeys((*exact.values(), *ranges)))

@@ -1,0 +1,203 @@
+"""Running someone's own install command with delisted wheels in its view."""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import chain
+from typing import NamedTuple
+
+from crawler.catalog.reader import Reader
+from crawler.environment.find_links import offering
+from crawler.environment.foreground import run_in_foreground
+from crawler.formats.command_files import texts_of_command
+from crawler.formats.link_pages import link_to, links_page
+from crawler.formats.mentions import Mentions, find_mentions
+from crawler.formats.pins import satisfies
+from crawler.model.absence import Absence
+from crawler.model.days import EARLIEST_DAY, spans_of
+from crawler.model.errors import InputError
+from crawler.model.packages import COMPANIONS, CORE_PACKAGES, VARIANT_NEUTRAL_PACKAGES, is_triton
+from crawler.model.selection import Limit, Selection
+from crawler.model.settings import Settings
+from crawler.model.tags import Tags, pythons_built_for
+from crawler.model.target import (
+    Target,
+    is_usually_built_for,
+    platforms_for,
+    pythons_for,
+    running_platform,
+    running_python,
+)
+from crawler.model.wheel import LIVE, Record
+from crawler.operations.answering import Inquiry, answer, need_fresh_pages
+from crawler.operations.named_days import latest_day
+from crawler.operations.naming import Named, interpret, sorted_out
+from crawler.operations.pasted import mentions_in, nightly_packages, read_mentions
+from crawler.operations.pin_targets import search_widely
+from crawler.resolve.candidates import suits_variant
+from crawler.resolve.links import find_links_of
+from crawler.resolve.outcomes import Resolution, resolved
+from crawler.resolve.resolver import Resolver
+
+
+class Offer(NamedTuple):
+    variant: str
+    days: list[dt.date]  # With none, all that the catalog has.
+    whole_days: list[dt.date]  # Those not named by a pin, for which any version is offered.
+    pins: list[Limit]
+    records: list[Record]
+    find_links: list[str]
+
+
+class Revived(NamedTuple):
+    code: int
+    not_offered: list[Limit]  # Nightly pins that a failed command's output names.
+
+
+def plan_offer(settings: Settings, named: Named, command: Sequence[str]) -> Offer | Absence:
+    """Options win. What they leave open comes from the command and the files that it names."""
+    nightlies, texts = nightly_packages(settings), dict(texts_of_command(command))
+    found = Mentions()
+    for name, text in texts.items():
+        found.add(mentions_in(name, text, nightlies))
+    # A script may pin several days, which a request for one set could not.
+    named, words = sorted_out(named)
+    given, _ = read_mentions(words, named.files, nightlies)
+    request = interpret(settings, named._replace(files=()))
+    variant = _variant(request.selection, given, found, texts.values())
+    selection = request.selection._replace(variants=(variant,), limits=())
+    selection = selection._replace(platforms=selection.platforms or (running_platform().machine,))
+    if request.latest:
+        selection = selection.on(latest_day(settings, selection))
+    # A day that is given replaces the command's. A pin adds to them, as it is often a hidden one.
+    mentions = Mentions() if selection.first else found
+    mentions.add(given)
+    mentioned = (name for name in sorted(nightlies) if _is_mentioned(name, texts.values()))
+    packages = tuple(dict.fromkeys((*(selection.packages or CORE_PACKAGES), *mentioned)))
+    return answer(settings, selection, lambda one: _offer(one, selection.of(*packages), mentions))
+
+
+def revive(settings: Settings, offer: Offer, command: Sequence[str]) -> Revived:
+    page = links_page(f"PyTorch nightlies for {offer.variant}", (link_to(r) for r in offer.records))
+    with offering(page, offer.find_links) as environ:
+        code, output = run_in_foreground(command, environ, watch=True)
+    if not code:
+        return Revived(code, [])
+    # uv wraps its messages, and a script may print the pin among other words.
+    pins = find_mentions(" ".join(output.split()), nightly_packages(settings)).pins
+    return Revived(code, [limit for limit, *_ in pins if limit.day and not _has(offer, limit)])
+
+
+def _has(offer: Offer, limit: Limit) -> bool:
+    own = (record.wheel for record in offer.records if record.wheel.package == limit.package)
+    return any(satisfies(wheel.version, limit.specifier) for wheel in own)
+
+
+def _variant(selection: Selection, given: Mentions, found: Mentions, texts: Iterable[str]) -> str:
+    """One only: a page of several would give ROCm's wheels to a script for the CPU."""
+    machine, *_ = platforms_for(selection)
+    for named in (selection.variants, *map(_variants_of, (given, found)), _bare_variants(texts)):
+        usable = [variant for variant in named if is_usually_built_for(variant, machine.machine)]
+        if len(usable) > 1 and not selection.variants:
+            raise InputError(f"Two variants are named: {' and '.join(usable)}. Give --variant.")
+        if usable:
+            return usable[0]
+    if machine.system == "macos":
+        return "cpu"
+    raise InputError(
+        "The command does not say which variant it wants: give --variant, such as cu130."
+    )
+
+
+def _variants_of(mentions: Mentions) -> list[str]:
+    own = (
+        pin.variant for pin in mentions.pins if pin.limit.package not in VARIANT_NEUTRAL_PACKAGES
+    )
+    return list(dict.fromkeys(filter(None, own))) or mentions.variants
+
+
+def _bare_variants(texts: Iterable[str]) -> list[str]:
+    """As in `CUDA=cu128`, for an index URL that a script puts together."""
+    value = r"""(?:=|:-|: )\s*["']?(cu[0-9]{2,3}|rocm[0-9]\.[0-9.]*[0-9]|cpu|xpu)\b"""
+    return list(dict.fromkeys(name for text in texts for name in re.findall(value, text)))
+
+
+def _is_mentioned(package: str, texts: Iterable[str]) -> bool:
+    pattern = re.compile(rf"(?<![\w-]){package.replace('-', '[-_]')}(?![\w-])", re.IGNORECASE)
+    return any(map(pattern.search, texts))
+
+
+def _offer(inquiry: Inquiry, selection: Selection, mentions: Mentions) -> Offer | Absence:
+    reader, evidence, gaps = inquiry
+    [variant] = selection.variants
+    pins = [pin.limit for pin in mentions.pins if pin.limit.day]
+    whole_days = sorted({*selection.days(), *mentions.days})
+    wanted = [selection.of(limit.package).on(limit.day)._replace(limits=(limit,)) for limit in pins]
+    wanted += (selection.of(name).on(day) for day in whole_days for name in selection.packages)
+    for one in wanted:
+        search_widely(inquiry, one)
+    days = sorted({*whole_days, *filter(None, (limit.day for limit in pins))})
+    if not days:
+        need_fresh_pages(inquiry, selection)
+    anything = selection.on(None).of()._replace(states=(*LIVE, "unchecked"))
+    of_days = (anything.between(*span) for span in spans_of(days))
+    records = [
+        r
+        for some in (of_days if days else [anything])
+        for r in reader.records(some)
+        if r.wheel.date
+    ]
+    if not records:
+        return evidence.absence(wanted[0] if wanted else selection.of("torch"))
+    sets = _sets_around(inquiry, selection, records) if days else []
+    pinned = (record for found in sets for record in found.records)
+    tritons = list(filter(is_triton, reader.root_links()))
+    gaps.need_pages(
+        (
+            name
+            for name in tritons
+            if not evidence.has_read_pages(anything.of(name), max(days, default=EARLIEST_DAY))
+        ),
+        selection.variants,
+    )
+    records += chain(
+        pinned,
+        _of_other_days(reader, anything, sets),
+        reader.records(anything.of(*tritons)) if tritons else (),
+    )
+    own = {record.path: record for record in records if suits_variant(record.wheel, variant)}
+    return Offer(variant, days, whole_days, pins, list(own.values()), find_links_of(sets))
+
+
+def _sets_around(inquiry: Inquiry, selection: Selection, records: list[Record]) -> list[Resolution]:
+    """A companion may pin an earlier day's torch, or be a later day's. Resolving finds both."""
+    [variant], platform = selection.variants, platforms_for(selection)[0]
+    built = pythons_built_for(Tags(r.wheel.python, r.wheel.abi, r.wheel.platform) for r in records)
+    python = next(
+        (one for one in pythons_for(selection) if one.series in built),
+        next(iter(built), running_python()),
+    )
+    resolver_for = cache(
+        lambda *packages: Resolver(
+            inquiry.evidence, Target(variant, python, platform), packages, inquiry.gaps
+        )
+    )
+    builds = {
+        (r.wheel.package, day)
+        for r in records
+        if (day := r.wheel.date) and r.wheel.package in selection.packages
+    }
+    outcomes = [resolver_for(package).on(day) for package, day in sorted(builds)]
+    torch_days = sorted(day for package, day in builds if package == "torch")
+    companions = sorted({package for package, _ in builds} & set(COMPANIONS))
+    outcomes += (resolver_for("torch", name).on(day) for day in torch_days for name in companions)
+    return resolved(outcomes)
+
+
+def _of_other_days(reader: Reader, anything: Selection, sets: list[Resolution]) -> Iterator[Record]:
+    """The same builds for the other Pythons, since the command may use any."""
+    for package, day in {(wheel.package, wheel.date) for found in sets for wheel in found.wheels}:
+        yield from reader.records(anything.of(package).on(day)) if day else ()

@@ -1,0 +1,1 @@
+"""Users' own requirements files and uv projects: reading their pins, and editing them in place."""
