@@ -48,8 +48,10 @@ _LABEL = re.compile(
 )
 # A lock file or `pip show` gives the name as a field, or as the key of the enclosing object.
 _OWNER = re.compile(
-    r"""\bname["']?\s*[:=]\s*["']?([\w.-]+)|(?<![\w.-])([\w.-]{1,60})["']?\s*[:=]\s*\{"""
+    r"""\bname["']?\s*[:=]\s*["']? *([\w.-]+)|(?<![\w.-])([\w.-]{1,60})["']?\s*[:=]\s*\{"""
 )
+_LATER_FIELD = re.compile(r"""[^{}]{0,2000}?["']name["']\s*:\s*["'] *([\w.-]+)""")
+_NEXT_CELL = re.compile(r"""["' ]*[,;|\t]["' ]*([a-z][\w.-]*)["' ]*(?:$|[,;|\t])""", re.MULTILINE)
 _FILE = re.compile(r"""(?<![^\s"'(<>,;])[^\s"'(<>,;]{1,4000}\.whl\b""")
 _NOT_PINS = re.compile(r"\(from versions:[^)]*\)?|(?:ignored the following|available versions).*")
 _COMMENT = re.compile(r"(?:^|(?<=\s))#.*")
@@ -137,7 +139,9 @@ def _mention_at(text: str, match: re.Match[str], nightlies: Collection[str]) -> 
     """None if nothing says whose version it is."""
     before = text[max(0, match.start() - _LOOK_BACK) : match.start()]
     _, _, line = before.rpartition("\n")
-    if not (label := _LABEL.search(line)) or not (name := _package(label["name"], text, match)):
+    if not (label := _LABEL.search(line)) and (cell := _NEXT_CELL.match(text, match.end())):
+        label = _LABEL.search(f"{cell[1]} ")  # A table whose versions come first.
+    if not label or not (name := _package(label["name"], text, match)):
         return None
     is_field = label["name"].strip("_") == "version"
     is_variable = not is_field and re.search(r"""(?<![=<>!~])[=:][\s"']*$""", line)
@@ -173,7 +177,8 @@ def _marker(text: str) -> str:
 def _package(label: str, text: str, match: re.Match[str]) -> str | None:
     if label.strip("_") == "version":
         owners = _OWNER.findall(text, max(0, match.start() - 20_000), match.start())
-        label = "".join(owners[-1]) if owners else ""
+        later = _LATER_FIELD.match(text, match.end())
+        label = later[1] if later else "".join(owners[-1]) if owners else ""
     name = normalize_name(label).strip("-")
     return {"pytorch": "torch", "pytorch-nightly": "torch", "torch-nightly": "torch"}.get(
         name, name
@@ -184,7 +189,8 @@ def _is_ours(pin: Mention, nightlies: Collection[str]) -> bool:
     package, version = pin.limit.package, pin.limit.specifier.lstrip("=<>!")
     if is_triton(package):
         return bool(local_version(version))
-    return build_date(package, version) is not None and (package in nightlies or bool(pin.variant))
+    is_on_index = package in nightlies or bool(pin.wheel and pin.variant)
+    return is_on_index and build_date(package, version) is not None
 
 
 def _reported_variant(text: str) -> list[str]:

@@ -85,3 +85,18 @@ def test_each_package_has_its_own_version():
 def test_a_file_is_written_back_as_it_was_saved(encoding, text):
     data = text.encode(encoding)
     assert decode(data).encode(decode(data).text) == data
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[{"version": "1.0", "name": "a"}, {"version": "2.10.0.dev20251101", "name": "torch"}]',
+        '[{"name": " torch ", "version": " 2.10.0.dev20251101 "}, {"name": "a", "version": "1"}]',
+        "version,name\n1.0,a\n2.10.0.dev20251101,torch\n",
+        '"2.10.0.dev20251101";"torch"\r\n',
+        "mine==1.0.dev20251015+cu128\ntorch==2.10.0.dev20251101\n",
+    ],
+)
+def test_a_version_finds_its_package_on_either_side(text):
+    pins = find_mentions(text, {"torch"}).pins
+    assert [str(pin.limit) for pin in pins] == ["torch==2.10.0.dev20251101"]
