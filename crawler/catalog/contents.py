@@ -75,7 +75,8 @@ async def note_reuploads(writer: Writer, file_ids: Sequence[int]) -> None:
             sidecar_id = (SELECT sidecar_id FROM listings WHERE file_id = files.id) WHERE id = ?""",
         rows,
     )
-    await writer.db.executemany("DELETE FROM contents WHERE file_id = ?", rows)
+    for table in ("contents", "architectures"):
+        await writer.db.executemany(f"DELETE FROM {table} WHERE file_id = ?", rows)
 
 
 def _etag_digest(etag: str) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -50,6 +51,7 @@ VALUE_RULES = {
     "tags": "is_tag(build, python, abi, platform)",
     "metadata": f"{_HASH} AND {_texts('requires', 'requires_python')}",
     "contents": f"{_HASH} AND {_numbers('size', 'etag')}",
+    "architectures": "is_architecture_list(names)",
     "pages": (
         f"{_texts('path', 'names')} AND path || replace(names, char(10), '') NOT GLOB '*[^ -~]*'"
         f" AND coalesce(etag, '') NOT GLOB '*[^ -~]*' AND (first_day IS NULL) = (last_day IS NULL)"
@@ -95,6 +97,7 @@ def add_rule_functions(connection: sqlite3.Connection) -> None:
         _is_scope,
         _is_refusal,
         _is_lead,
+        _is_architecture_list,
         is_hash,
     ):
         connection.create_function(rule.__name__.lstrip("_"), -1, partial(_holds, rule))
@@ -164,6 +167,10 @@ def _is_lead(package: str, version: str, variant: str) -> bool:
         folder=f"{variant}/", spelling=package.replace("-", "_"), version=version
     )
     return _is_valid(wheel) and wheel.date is not None
+
+
+def _is_architecture_list(names: str) -> bool:
+    return all(re.fullmatch("(sm|compute)_[0-9]{2,3}[af]?", name) for name in str.split(names))
 
 
 def _is_scope(package: str, platform: str) -> bool:

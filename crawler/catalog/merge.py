@@ -206,6 +206,7 @@ async def _merge_contents(writer: Writer, other: Reader) -> None:
     for table, columns in (
         ("contents", "sha256, size, etag"),
         ("link_marks", "yanked, unhashed_sidecar"),
+        ("architectures", "names"),
     ):
         sql = f"""SELECT folder || filename, {columns}, coalesce(last_seen, 0)
             FROM file_facts CROSS JOIN {table} ON file_id = file_facts.id"""

@@ -13,7 +13,7 @@ from crawler.catalog.storage import prepare_for_writing
 from crawler.catalog.writer import describe_folder, describe_release
 
 # Pages, coverage and refusals are left behind: with wheels lost, an absence would prove nothing.
-_NUMBERED = ("folders", "releases", "tags", "metadata", "files", "contents")
+_NUMBERED = ("folders", "releases", "tags", "metadata", "files", "contents", "architectures")
 _OTHERS = ("settings", "reuploads", "commits", "built_commits")
 # A table's index has a second copy of these columns, which is enough to name a wheel.
 _INDEXED = {
@@ -95,6 +95,7 @@ def _drop_orphans(copy: sqlite3.Connection) -> None:
         ("files", "folder_id", "folders"),
         ("files", "tag_id", "tags"),
         ("contents", "file_id", "files"),
+        ("architectures", "file_id", "files"),
         ("reuploads", "file_id", "files"),
         ("reuploads", "earlier_metadata_id", "metadata"),
     ):

@@ -44,11 +44,10 @@ def add_format(parser: argparse.ArgumentParser, *formats: str) -> None:
 
 
 def add_days(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--date", metavar="DAY", help="2023-06-01, a version, 2.9 or latest")
+    add_one_day(parser)
     parser.add_argument("--from", dest="start", metavar="DAY", help="the first day")
     parser.add_argument("--to", dest="end", metavar="DAY", help="the last day, included")
     parser.add_argument("--last", type=whole_number(1), metavar="N", help="the N days before today")
-    parser.add_argument("--latest", action="store_true", help="the newest day that matches")
 
 
 def add_packages_and_variants(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +57,11 @@ def add_packages_and_variants(parser: argparse.ArgumentParser) -> None:
 
 def add_variants(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--variant", "--cuda", action="append", metavar="V", help="cu121, 12.1, cpu, rocm6.4, xpu"
+        "--variant",
+        "--cuda",
+        action="append",
+        metavar="V",
+        help="cu121, 12.1, cpu, rocm6.4, xpu, auto",
     )
 
 
@@ -71,6 +74,33 @@ def add_pythons_and_platforms(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--platform", action="append", metavar="P", help="linux, win_amd64, macosx_14_0_arm64"
     )
+
+
+def add_hardware(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--gpu", action="append", metavar="G", help="another machine's: sm_86, 8.6, gfx1100, none"
+    )
+    parser.add_argument("--driver", metavar="N", help="another machine's: 535.104.05, 535")
+
+
+def add_installing(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--with",
+        dest="extras",
+        action="append",
+        default=[],
+        metavar="REQUIREMENT",
+        help="a nightly companion, or any other requirement",
+    )
+    add("--installer", type=str.lower, choices=("uv", "pip"), help="default: uv if present")
+    add("--as-of-day", action="store_true", help="take other packages as they were on that day")
+    add_hardware(parser)
+
+
+def add_one_day(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--date", metavar="DAY", help="2023-06-01, a version, 2.9 or latest")
+    parser.add_argument("--latest", action="store_true", help="the newest day that matches")
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
@@ -133,9 +163,7 @@ def add_index_url(parser: argparse.ArgumentParser) -> None:
 
 
 def add_python_exe(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--python-exe", metavar="PATH", help="inspect this Python or environment, not our own"
-    )
+    parser.add_argument("--python-exe", metavar="PATH", help="a Python, or an environment's folder")
 
 
 def add_online(parser: argparse.ArgumentParser) -> None:

@@ -1,15 +1,18 @@
-"""Small facts about remote wheels: their sizes, and the commit that torch was built from."""
+"""Small facts about remote wheels: sizes, hashes, and torch's commit and GPU architectures."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
+from crawler.catalog.architectures import store_architectures
 from crawler.catalog.commits import store_built_commit
 from crawler.catalog.contents import Stored, content_of, store_contents
 from crawler.catalog.index import index_to_contact
 from crawler.catalog.reader import Reader
 from crawler.context import Run
 from crawler.formats.commits import git_version
+from crawler.formats.gpu_facts import CUDA_HEADER, architectures_in
+from crawler.formats.remote_zip import NoSuchMemberError
 from crawler.http.client import Client
 from crawler.http.failures import FetchError
 from crawler.http.ranges import RemoteWheel
@@ -22,7 +25,7 @@ from crawler.model.settings import NetworkSettings, Settings
 from crawler.model.wheel import Content
 from crawler.workers import for_each
 
-_MAX_VERSION_FILE = 2**16
+_MAX_SOURCE_FILE = 2**16
 
 
 async def total_size(settings: Settings, wheels: Iterable[WheelPath]) -> int | None:
@@ -49,7 +52,7 @@ async def read_built_commit(run: Run, wheels: Iterable[WheelPath]) -> None:
     for wheel in wheels:
         try:
             source = await RemoteWheel(run.client, wheel).member(
-                "torch/version.py".__eq__, _MAX_VERSION_FILE
+                "torch/version.py".__eq__, _MAX_SOURCE_FILE
             )
         except (FetchError, InputError) as error:
             problems.append(f"Cannot read the commit of {wheel}: {error}")
@@ -60,6 +63,24 @@ async def read_built_commit(run: Run, wheels: Iterable[WheelPath]) -> None:
             return
         problems.append(f"{wheel} gives its git_version as unknown")
     run.report.warnings += problems[-1:]
+
+
+async def read_architectures(run: Run, wheels: Iterable[WheelPath]) -> None:
+    found = {}
+
+    async def read(wheel: WheelPath) -> None:
+        remote = RemoteWheel(run.client, wheel)
+        try:
+            header = await remote.member(CUDA_HEADER.__eq__, _MAX_SOURCE_FILE)
+            found[wheel] = architectures_in(header.decode(errors="replace"))
+        except NoSuchMemberError:
+            found[wheel] = ()
+        except (FetchError, InputError) as error:
+            run.report.warnings.append(f"Cannot read the GPU architectures of {wheel}: {error}")
+
+    await for_each(wheels, read, run.workers)
+    async with run.writer.transaction():
+        await store_architectures(run.writer, found)
 
 
 async def read_hashes(run: Run, wheels: Iterable[WheelPath]) -> None:

@@ -3,7 +3,6 @@
 import re
 
 from crawler.formats.selectors import DateLike, tidy_value
-from crawler.model.names import local_version
 from crawler.model.variants import variant_named_by
 
 _RELEASE = re.compile(
@@ -32,5 +31,8 @@ def is_pin(word: str) -> bool:
 
 
 def variant_in(value: DateLike | None) -> str | None:
-    """The variant of a version that was given as a day."""
-    return variant_named_by(local_version(tidy_value(value))) if isinstance(value, str) else None
+    """The variant of a version, or of a wheel's name, that was given as a day."""
+    local = (
+        re.search(r"(?:\+|%2b)([a-z0-9.]+)", tidy_value(value)) if isinstance(value, str) else None
+    )
+    return variant_named_by(local[1]) if local else None

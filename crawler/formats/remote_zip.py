@@ -18,6 +18,10 @@ class MissingPiece(Exception):  # noqa: N818 - a request for more bytes, not an 
         self.start, self.length = start, length
 
 
+class NoSuchMemberError(InputError):
+    pass
+
+
 class PartialFile(io.RawIOBase):
     """A file of known size that raises MissingPiece when a read touches what is not here."""
 
@@ -56,7 +60,7 @@ def read_member(file: PartialFile, wanted: Callable[[str], bool], limit: int) ->
         with zipfile.ZipFile(file) as archive:
             member = next((m for m in archive.infolist() if wanted(m.filename)), None)
             if not member:
-                raise InputError("the wheel has no such file")
+                raise NoSuchMemberError("the wheel has no such file")
             if max(member.file_size, member.compress_size) > limit:
                 raise InputError(f"the file in the wheel is past {limit:,} bytes")
             # zipfile cannot bound what the other methods inflate to.

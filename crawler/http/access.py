@@ -9,10 +9,12 @@ import ssl
 import urllib.request
 from urllib.parse import urlsplit
 
+import truststore
+
 from crawler.formats.urls import IndexAddress, origin_of
 from crawler.model.errors import InputError
 
-_CA_VARIABLES = ("PIP_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_CA_VARIABLES = ("SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
 class Access:
@@ -46,8 +48,9 @@ class Access:
 
 
 def _from_netrc(host: str) -> tuple[str, str] | None:
+    usual = filter(os.path.exists, map(os.path.expanduser, ("~/.netrc", "~/_netrc")))
     try:
-        entry = netrc.netrc(os.environ.get("NETRC") or os.path.expanduser("~/.netrc"))
+        entry = netrc.netrc(os.environ.get("NETRC") or next(usual, ""))
     except (OSError, ValueError, netrc.NetrcParseError):
         return None  # As pip does. The parser's message could quote a password.
     if not (found := entry.authenticators(host)):
@@ -71,7 +74,7 @@ def _proxy_from_environment(origin: str) -> str | None:
 
 
 def _tls_context() -> ssl.SSLContext:
-    context = ssl.create_default_context()  # Reads SSL_CERT_FILE and SSL_CERT_DIR.
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # The system's certificates.
     for variable in _CA_VARIABLES:
         if path := os.environ.get(variable):
             try:

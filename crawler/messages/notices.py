@@ -3,14 +3,19 @@
 from crawler.messages.absence import PROGRAM
 from crawler.model.days import describe_days
 from crawler.model.notices import (
+    AwaitingInstall,
     AwaitingWriter,
+    CompanionAdded,
     Downloading,
     NeverCrawled,
     Notice,
+    NoVariantSuits,
     Probing,
     ReleaseApproximated,
+    SetAside,
     Setbacks,
     UnknownName,
+    VariantChosen,
 )
 from crawler.model.text import describe_size, suggestion
 from crawler.model.variants import variant_suggestion
@@ -19,6 +24,10 @@ _MOST_SETBACKS = 10
 
 
 def describe_notice(notice: Notice) -> list[str]:
+    return _of_the_catalog(notice) or _of_an_install(notice)
+
+
+def _of_the_catalog(notice: Notice) -> list[str]:
     match notice:
         case NeverCrawled(failure=str(failure)):
             return [f"No crawl has succeeded yet. The last one ended with: {failure}"]
@@ -48,4 +57,19 @@ def describe_notice(notice: Notice) -> list[str]:
             lines = [f"Warning: {problem}" for problem in problems[:_MOST_SETBACKS]]
             more = len(problems) - len(lines)
             return [*lines, f"And {more:,} more warnings."] if more else lines
-    raise TypeError(notice)
+    return []
+
+
+def _of_an_install(notice: Notice) -> list[str]:
+    match notice:
+        case VariantChosen() | NoVariantSuits():
+            from crawler.messages.gpus import describe_choice  # A lookup has no use for it.
+
+            return describe_choice(notice)
+        case SetAside(requirement=requirement, source=source):
+            return [f"Note: {requirement}, from {source}, is set aside in favour of the nightly."]
+        case CompanionAdded(package=package, version=version):
+            return [f"Note: {package} is needed too, so its nightly is added: {version}."]
+        case AwaitingInstall():
+            return ["Waiting for another run to finish installing."]
+    return []

@@ -20,6 +20,7 @@ class Gaps:
         self.metadata: set[WheelPath] = set()
         self.folders: set[str] = set()  # The variants' own pages, which name their packages.
         self.hashes: set[WheelPath] = set()
+        self.architectures: set[WheelPath] = set()
         self.commits: set[tuple[WheelPath, ...]] = set()  # Any one of these wheels would tell.
 
     def __bool__(self) -> bool:

@@ -2,9 +2,13 @@
 
 import datetime as dt
 from collections.abc import Iterable
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from crawler.model.absence import Absence
 from crawler.model.selection import Selection
+
+if TYPE_CHECKING:
+    from crawler.model.gpus import Hardware, VariantFit
 
 
 class Notice:
@@ -48,4 +52,32 @@ class Downloading(Notice):
 
 
 class AwaitingWriter(Notice):
+    pass
+
+
+class VariantChosen(Notice):
+    def __init__(self, hardware: "Hardware", choice: "VariantFit | None") -> None:
+        self.hardware, self.choice = hardware, choice  # None for cpu, as there is no GPU to use.
+
+
+class NoVariantSuits(Notice):
+    def __init__(
+        self, hardware: "Hardware", fits: "list[VariantFit]", absence: Absence | None = None
+    ) -> None:
+        self.hardware, self.fits, self.absence = hardware, fits, absence
+
+
+class SetAside(Notice):
+    """A requirement that would have ruled out the nightly."""
+
+    def __init__(self, requirement: str, source: str) -> None:
+        self.requirement, self.source = requirement, source
+
+
+class CompanionAdded(Notice):
+    def __init__(self, package: str, version: str) -> None:
+        self.package, self.version = package, version
+
+
+class AwaitingInstall(Notice):
     pass

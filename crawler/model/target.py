@@ -76,7 +76,10 @@ def running_python() -> Python:
 
 
 def running_platform() -> Platform:
-    machine = platform_named(f"{host.system()}_{host.machine()}".lower())
+    # On Windows, the processor that `platform` reports is not an emulated interpreter's.
+    build = sysconfig.get_platform().replace("-", "_")
+    name = build if build.startswith("win_") else f"{host.system()}_{host.machine()}"
+    machine = platform_named(name.lower())
     if not machine:
         raise InputError("no nightly is built for this machine: give --platform")
     if machine.system == "macos":

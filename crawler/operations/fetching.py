@@ -12,7 +12,7 @@ from crawler.catalog.reader import Reader
 from crawler.context import Report, Run, open_run
 from crawler.crawl.dependencies import fetch_metadata
 from crawler.crawl.walk import read_folders, read_pages_of
-from crawler.crawl.wheel_facts import read_built_commit, read_hashes
+from crawler.crawl.wheel_facts import read_architectures, read_built_commit, read_hashes
 from crawler.model.days import spans_of
 from crawler.model.gaps import Gaps
 from crawler.model.names import WheelPath
@@ -82,6 +82,7 @@ _FETCHERS: dict[str, Callable[[Run, list[Any]], Awaitable[None]]] = {
     "metadata": _read_metadata,
     "folders": read_folders,
     "hashes": read_hashes,
+    "architectures": read_architectures,
     "commits": _read_commits,
 }
 

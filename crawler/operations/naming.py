@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from crawler.formats.arguments import is_day, is_latest, is_pin, release_named, variant_in
 from crawler.formats.selectors import (
@@ -18,6 +18,10 @@ from crawler.model.days import describe_days
 from crawler.model.errors import InputError
 from crawler.model.selection import Limit, Selection
 from crawler.model.settings import Settings
+from crawler.model.variants import AUTO
+
+if TYPE_CHECKING:
+    from crawler.model.gpus import Hardware
 
 
 class Named(NamedTuple):
@@ -35,6 +39,8 @@ class Named(NamedTuple):
     python: Several = None
     platform: Several = None
     state: Several = None
+    gpu: Several = None
+    driver: str | None = None
 
 
 class Request(NamedTuple):
@@ -49,7 +55,31 @@ class Request(NamedTuple):
 
 
 def interpret(settings: Settings, named: Named) -> Request:
+    request = interpret_literally(settings, named)
+    return request._replace(selection=with_variant_chosen(settings, request.selection, named))
+
+
+def with_variant_chosen(settings: Settings, selection: Selection, named: Named) -> Selection:
+    if AUTO not in selection.variants:
+        return selection
+    from crawler.operations.variants import choose_variant
+
+    chosen = choose_variant(settings, selection, hardware_named(named))
+    variants = (chosen if variant == AUTO else variant for variant in selection.variants)
+    return selection._replace(variants=tuple(dict.fromkeys(variants)))
+
+
+def hardware_named(named: Named) -> "Hardware":
+    from crawler.environment.hardware import hardware_of
+
+    return hardware_of(named.gpu, named.driver)
+
+
+def interpret_literally(settings: Settings, named: Named) -> Request:
+    """`--variant auto` is left as it is."""
     named, pins = sorted_out(named)
+    if named.gpu or named.driver is not None:
+        hardware_named(named)  # A mistake in them is refused even where they are not needed.
     if named.latest and named.date is not None:
         raise InputError("give --date or --latest, not both")
     selection = parse_selection(
@@ -59,7 +89,7 @@ def interpret(settings: Settings, named: Named) -> Request:
         platform=named.platform,
         state=named.state,
     )
-    if not selection.variants and (variant := variant_in(named.date)):
+    if selection.variants in ((), (AUTO,)) and (variant := variant_in(named.date)):
         selection = selection._replace(variants=(variant,))
     texts: dict[str, str] = {}
     if pins or named.files:
@@ -88,8 +118,10 @@ def day_named(settings: Settings, value: DateLike, selection: Selection) -> dt.d
         return parse_date(value)
     from crawler.operations.named_days import last_nightly_of, latest_day
 
-    release = release_named(value)
-    return last_nightly_of(settings, release) if release else latest_day(settings, selection)
+    if release := release_named(value):
+        return last_nightly_of(settings, release)
+    variants = tuple(variant for variant in selection.variants if variant != AUTO)
+    return latest_day(settings, selection._replace(variants=variants))
 
 
 def sorted_out(named: Named) -> tuple[Named, list[str]]:

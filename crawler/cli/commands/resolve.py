@@ -29,6 +29,7 @@ from crawler.resolve.outcomes import Blocked, NoSet, Outcome, Resolution, in_dou
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_naming(parser, "default: torch torchvision torchaudio")
     options.add_selection(parser)
+    options.add_hardware(parser)
     where = parser.add_mutually_exclusive_group()
     where.add_argument("-o", "--output", type=Path, metavar="FILE", help="write the text here")
     where.add_argument(

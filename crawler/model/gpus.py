@@ -1,0 +1,150 @@
+"""Whether a build runs on a machine's GPUs and driver."""
+
+import datetime as dt
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from crawler.model.names import numbers_in
+from crawler.model.variants import cuda_of, family_of
+
+Numbers = tuple[int, ...]
+Vendor = Literal["nvidia", "amd", "intel"]
+
+VENDOR_OF_FAMILY: dict[str, Vendor] = {"cu": "nvidia", "rocm": "amd", "xpu": "intel"}
+# From CUDA 11, a driver runs every CUDA of its major version.
+_LEAST_DRIVER: dict[str, dict[int, Numbers]] = {
+    "linux": {11: (450, 80, 2), 12: (525, 60, 13), 13: (580,)},
+    "windows": {11: (452, 39), 12: (528, 33), 13: (580,)},
+}
+# The driver branch that each toolkit came with, which is needed to compile its PTX.
+_OWN_DRIVER: dict[Numbers, int] = {
+    (9, 2): 396,
+    (10, 0): 410,
+    (10, 1): 418,
+    (10, 2): 440,
+    (11, 0): 450,
+    (11, 1): 455,
+    (11, 3): 465,
+    (11, 5): 495,
+    (11, 6): 510,
+    (11, 7): 515,
+    (11, 8): 520,
+    (12, 1): 530,
+    (12, 4): 550,
+    (12, 6): 560,
+    (12, 8): 570,
+    (12, 9): 575,
+    (13, 0): 580,
+    (13, 1): 590,
+}
+_RENAMED = {(10, 1): (11, 0)}
+
+
+class Gpu(NamedTuple):
+    vendor: Vendor
+    name: str = ""
+    capability: tuple[int, int] | None = None  # NVIDIA's compute capability.
+
+
+class Hardware(NamedTuple):
+    gpus: tuple[Gpu, ...] = ()
+    driver: Numbers = ()  # NVIDIA's. Empty if it is not known.
+    failure: str = ""  # What nvidia-smi said, if it failed. Then there may be more GPUs.
+
+    def made_by(self, vendor: Vendor) -> list[Gpu]:
+        return [gpu for gpu in self.gpus if gpu.vendor == vendor]
+
+
+Why = Literal[
+    "needs no gpu",
+    "has code",
+    "has ptx",
+    "no such gpu",
+    "no code",
+    "old driver",
+    "old driver for ptx",
+    "undetected",
+    "unread",
+    "not in the wheel",
+    "unknown capability",
+    "unknown driver",
+]
+
+
+class Fit(NamedTuple):
+    runs: bool | None  # None for cannot tell.
+    why: Why
+    gpu: Gpu | None = None
+    least_driver: Numbers = ()
+    is_driver_behind: bool = False  # It runs, but torch.compile may not.
+
+
+class VariantFit(NamedTuple):
+    """One variant's torch of one day, on one machine."""
+
+    variant: str
+    date: dt.date
+    architectures: tuple[str, ...] | None  # None until read, and empty if the wheel does not say.
+    fit: Fit
+    is_retired: bool = False
+    last_suited: dt.date | None = None  # If it does not run, the last known day that did.
+
+
+def fit_of(
+    variant: str, architectures: Sequence[str] | None, hardware: Hardware, system: str
+) -> Fit:
+    family = family_of(variant)
+    if not (vendor := VENDOR_OF_FAMILY.get(family)):
+        return Fit(True, "needs no gpu") if family == "cpu" else Fit(None, "not in the wheel")
+    if not (gpus := hardware.made_by(vendor)):
+        is_unknown = vendor == "nvidia" and hardware.failure
+        return Fit(None, "undetected") if is_unknown else Fit(False, "no such gpu")
+    if not (cuda := numbers_in(cuda_of(variant) or "")):
+        return Fit(None, "not in the wheel")
+    fits = (_cuda_fit(cuda, architectures, gpu, hardware.driver, system) for gpu in gpus)
+    # All must run, so the worst decides.
+    return min(fits, key=lambda fit: ((False, None, True).index(fit.runs), fit.why != "has ptx"))
+
+
+def _cuda_fit(
+    cuda: Numbers, architectures: Sequence[str] | None, gpu: Gpu, driver: Numbers, system: str
+) -> Fit:
+    major, *_ = cuda
+    own = (max((b for toolkit, b in _OWN_DRIVER.items() if toolkit <= cuda), default=0),)
+    known = _LEAST_DRIVER.get(system, {}).get(major)
+    least = known or own
+    if _is_older(driver, least):
+        return Fit(False, "old driver", gpu, least)
+    if not gpu.capability:
+        return Fit(None, "unknown capability", gpu, least)
+    if not architectures:
+        return Fit(None, "unread" if architectures is None else "not in the wheel", gpu, least)
+    codes = [name for name in architectures if _runs_on(name, gpu.capability, cuda)]
+    if not codes:
+        return Fit(False, "no code", gpu)
+    is_ptx = not any(name.startswith("sm_") for name in codes)
+    if is_ptx and _is_older(driver, own):
+        return Fit(False, "old driver for ptx", gpu, own)
+    if cuda not in _OWN_DRIVER and (is_ptx or not known):
+        return Fit(None, "unknown driver", gpu)
+    if is_ptx:
+        return Fit(True, "has ptx", gpu, own)
+    return Fit(True, "has code", gpu, least, _is_older(driver, own))
+
+
+def _is_older(driver: Numbers, least: Numbers) -> bool:
+    """As far as it is given: `535` stands for any driver of that branch."""
+    return driver < least[: len(driver)]
+
+
+def _runs_on(architecture: str, capability: tuple[int, int], cuda: Numbers) -> bool:
+    [number] = numbers_in(architecture)
+    built = _RENAMED.get(divmod(number, 10), divmod(number, 10))
+    capability = _RENAMED.get(capability, capability)
+    if built == capability or architecture.endswith("a"):  # `sm_90a` is for that one GPU.
+        return built == capability
+    if architecture.startswith("compute_") and not architecture.endswith("f"):
+        return built <= capability
+    embedded = ((5, 3), (6, 2)) if cuda >= (13, 2) else ((5, 3), (6, 2), (7, 2), (8, 7))
+    (built_major, _), (major, _) = built, capability
+    return built_major == major and built <= capability and capability not in embedded
