@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: setup crawl demo test test-long test-browser test-recordings lint bench clean
+.PHONY: setup crawl demo test test-long test-browser test-recordings test-wine lint bench clean
 
 setup: $(VENV)/.installed
 
@@ -25,6 +25,9 @@ test-browser: $(VENV)/.extra-test $(VENV)/.extra-browser
 test-recordings: $(VENV)/.extra-test
 	$(BIN)/python -m pytest -q -m recordings $(ARGS)
 
+test-wine: $(VENV)/.extra-test
+	$(BIN)/python -m pytest -q -m wine $(ARGS)
+
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -35,7 +38,7 @@ bench: $(VENV)/.extra-bench
 	@$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf .venv .mypy_cache .pytest_cache .ruff_cache .import_linter_cache .hypothesis dist
+	rm -rf .venv .mypy_cache .pytest_cache .ruff_cache .import_linter_cache .hypothesis .wine dist
 
 $(VENV)/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: try make PYTHON=python3.12")'

@@ -3,48 +3,30 @@
 import json
 import os
 import platform
-import sqlite3
 import statistics
 import sys
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 from uv import find_uv_bin
 
 from benchmarks import large_catalog
+from benchmarks.installing import cached_run
 from benchmarks.measure import CRAWLER, medians, run, with_memory
+from benchmarks.report import PAGES_ONLY, column, generated, listing, report
 from crawler.model.names import local_version, parse_wheel_path
 from crawler.model.packages import CORE_PACKAGES
 from crawler.model.variants import variant_of
-from tests.support.recordings import FOLDER, recorded_history, recorded_nightlies, replay, serving
+from tests.support.recordings import FOLDER, recorded_history, recorded_nightlies, replay
 
 BASELINE = (sys.executable, "-m", "benchmarks.baselines")
 PIP = (sys.executable, "-m", "pip")
-PAGES_ONLY = ("crawl", "--no-metadata", "--probe-budget", 0)
 SEARCHES = (  # The recording that a new catalog reads, and the days that it probes.
     ("2025-12-25", "2025-07-01", "2025-10-19"),
     ("2025-12-25", "2025-08-01", "2025-08-31"),
     ("2026-05-19", "2025-10-20", "2025-12-24"),
     ("2026-05-19", "2025-11-01", "2025-11-30"),
 )
-
-
-def report(work, figures, met=None):
-    print(f"{ {True: 'met', False: 'MISSED', None: ''}[met]:<7}{work}: {figures}", flush=True)
-
-
-def generated(*options):
-    return serving("-m", "benchmarks.server", *options)
-
-
-def listing():
-    return replay("2026-05-19", "--delay-ms", 30) if FOLDER else generated("--delay-ms", 30)
-
-
-def column(db, sql):
-    with closing(sqlite3.connect(db)) as connection:
-        return [row[0] for row in connection.execute(sql)]
 
 
 def report_size(work, db):
@@ -197,7 +179,8 @@ def page(folder):
 
 
 BENCHMARKS = {
-    job.__name__: job for job in (crawl, probe, find, find_others, lookup, resolve, scale, page)
+    job.__name__: job
+    for job in (crawl, probe, find, find_others, lookup, resolve, scale, page, cached_run)
 }
 
 if __name__ == "__main__":

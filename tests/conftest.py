@@ -16,6 +16,7 @@ from hypothesis import HealthCheck, settings
 from crawler.cli.main import main
 from tests.support import history
 from tests.support.clock import Clock
+from tests.support.environments import Environment
 from tests.support.installers import registry
 from tests.support.standin import StandIn
 
@@ -46,7 +47,9 @@ def dead_url():
 def isolated(monkeypatch, tmp_path, dead_url):
     """No test, nor any process that it starts, can reach beyond loopback or the user's files."""
     for name in list(os.environ):
-        is_setting = name.startswith(("PIP_", "UV_", "EP_", "NCCL_", "NVSHMEM_", "GIT_"))
+        is_setting = name.startswith(
+            ("PIP_", "UV_", "CONDA_", "VIRTUAL_ENV", "EP_", "NCCL_", "NVSHMEM_", "GIT_")
+        )
         if is_setting or name.lower().endswith("_proxy") or name in ("NETRC", "LD_LIBRARY_PATH"):
             monkeypatch.delenv(name)
     for name, value in {
@@ -68,9 +71,37 @@ def isolated(monkeypatch, tmp_path, dead_url):
         "CRAWLER_TRACEBACK": "1",
     }.items():
         monkeypatch.setenv(name, str(value))
+    for name in ("CRAWLER_WHEELHOUSE", "CRAWLER_CACHE_LIMIT"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
     random.seed(0)  # Control wheels are drawn at random.
     monkeypatch.setattr("crawler.http.failures._FIRST_BACKOFF", 0.002)
+
+
+@pytest.fixture(autouse=True)
+def gpu_tools(monkeypatch, tmp_path_factory):
+    """Stand-ins that hide this machine's own GPUs. Call it to change what one prints."""
+    folder = tmp_path_factory.mktemp("tools")
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr("crawler.environment.hardware._PCI_DEVICES", str(folder))
+
+    def write(script, name="nvidia-smi"):
+        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / name).chmod(0o755)
+
+    write("echo No devices were found; exit 6")
+    write("echo gfx000", "rocm_agent_enumerator")
+    return write
+
+
+@pytest.fixture
+def make_env(tmp_path):
+    return lambda name: Environment(tmp_path / name)
+
+
+@pytest.fixture
+def env(make_env):
+    return make_env("env")
 
 
 @pytest.fixture

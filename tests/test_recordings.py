@@ -72,3 +72,16 @@ def test_probing_recovers_the_unlisted_months(cli):
     assert found <= unlisted
     assert len(found) >= 0.995 * len(unlisted)
     assert requests <= 1.35 * len(found)
+
+
+def test_which_builds_suit_which_gpus(cli, monkeypatch):
+    def runs(options):
+        line = f"variants --python 3.12 --platform linux --online --format json {options}"
+        return {one["variant"]: one for one in cli(line).json if one["runs"]}
+
+    with replay("2026-05-19", "--history") as url:
+        monkeypatch.setenv("CRAWLER_INDEX_URL", url)
+        assert runs("--gpu sm_61 --driver 580")["cu126"]["auto"]
+        assert not [name for name in runs("--gpu 8.6 --driver 535") if name.startswith("cu13")]
+        assert "cu128" in runs("--gpu 7.0 --date 2025-12-01")
+        assert "cu128" not in runs("--gpu 7.0 --date 2026-04-01")

@@ -60,6 +60,7 @@ class BisectReport:
             "git_bisect": self._git_bisect(),
             "steps": [
                 {"date": day, "verdict": step.verdict, "reason": step.reason}
+                | ({"cause": step.cause} if step.cause else {})
                 for day, step in self._state.steps.items()
             ],
             "logs": self._state.folder,

@@ -8,13 +8,15 @@ from collections.abc import Callable
 from crawler.bisect.days import exactly_pinned, installable_days
 from crawler.bisect.search import Search
 from crawler.bisect.state import Bisection
-from crawler.bisect.trial import NOT_INSTALLED, Trials
+from crawler.bisect.trial import NOT_INSTALLED, NOT_SET_UP, Trials
 from crawler.crawl.wheel_facts import total_size
 from crawler.environment.processes import unwinding_on_termination
-from crawler.messages.sets import require, wheel_set
+from crawler.messages.sets import require, warnings_of
 from crawler.model.errors import CannotTellError, CrawlerError, NotFoundError
 from crawler.model.settings import Settings
 from crawler.model.text import count, describe_size
+from crawler.operations.installing import spares_for, supply_of
+from crawler.operations.wishes import Wishes
 from crawler.resolve.resolver import Resolver
 from crawler.workers import run_until_stopped
 
@@ -25,22 +27,33 @@ def search_of(state: Bisection, resolver: Resolver) -> Search:
 
 class Runner:
     def __init__(
-        self, state: Bisection, resolver: Resolver, uv: str | None, say: Callable[..., None]
+        self,
+        settings: Settings,
+        state: Bisection,
+        resolver: Resolver,
+        wishes: Wishes,
+        uv: str | None,
+        say: Callable[..., None],
     ) -> None:
-        self._state, self._resolver, self._say = state, resolver, say
+        self._settings, self._state, self._resolver, self._say = settings, state, resolver, say
+        self._spares = spares_for(wishes)
         self._days = installable_days(resolver, state.question)
-        self._trials = Trials(state, uv, exactly_pinned(resolver, self._days), say)
+        pinned = exactly_pinned(resolver, self._days)
+        self._trials = Trials(settings, state, wishes, uv, pinned, say)
         if not self._steps_left():
             # Running a finished search again retries its failed installs: an outage may be over.
-            state.steps = {day: s for day, s in state.steps.items() if s.reason != NOT_INSTALLED}
+            failed = (NOT_INSTALLED, NOT_SET_UP)
+            state.steps = {day: s for day, s in state.steps.items() if s.reason not in failed}
 
-    def announce(self, settings: Settings) -> None:
+    def announce(self) -> None:
         if done := len(self._state.steps):
             self._say(f"Resuming with {count(done, 'saved verdict')}; --restart forgets them.")
         if not (steps := self._steps_left()):
             return
         sample = require(self._resolver.explained(self._days[len(self._days) // 2]))
-        size = run_until_stopped(total_size(settings, [record.path for record in sample.records]))
+        size = run_until_stopped(
+            total_size(self._settings, [record.path for record in sample.records])
+        )
         self._say(
             f"{count(len(self._days), 'day')} to search, with about {count(steps, 'step')} left.",
             "The download size is not known."
@@ -67,14 +80,16 @@ class Runner:
     def _test(self, day: dt.date) -> None:
         if day in self._state.steps:
             return
-        found = wheel_set(require(self._resolver.explained(day)))
+        found = require(self._resolver.explained(day))
         self._say(
-            f"Testing {day}; about {count(self._steps_left(), 'step')} left.", *found.warnings
+            f"Testing {day}; about {count(self._steps_left(), 'step')} left.", *warnings_of(found)
         )
-        step = self._state.steps[day] = self._trials.run(found)
+        step = self._state.steps[day] = self._trials.run(
+            supply_of(self._resolver, found, self._spares)
+        )
         self._state.save()
         why = f" ({step.reason}; see {self._state.log_of(day)})" if step.reason else ""
-        self._say(f"{day} is {step.verdict}{why}.")
+        self._say(f"{day} is {step.verdict}{why}.", *step.cause.splitlines())
 
     def _check_ends(self) -> None:
         if error := self._ends_error():

@@ -14,14 +14,16 @@ from crawler.bisect.report import BisectReport
 from crawler.bisect.runner import Runner, search_of
 from crawler.bisect.search import Verdict
 from crawler.bisect.state import MANUAL, Bisection, Question, Step
-from crawler.environment.private import find_uv
+from crawler.environment.installer import find_uv
 from crawler.messages.absence import PROGRAM
 from crawler.messages.sets import require
 from crawler.model.errors import CannotTellError, InputError
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.operations.answering import inquire
+from crawler.operations.installing import spares_for
 from crawler.operations.resolve import resolvers_for
+from crawler.operations.wishes import Wishes
 from crawler.resolve.outcomes import Resolution
 from crawler.resolve.resolver import Resolver
 
@@ -34,16 +36,18 @@ class NextDay(NamedTuple):
 def bisect_automatically(
     settings: Settings,
     question: Question,
+    wishes: Wishes,
     work_dir: Path,
     *,
     restart: bool,
     installer: str | None,
     say: Callable[..., None],
 ) -> BisectReport:
-    prepare(settings, question)
+    uv = find_uv(installer)
+    prepare(settings, question, spares_for(wishes))
     with _opened(settings, work_dir / question.name, question, restart) as (state, resolver):
-        runner = Runner(state, resolver, _uv(installer), say)
-        runner.announce(settings)
+        runner = Runner(settings, state, resolver, wishes, uv, say)
+        runner.announce()
         runner.run()
         return BisectReport(state, search_of(state, resolver), resolver)
 
@@ -118,10 +122,3 @@ def _state(folder: Path, question: Question | None, restart: bool) -> Bisection:
     if saved and saved.asked and saved.steps:
         raise InputError(f"another bisection is under way in {folder}; --restart replaces it")
     return Bisection(folder, question)
-
-
-def _uv(installer: str | None) -> str | None:
-    uv = None if installer == "pip" else find_uv()
-    if installer == "uv" and not uv:
-        raise InputError("uv is not on PATH")
-    return uv

@@ -37,6 +37,9 @@ class Question:
     repeat: int = 1
     timeout: float | None = None
     on_timeout: Verdict = "bad"
+    extras: list[str] = field(default_factory=list)
+    setup: str | None = None
+    as_of_day: bool = False
 
     @property
     def target(self) -> Target:
@@ -60,7 +63,10 @@ class Question:
     def name(self) -> str:
         if not self.command:
             return MANUAL
-        digest = hashlib.sha256(json.dumps(asdict(self)).encode()).hexdigest()
+        # Searches that were saved without these fields keep their folders.
+        optional = ("extras", "setup", "as_of_day")
+        facts = {k: value for k, value in asdict(self).items() if value or k not in optional}
+        digest = hashlib.sha256(json.dumps(facts).encode()).hexdigest()
         return "{}_{}_{}".format(*self.ends, digest[:8])
 
 
@@ -69,6 +75,7 @@ class Step:
     verdict: Verdict
     reason: str = ""
     commit: str | None = None  # torch's git_version, as installed.
+    cause: str = ""  # What the installer or the setup command said, if it failed.
 
 
 @dataclass

@@ -4,68 +4,84 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Callable, Collection, Mapping
 from typing import IO
 
 from crawler.bisect.state import Bisection, Step
 from crawler.environment.build import installed_build
-from crawler.environment.installed import Installed, by_name, installed_on
-from crawler.environment.interpreter import inspect_python
-from crawler.environment.private import PrivateEnvironment, find_python
+from crawler.environment.foreign_tools import foreign_python
+from crawler.environment.installed import Installed
+from crawler.environment.installer import Installer, InstallError, cause_in
+from crawler.environment.interpreter import find_python, inspect_python
+from crawler.environment.private import PrivateEnvironment
 from crawler.environment.processes import run_logged
 from crawler.formats.pins import pins_for, satisfies
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name, public_version
-from crawler.model.sets import WheelSet
+from crawler.model.settings import Settings
+from crawler.operations.installing import Supply, fill_private, order_for, point_out_changes
+from crawler.operations.wishes import Wishes
 
 SKIP_CODE = 125
 NOT_INSTALLED = "it did not download or install"
+NOT_SET_UP = "the setup command failed"
 
 
 class Trials:
     """`pinned` names what some nightly of the range pins exactly, which must be free to move."""
 
     def __init__(
-        self, state: Bisection, uv: str | None, pinned: Collection[str], say: Callable[..., None]
+        self,
+        settings: Settings,
+        state: Bisection,
+        wishes: Wishes,
+        uv: str | None,
+        pinned: Collection[str],
+        say: Callable[..., None],
     ) -> None:
-        self._say = say
-        self._state = state
-        self._question = state.question
-        self._uv = uv
-        self._pinned = pinned
-        self._base_python = find_python(state.question.target.python, uv)
+        self._settings, self._state, self._wishes, self._uv = settings, state, wishes, uv
+        self._question, self._pinned, self._say = state.question, pinned, say
+        self._base = find_python(state.question.target.python, uv)
         self._scratch = state.folder / "scratch"
 
     def clean_up(self) -> None:
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def run(self, found: WheelSet) -> Step:
-        folder = self._scratch / str(found.date)
+    def run(self, supply: Supply) -> Step:
+        day, notify = supply.found.date, self._settings.notify
+        folder = self._scratch / str(day)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        environment = PrivateEnvironment(folder, self._scratch / "uv", self._base_python, self._uv)
-        (folder / "nightly.txt").write_text(found.requirements())
-        arguments = ["-r", str(folder / "nightly.txt")]
-        if self._question.requirements:
-            arguments += ["-r", self._question.requirements]
-        if self._state.held:
-            (folder / "held.txt").write_text("\n".join(self._state.held))
-            arguments += ["-c", str(folder / "held.txt")]
-        with self._state.log_of(found.date).open("wb") as log:
-            if environment.install(arguments, log):
-                step = self._test(found, environment, log)
+        environment = PrivateEnvironment(folder)
+        order = order_for(supply, self._wishes, self._uv, notify)
+        order = order._replace(constraints=[*order.constraints, *(self._state.held or ())])
+        with self._state.log_of(day).open("w+b") as log:
+            installer = Installer(self._uv, folder, log, cache=self._scratch / "uv")
+            try:
+                point_out_changes(
+                    fill_private(environment, self._base, installer, order), order, notify
+                )
+            except InstallError as error:
+                step = Step("skip", NOT_INSTALLED, cause=error.cause)
             else:
-                step = Step("skip", NOT_INSTALLED)
-            environment.remove((wheel.package for wheel in found.wheels), log)
+                step = self._test(supply, environment, log)
+            installer.forget((*order.nightlies, *order.spares))
+        shutil.rmtree(folder, ignore_errors=True)
         return step
 
-    def _test(self, found: WheelSet, environment: PrivateEnvironment, log: IO[bytes]) -> Step:
+    def _test(self, supply: Supply, environment: PrivateEnvironment, log: IO[bytes]) -> Step:
         # With the command's own variables, so that a torch on PYTHONPATH is noticed.
-        interpreter = inspect_python(environment.python, environment.environ)
-        installed = by_name(installed_on(interpreter.search_path))
-        for wheel in found.wheels:
+        environ = environment.environ()
+        interpreter = inspect_python(environment.python, environ)
+        if self._wishes.lines and not self._wishes.as_of_day and self._state.held is None:
+            moving = {*self._pinned, *supply.spares, *(w.package for w in supply.found.wheels)}
+            self._state.held = _versions_to_hold(interpreter.installed, moving, interpreter.markers)
+        start = log.tell()
+        if self._question.setup and run_logged(self._question.setup, environ, log, echo=True):
+            return Step("skip", NOT_SET_UP, cause=cause_in(log, start))
+        installed = interpreter.installed
+        for wheel in supply.found.wheels:
             version = installed[wheel.package].version if wheel.package in installed else "nothing"
             # Some wheels leave their local version out of their metadata.
             if (
@@ -73,14 +89,11 @@ class Trials:
                 and public_version(version) != wheel.version
             ):
                 return Step("skip", f"{wheel.package} is {version}, not {wheel.version}")
-        if self._question.requirements and self._state.held is None:
-            moving = {*self._pinned, *(wheel.package for wheel in found.wheels)}
-            self._state.held = _versions_to_hold(installed, moving, interpreter.markers)
         self._check_command(environment)
         commit = installed_build(installed["torch"]).commit
         outcome = Step("good", commit=commit)
         for _ in range(self._question.repeat):
-            code = self._run_command(environment, log)
+            code = self._run_command(environ, log)
             if code is None:
                 outcome = Step(self._question.on_timeout, "it timed out", commit)
             elif code:
@@ -91,8 +104,8 @@ class Trials:
 
     def _check_command(self, environment: PrivateEnvironment) -> None:
         """A verdict on some other torch would be worse than none."""
-        program = self._question.command[0]
-        if other := environment.foreign_python(program):
+        program, *_ = self._question.command
+        if other := foreign_python(program, os.path.dirname(environment.python)):
             problem = f"{program} runs {other}, which does not have the nightly"
             # A path was chosen on purpose, perhaps to drive `python` from there.
             if not os.path.dirname(program):
@@ -101,11 +114,10 @@ class Trials:
         if os.path.exists("torch/__init__.py") or os.path.exists("torch.py"):
             self._say("Warning: the torch in the current folder may be imported, not the nightly.")
 
-    def _run_command(self, environment: PrivateEnvironment, log: IO[bytes]) -> int | None:
+    def _run_command(self, environ: Mapping[str, str], log: IO[bytes]) -> int | None:
         command, timeout = self._question.command, self._question.timeout
-        log.write(f"$ {shlex.join(command)}\n".encode(errors="replace"))
         try:
-            return run_logged(command, environment.environ, log, timeout=timeout, echo=True)
+            return run_logged(command, environ, log, timeout=timeout, echo=True)
         except OSError as error:
             raise InputError(f"cannot start {command[0]!r}: {error.strerror}") from None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from crawler.cli.output import note
 from crawler.messages.notices import describe_notice
@@ -11,6 +12,9 @@ from crawler.model.notices import Notice
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.operations.naming import Named, Request, day_named, interpret
+
+if TYPE_CHECKING:
+    from crawler.operations.wishes import Installing
 
 COULD_NOT_RUN = 125
 
@@ -140,6 +144,12 @@ def named_from(arguments: argparse.Namespace) -> Named:
     given = {name: value for name, value in vars(arguments).items() if name in Named._fields}
     given["package"] = [*getattr(arguments, "packages", []), *(given.get("package") or [])]
     return Named(**{name: value for name, value in given.items() if value is not None})
+
+
+def installing_from(arguments: argparse.Namespace) -> Installing:
+    from crawler.operations.wishes import Installing  # A lookup has no use for it.
+
+    return Installing(*(getattr(arguments, name) for name in Installing._fields))
 
 
 def request_from(arguments: argparse.Namespace) -> Request:

@@ -11,7 +11,7 @@ from crawler.crawl.page_reader import PageReader
 from crawler.model.days import CLOCK_SLACK, now
 from crawler.model.errors import CannotTellError, InputError
 from crawler.model.names import normalize_name
-from crawler.model.packages import CORE_PACKAGES
+from crawler.model.packages import COMPANIONS, CORE_PACKAGES
 from crawler.model.selection import Selection
 from crawler.model.text import suggestion
 from crawler.model.variants import family_of, plain_variant
@@ -76,7 +76,9 @@ async def read_pages_of(run: Run, selection: Selection, *, to_probe: bool = Fals
     if to_probe and entry.kind == "folder":
         # A variant that is shaped like one may well be too old for the root to name.
         odd = tuple(variant for variant in selection.variants if not plain_variant(variant))
-        _check_names(run, pages, selection._replace(variants=odd))
+        # A companion may be looked for only in case it is needed, and a mirror may lack it.
+        named = (name for name in selection.packages if name not in COMPANIONS)
+        _check_names(run, pages, selection._replace(variants=odd).of(*named))
 
 
 class _Walk:

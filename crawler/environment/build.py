@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from crawler.environment.installed import Installed, read_text
 from crawler.formats.commits import git_version, version_field
+from crawler.formats.gpu_facts import CUDA_HEADER, architectures_in
 from crawler.model.names import build_date, local_version
 from crawler.model.variants import plain_variant, variant_named_by
 
@@ -17,6 +18,7 @@ class Build(NamedTuple):
     variant: str | None
     commit: str | None
     tags: list[str]
+    architectures: tuple[str, ...]
 
 
 def installed_build(package: Installed) -> Build:
@@ -34,4 +36,5 @@ def installed_build(package: Installed) -> Build:
         variant=variant or None,
         commit=git_version(source),
         tags=package.fields("WHEEL", "Tag"),
+        architectures=architectures_in(read_text(package.path_of(CUDA_HEADER))),
     )

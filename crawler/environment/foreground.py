@@ -9,9 +9,10 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, NamedTuple, TextIO
 
+from crawler.environment.process_tree import START_FLAGS, ending_with_its_tree
 from crawler.model.errors import CrawlerError
 
 NOT_FOUND, NOT_RUNNABLE = 127, 126  # As a shell exits.
@@ -44,6 +45,7 @@ def run_in_foreground(
                 stdout=None if sys.stdout.isatty() else pipe,
                 stderr=pipe,
                 close_fds=False,
+                creationflags=START_FLAGS,
             )
         except OSError as error:
             raise CannotStartError(command[0], error) from None
@@ -57,7 +59,9 @@ def run_in_foreground(
         ]
         for copier in copiers:
             copier.start()
-        code = process.wait()
+        # Windows has no signals to pass on, so there the command ends when we do.
+        with ending_with_its_tree(process) if sys.platform == "win32" else nullcontext():
+            code = process.wait()
     for copier in copiers:
         copier.join(2)  # Bounded, as a daemon that it started may hold the pipe open.
     return Finished(code if code >= 0 else 128 - code, tail.decode(errors="replace"))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -11,40 +13,52 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO
 
-from crawler.environment.foreground import handling
+from crawler.environment.foreground import handling, on_path
+from crawler.environment.process_tree import START_FLAGS, ending_with_its_tree
+from crawler.formats.urls import redact
 
 
 def run_logged(
-    command: Sequence[str],
+    command: Sequence[str] | str,
     environ: Mapping[str, str],
     log: IO[bytes],
     *,
     timeout: float | None = None,
     echo: bool = False,
 ) -> int | None:
-    """The exit code, or None after a timeout. Raises OSError if it cannot start."""
+    """The exit code, or None after a timeout. Raises OSError if it cannot start.
+
+    A string is a line for the shell.
+    """
+    shown = command if isinstance(command, str) else command_line(command)
+    log.write(f"$ {redact(shown)}\n".encode(errors="replace"))
     process = subprocess.Popen(
-        command,
+        command if isinstance(command, str) else on_path(command, environ),
+        shell=isinstance(command, str),
         env=environ,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         start_new_session=True,
+        creationflags=START_FLAGS,
     )
     copier = threading.Thread(target=_copy, args=(process.stdout, log, echo), daemon=True)
+    copier.start()
     try:
-        copier.start()
-        return process.wait(timeout)
+        with ending_with_its_tree(process):
+            return process.wait(timeout)
     except subprocess.TimeoutExpired:
         return None
     finally:
-        with suppress(ProcessLookupError, PermissionError):
-            if sys.platform == "win32":
-                process.kill()
-            else:
-                os.killpg(process.pid, signal.SIGKILL)
         process.wait()
         copier.join(2)  # Bounded, as a daemon that left the group may hold the pipe open.
+
+
+def command_line(words: Sequence[str]) -> str:
+    """As it is typed in this system's shell."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    return " ".join(f'"{word}"' if re.search(r"[\s<>|&^(),;]|^$", word) else word for word in words)
 
 
 def _copy(output: IO[bytes], log: IO[bytes], echo: bool) -> None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from crawler.environment.doctor import Problem
+from crawler.messages.gpus import describe_fit
 from crawler.model.text import align, printable
 from crawler.operations.doctor import Diagnosis
 
@@ -23,7 +25,7 @@ def diagnosis_json(found: Diagnosis) -> dict[str, object]:
         "python": found.python,
         "torch": _facts(found) or None,
         "pins": [check._asdict() for check in found.pins],
-        "problems": [problem._asdict() for problem in found.problems],
+        "problems": [problem._asdict() for problem in _problems(found)],
     }
 
 
@@ -43,9 +45,17 @@ def diagnosis_lines(found: Diagnosis) -> list[str]:
 
 def problem_lines(found: Diagnosis) -> list[str]:
     lines = []
-    for severity, message, fix in found.problems:
+    for severity, message, fix in _problems(found):
         lines += ["", printable(f"{severity}: {message}"), printable(f"  {fix}")]
     return lines or ["", "No problems found."]
+
+
+def _problems(found: Diagnosis) -> list[Problem]:
+    if not (found.misfit and found.build):
+        return found.problems
+    fit, hardware, fix = found.misfit
+    reason = describe_fit(found.build.variant or "", fit, hardware)
+    return [Problem("error", f"This torch cannot run on the GPU: {reason}.", fix), *found.problems]
 
 
 def _facts(found: Diagnosis) -> dict[str, object]:

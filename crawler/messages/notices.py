@@ -7,6 +7,7 @@ from crawler.model.notices import (
     AwaitingWriter,
     CompanionAdded,
     Downloading,
+    InstallingSet,
     NeverCrawled,
     Notice,
     NoVariantSuits,
@@ -70,6 +71,8 @@ def _of_an_install(notice: Notice) -> list[str]:
             return [f"Note: {requirement}, from {source}, is set aside in favour of the nightly."]
         case CompanionAdded(package=package, version=version):
             return [f"Note: {package} is needed too, so its nightly is added: {version}."]
+        case InstallingSet(day=day, target=target):
+            return [f"Installing the nightly of {day} ({target})."]
         case AwaitingInstall():
             return ["Waiting for another run to finish installing."]
     return []

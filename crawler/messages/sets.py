@@ -58,15 +58,19 @@ def require(outcome: Resolution | Blocked) -> Resolution:
 
 
 def require_latest(outcome: Latest | NoLatest) -> Latest:
-    match outcome:
-        case Latest():
-            return outcome
+    if not isinstance(outcome, Latest):
+        raise no_latest_error(outcome)
+    return outcome
+
+
+def no_latest_error(why: NoLatest) -> CrawlerError:
+    match why:
         case Blocked():
-            raise blocked_error(outcome, "No day in the catalog has a complete set. For example:")
+            return blocked_error(why, "No day in the catalog has a complete set. For example:")
         case NothingBuilt():
-            raise _nothing_built_error(outcome)
+            return _nothing_built_error(why)
         case NoCommonDay():
-            raise NotFoundError(
+            return NotFoundError(
                 "No day in the catalog has a complete set for all of these targets."
             )
 

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Literal
 
 from crawler.model.absence import Absence
 from crawler.model.selection import Selection
+from crawler.model.target import Target
 
 if TYPE_CHECKING:
     from crawler.model.gpus import Hardware, VariantFit
+    from crawler.model.target import Target
 
 
 class Notice:
@@ -77,6 +79,11 @@ class SetAside(Notice):
 class CompanionAdded(Notice):
     def __init__(self, package: str, version: str) -> None:
         self.package, self.version = package, version
+
+
+class InstallingSet(Notice):
+    def __init__(self, day: dt.date, target: "Target") -> None:
+        self.day, self.target = day, target
 
 
 class AwaitingInstall(Notice):

@@ -57,6 +57,11 @@ def one_target(selection: Selection) -> Target:
     return target
 
 
+def require_this_machine(target: Target, advice: str = "") -> None:
+    if target.platform.machine != running_platform().machine:
+        raise InputError(f"{target.platform} is not this machine{advice}")
+
+
 def pythons_for(selection: Selection) -> list[Python]:
     return list(selection.pythons or [running_python()])
 

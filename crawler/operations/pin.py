@@ -22,11 +22,10 @@ from crawler.operations.mend import Mended, mend
 from crawler.operations.pasted import nightly_packages
 from crawler.operations.pin_targets import Pinned
 from crawler.pin_files.entries import PinFile, PinOptions
-from crawler.pin_files.requirements import RequirementsFile
+from crawler.pin_files.requirements import MAX_PIN_FILE_BYTES, RequirementsFile
 from crawler.pin_files.uv_project import UvProject
 from crawler.resolve.outcomes import Blocked
 
-MAX_PIN_FILE_BYTES = 4 * 2**20
 _USUAL_NAMES = ("*requirements*.txt", "*constraints*.txt", "pyproject.toml")
 _TO_REVIVE = "Leave it as it is, and run it as: torch-nightlies revive -- COMMAND"
 

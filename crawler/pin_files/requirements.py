@@ -7,7 +7,7 @@ takes a URL for a pin only if it has read the URL first.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from itertools import dropwhile
 
 from crawler.formats.mentions import find_mentions, index_variants
@@ -17,6 +17,7 @@ from crawler.model.packages import is_triton
 from crawler.model.target import Target, marker_environment
 from crawler.pin_files.entries import SIGNATURE, Addition, Entry, Mending, PinOptions, entry_of
 
+MAX_PIN_FILE_BYTES = 4 * 2**20
 _END = f"# end of {SIGNATURE}"
 _BLOCK = re.compile(
     rf"^# {SIGNATURE}(?P<options>[^\r\n]*)\r?\n.*?^{_END}[ \t]*(?:\r?\n|\Z)", re.M | re.S
@@ -42,7 +43,7 @@ class RequirementsFile:
                 self._place = min(self._place, start)
             elif line.startswith("-"):
                 options.append(line)
-            elif entry := _entry(line):
+            elif entry := entry_in(line):
                 self.entries.append(entry)
                 name = entry.limit.package
                 if name in nightlies or is_triton(name) or entry.limit.day:
@@ -81,14 +82,12 @@ class RequirementsFile:
         return f"{line} --hash=sha256:{digest}" if self.checks_hashes else line
 
 
-def other_lines(text: str, is_wanted: Callable[[Entry], bool]) -> list[str]:
-    """The file's lines, less our block and the requirements that are not wanted."""
-    lines = (line for _, line in _logical_lines(_BLOCK.sub("", text)) if line)
-    entries = ((line, _entry(line)) for line in lines)
-    return [line for line, entry in entries if not entry or is_wanted(entry)]
+def own_lines(text: str) -> list[str]:
+    """The file's lines as pip reads them, less our block."""
+    return [line for _, line in _logical_lines(_BLOCK.sub("", text)) if line]
 
 
-def _entry(line: str) -> Entry | None:
+def entry_in(line: str) -> Entry | None:
     requirement, _, _ = line.partition(" --")
     return entry_of(requirement)
 

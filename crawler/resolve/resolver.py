@@ -54,7 +54,12 @@ class Resolver:
         self._is_pinned = any(limit.package == self.first_package and limit.day for limit in limits)
         self._libraries = OutsideLibraries(evidence, target.variant, gaps)
         self._strict = strict
+        self._limits = limits
         self._outcomes: dict[dt.date, Outcome] = {}
+
+    def with_package(self, package: str) -> Resolver:
+        packages = (*self.packages, package)
+        return Resolver(self.evidence, self.target, packages, self._gaps, limits=self._limits)
 
     def on(self, day: dt.date) -> Outcome:
         if day not in self._outcomes:

@@ -231,3 +231,59 @@ def test_running_again_retries_only_the_failed_installs(cli, index, publish):
     index.add(torch(2))
     assert ends(cli(command).json) == (str(ago(3)), str(ago(2)), [])
     assert len(runs()) == 3
+
+
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+def test_setup_builds_in_the_private_environment(cli, publish, env, monkeypatch, installer):
+    publish([3, 2, 1])
+    monkeypatch.setenv("PATH", f"{env.folder}/bin:{os.environ['PATH']}")
+    monkeypatch.setenv("VIRTUAL_ENV", str(env.folder))
+    Path(f"ext-1-{TAGS}.whl").write_bytes(wheel(f"ext-1-{TAGS}.whl", ["torch"]))
+    broken = f"pip list | grep {stamp(2)} && echo error: no such header && exit 1"
+    result = cli(
+        f"{line(3, 1)} --installer {installer} --format json --setup",
+        f"{broken}; pip install -q ext-1-*.whl",
+        *("--", "sh", "-c", f"python -c 'import ext' && python check.py {stamp(1)}"),
+    )
+    assert ends(result.json) == (str(ago(3)), str(ago(1)), [str(ago(2))])
+    assert result.json["steps"][-1]["cause"].strip() == "error: no such header"
+    assert not list(env.site.iterdir())
+
+
+def test_pins_on_torch_are_set_aside_and_companions_added(cli, index, publish, monkeypatch):
+    for back in (2, 1):
+        index.add(nightly(ago(back), "torchvision", variant="cpu", tags=TAGS))
+    publish([2, 1])
+    Path(f"ext-1-{TAGS}.whl").write_bytes(wheel(f"ext-1-{TAGS}.whl", ["torch>=2.9", "torchvision"]))
+    Path("r.txt").write_text(f"torch==2.1\n./ext-1-{TAGS}.whl\n")
+    Path("c.txt").write_text("torch<2\n")
+    Path("pip.conf").write_text("[install]\nconstraint = c.txt\n")
+    monkeypatch.setenv("PIP_CONFIG_FILE", "pip.conf")
+    script = f"python -c 'import ext, torchvision' && python check.py {stamp(1)}"
+    said = cli(f"{line(2, 1)} --requirements r.txt --installer pip -- sh -c", script).err
+    for note in (
+        "torch==2.1, from",
+        "torch<2, from c.txt",
+        "torch>=2.9, from ext",
+        "torchvision is",
+    ):
+        assert note in said
+
+
+def test_a_failed_install_shows_its_cause(cli, publish):
+    publish([2, 1])
+    said = cli(f"{line(2, 1)} --with no-such-package --installer pip -- true", code=3).err
+    assert "No matching distribution found for no-such-package" in said
+
+
+def test_ends_may_be_pasted_versions_or_releases(cli, index):
+    bases = {back: f"2.{10 - back // 4}.0" for back in range(1, 12)}
+    index.add(
+        *(nightly(ago(n), base=base, variant="cu117", tags=TAGS) for n, base in bases.items())
+    )
+    pasted = f"bisect start --good 2.8.0.dev{stamp(9)}+cu117 --bad torch==2.9.0.dev{stamp(5)}+cu117"
+    assert cli(f"{pasted} --format json").json["variant"] == "cu117"
+    assert "cu117 and cpu" in cli(f"{pasted} --variant cpu", code=2).err
+    result = cli("bisect start --good 2.8 --bad v2.9.1 --variant cu117 --restart --format json")
+    assert result.json["next"] == str(ago(6))
+    assert f"last nightly, of {ago(4)}" in result.err

@@ -30,7 +30,8 @@ def test_every_command_and_option_is_documented(command):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help(cli, command):
-    assert "--format" in cli(f"{command} --help").out
+    reports = command not in ("run", "revive", "serve")
+    assert ("--format" in cli(f"{command} --help").out) == reports
 
 
 def test_every_public_name_is_documented():

@@ -2,6 +2,8 @@ import sysconfig
 
 import pytest
 
+from crawler.formats.gpu_facts import CUDA_HEADER
+from tests.support import wheels
 from tests.support.days import ago
 from tests.support.wheels import nightly
 
@@ -100,7 +102,16 @@ def test_a_healthy_environment(doctor, cli, index):
             "built for cpu",
             f"--date {ago(1)} --variant cu130",
         ),
-        (("torchaudio", "2.9.0+cu130"), ["torch==2.8.0"], "error", "pins torch==2.8.0", "resolve"),
+        (
+            ("torchaudio", "2.9.0+cu130"),
+            ["torch==2.8.0"],
+            "error",
+            "pins torch==2.8.0",
+            "--nearest",
+        ),
+        (("xformers", "1"), ["torch==2.8.0"], "error", "xformers pins torch", "-y xformers"),
+        (("eager", "1"), ["torch>=2.9"], "note", "eager pins torch>=2.9", "-y eager"),
+        (("fork", "1", NCCL), [], "error", "same files", "-y fork nvidia-nccl-cu13"),
     ],
 )
 def test_each_problem_comes_with_its_fix(doctor, env, change, requires, severity, words, fix):
@@ -131,8 +142,46 @@ def test_no_torch(cli, env):
 def test_an_environment_made_by_uv_gets_uv_commands(cli, env):
     with (env.folder / "pyvenv.cfg").open("a") as config:
         config.write("uv = 0.8.0\n")
+    env.install("torch", f"{PUBLIC}+xpu", requires=["intel-sycl-rt==2025.2"])
+    env.install("intel-sycl-rt", "2025.1")
     shown = cli("doctor --python-exe", env.python, code=1).out
-    assert f"uv pip install -r nightly.txt --python {env.python}" in shown
+    assert f"uv pip install intel-sycl-rt==2025.2 --python {env.python}" in shown
+
+
+def test_a_namespace_is_not_a_clash(doctor, env):
+    env.install("nvidia-nccl-cu13", "2.28.3", NCCL, "nvidia/__init__.py", "LICENSE")
+    env.install("nvidia-other", "1", "nvidia/other/x.py", "nvidia/__init__.py", "LICENSE")
+    assert doctor().json["problems"] == []
+
+
+def test_the_activated_environment_is_examined_when_ours_has_no_torch(
+    doctor, cli, env, monkeypatch
+):
+    monkeypatch.setenv("VIRTUAL_ENV", str(env.folder))
+    assert cli("doctor --format json").json["python"] == str(env.python)
+    assert cli("locate nccl").out == f"{env.site}/nvidia/nccl\n"
+
+
+def test_a_fix_names_the_mirror(doctor, cli, env, index, monkeypatch):
+    index.add(nightly(ago(1)))
+    cli("crawl --probe-budget 0")
+    monkeypatch.setenv("CRAWLER_INDEX_URL", "http://me:secret@127.0.0.1:1/mirror/")
+    env.install("triton", "3.6.0+gitfff")
+    assert "--index-url http://127.0.0.1:1/mirror/ " in doctor("text", code=1).out
+
+
+def test_a_torch_that_cannot_run_on_the_gpu(cli, env, gpu_tools):
+    header = wheels.cuda_header("sm_75", "sm_80")
+    env.install("torch", f"{PUBLIC}+cu130", CUDA_HEADER, source=header)
+    cli("doctor --python-exe", env.python)
+    gpu_tools("echo GTX 1080, 6.1, 580.65.06")
+    shown = cli("doctor --python-exe", env.python, code=1).out
+    assert "it has no code for GTX 1080 (sm_61)" in shown
+    assert "--variant auto" in shown
+    assert (
+        "needs driver 580"
+        in cli("doctor --gpu 8.0 --driver 535 --python-exe", env.python, code=1).out
+    )
 
 
 def test_a_stable_companion_names_its_variant_only_in_its_source(doctor, env):

@@ -45,3 +45,8 @@ def wheel(path, requires=(), members=None):
         for member, content in members.items():
             archive.writestr(zipfile.ZipInfo(member), content, zipfile.ZIP_DEFLATED)
     return buffer.getvalue()
+
+
+def cuda_header(*architectures):
+    flags = ";".join(f"-gencode;arch=compute_{a.split('_')[1]},code={a}" for a in architectures)
+    return f'#define AT_ROCM_ENABLED() 0\n#define NVCC_FLAGS_EXTRA "{flags}"\n'

@@ -11,18 +11,24 @@ import argparse
 import hashlib
 from pathlib import Path
 
+from crawler.bisect.days import ends_named
 from crawler.bisect.report import BisectReport
 from crawler.bisect.session import NextDay, bisect_automatically, go_on_by_hand, start_by_hand
 from crawler.bisect.state import Question
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
-from crawler.formats.selectors import parse_date, parse_package, parse_several
+from crawler.formats.user_text import read_user_text
 from crawler.messages.absence import PROGRAM
 from crawler.messages.set_formats import as_json
 from crawler.messages.sets import warnings_of, wheel_set
 from crawler.model.errors import InputError
-from crawler.model.target import one_target, running_platform
+from crawler.model.names import normalize_name
+from crawler.model.settings import Settings
+from crawler.model.target import require_this_machine
 from crawler.model.text import count
+from crawler.operations.wishes import Wishes, wishes_of
+from crawler.pin_files.other_requirements import is_requirements
+from crawler.pin_files.requirements import MAX_PIN_FILE_BYTES
 
 _ACTIONS = ("start", "good", "bad", "skip", "status")
 
@@ -31,17 +37,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     parser.set_defaults(command=[])
     add("action", nargs="?", metavar="|".join(_ACTIONS), help="for testing by hand")
-    add("--good", metavar="DAY", help="a day on which the command succeeds")
+    add("--good", metavar="DAY", help="a day, release or version on which the command succeeds")
     add("--bad", metavar="DAY", help="a day on which it fails")
     add("--find-fix", action="store_true", help="find the first good day; --bad is the earlier")
     options.add_variants(parser)
     options.add_pythons_and_platforms(parser)
-    add("--with", dest="companions", action="append", metavar="PACKAGE", help="beside torch")
+    options.add_installing(parser)
+    add("--setup", metavar="COMMAND", help="a shell line to run after each install")
     add("--requirements", type=Path, metavar="FILE", help="other packages, held at one version")
     add("--repeat", type=options.whole_number(1), default=1, metavar="N", help="runs on each day")
     add("--timeout", type=options.seconds, metavar="S", help="for each run of the command")
     add("--on-timeout", choices=("bad", "skip"), default="bad", help="default: %(default)s")
-    add("--installer", choices=("uv", "pip"), help="default: uv if present")
     add(
         "--work-dir",
         type=Path,
@@ -62,12 +68,17 @@ def run(arguments: argparse.Namespace) -> int:
     work_dir = arguments.work_dir.expanduser().absolute()
     step: NextDay | BisectReport
     if not action:
-        question, installer = _question(arguments), arguments.installer
         step = bisect_automatically(
-            settings, question, work_dir, restart=restart, installer=installer, say=note
+            settings,
+            *_question(settings, arguments),
+            work_dir,
+            restart=restart,
+            installer=arguments.installer,
+            say=note,
         )
     elif action == "start":
-        step = start_by_hand(settings, _question(arguments), work_dir, restart=restart, say=note)
+        question, _ = _question(settings, arguments)
+        step = start_by_hand(settings, question, work_dir, restart=restart, say=note)
     else:
         step = go_on_by_hand(settings, work_dir, None if action == "status" else action, note)
     if isinstance(step, NextDay):
@@ -95,40 +106,42 @@ def _show_next(step: NextDay, form: str) -> None:
     )
 
 
-def _question(arguments: argparse.Namespace) -> Question:
+def _question(settings: Settings, arguments: argparse.Namespace) -> tuple[Question, Wishes]:
     if arguments.good is None or arguments.bad is None:
         raise InputError("give --good and --bad")
-    good, bad = parse_date(arguments.good), parse_date(arguments.bad)
+    path = arguments.requirements and str(arguments.requirements.expanduser().absolute())
+    file = read_user_text(path, MAX_PIN_FILE_BYTES) if path else None
+    if file and not is_requirements(file.text):
+        raise InputError(f"{path} is not a requirements file")
+    texts = {path: file.text} if file else {}
+    wishes = wishes_of(settings, options.installing_from(arguments), texts)
+    packages = list(dict.fromkeys(("torch", *wishes.companions)))
+    ends = arguments.good, arguments.bad
+    target, (good, bad) = ends_named(settings, options.named_from(arguments), packages, ends)
     if good == bad:
         raise InputError(f"--good and --bad are both {good}")
     if (bad < good) != arguments.find_fix:
         order = "before" if bad < good else "after"
         advice = "add --find-fix to look for a fix" if bad < good else "--find-fix needs it before"
         raise InputError(f"--bad {bad} is {order} --good {good}: {advice}")
-    packages = parse_several(["torch", *(arguments.companions or [])], parse_package)
-    selection = options.selection_from(arguments)._replace(packages=packages)
-    target = one_target(selection)
-    if arguments.command and target.platform.machine != running_platform().machine:
-        raise InputError(
-            f"{target.platform} is not this machine: use `bisect start`, and test there"
-        )
-
-    path = arguments.requirements and arguments.requirements.expanduser().absolute()
-    try:
-        digest = path and hashlib.sha256(path.read_bytes()).hexdigest()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    return Question(
+    if arguments.command:
+        require_this_machine(target, ": use `bisect start`, and test there")
+    extras = [line.text for line in wishes.lines if line.source == "--with"]
+    question = Question(
         good=str(good),
         bad=str(bad),
         variant=target.variant,
         python=str(target.python),
         platform=str(target.platform),
-        packages=list(packages),
+        packages=packages,
         command=arguments.command,
-        requirements=path and str(path),
-        requirements_sha256=digest,
+        requirements=path,
+        requirements_sha256=hashlib.sha256(file.encode(file.text)).hexdigest() if file else None,
         repeat=arguments.repeat,
         timeout=arguments.timeout,
         on_timeout=arguments.on_timeout,
+        extras=[text for text in extras if normalize_name(text) not in packages],
+        setup=arguments.setup,
+        as_of_day=arguments.as_of_day,
     )
+    return question, wishes

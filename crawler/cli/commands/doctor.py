@@ -12,11 +12,13 @@ from crawler.operations.doctor import diagnose
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_python_exe(parser)
+    options.add_hardware(parser)
     options.add_format(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    found = diagnose(options.settings_from(arguments), arguments.python_exe)
+    settings, named = options.settings_from(arguments), options.named_from(arguments)
+    found = diagnose(settings, arguments.python_exe, named)
     if arguments.format == "json":
         print_json(diagnosis_json(found))
     else:

@@ -1,8 +1,9 @@
+"""Real virtual environments to install into."""
+
 import subprocess
 import sys
 import venv
 
-import pytest
 from uv import find_uv_bin
 
 from tests.support import wheels
@@ -21,13 +22,3 @@ class Environment:
         path.write_bytes(wheels.wheel(path.name, requires, dict.fromkeys(files, source)))
         command = [find_uv_bin(), "pip", "install", "-q", "--no-deps", "-p", self.python, path]
         subprocess.run([*command, "--link-mode=copy"], check=True)
-
-
-@pytest.fixture
-def make_env(tmp_path):
-    return lambda name: Environment(tmp_path / name)
-
-
-@pytest.fixture
-def env(make_env):
-    return make_env("env")

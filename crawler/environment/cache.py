@@ -1,0 +1,173 @@
+"""The private environments that `run` keeps.
+
+A run holds a lease on its environment, and one that is leased is never removed. Making and
+removing happen under the cache's one lock, which a run that finds its environment does not need.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+import json
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from crawler.environment.private import PrivateEnvironment
+from crawler.model.errors import InputError
+
+DEFAULT_LIMIT = 5
+_READY, _LEASE = "ready.json", "lease"
+
+
+class Cached(NamedTuple):
+    path: Path
+    wheels: list[str]
+    others: list[str]
+    last_used: dt.datetime
+    size: int
+
+
+class Lease(NamedTuple):
+    environment: PrivateEnvironment
+    file: IO[bytes]  # Closing it ends the lease.
+
+
+class EnvironmentCache:
+    def __init__(self) -> None:
+        usual = os.environ.get("LOCALAPPDATA") if os.name == "nt" else None
+        home = os.environ.get("XDG_CACHE_HOME") or usual or "~/.cache"
+        self.root = Path(os.path.abspath(os.path.expanduser(home)), "torch-nightlies")
+        self.downloads = self.root / "downloads"
+        self._environments = self.root / "environments"
+
+    def lease(self, key: str) -> Lease | None:
+        """The environment that is known by this key, unless a command has changed what it holds."""
+        for folder in self._folders():
+            if not (folder / key).exists():
+                continue
+            with suppress(OSError, ValueError, KeyError):
+                file = _lease(folder)
+                if _is_intact(folder):
+                    os.utime(folder / _READY)
+                    return Lease(PrivateEnvironment(folder), file)
+                file.close()
+        return None
+
+    @contextmanager
+    def locked(self, on_waiting: Callable[[], None]) -> Iterator[None]:
+        import filelock  # Slow to load.
+
+        self._environments.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.root / "lock")
+        try:
+            held = lock.acquire(timeout=1)
+        except filelock.Timeout:
+            on_waiting()
+            held = lock.acquire()
+        with held:
+            yield
+
+    @contextmanager
+    def making(self, wheels: list[str], others: list[str]) -> Iterator[PrivateEnvironment]:
+        """Under the lock. Only an environment that was finished is kept."""
+        limit = _limit()
+        folder = self._environments / os.urandom(4).hex()
+        folder.mkdir()
+        try:
+            yield PrivateEnvironment(folder)
+            facts = {"wheels": wheels, "others": others, "holds": _distributions(folder)}
+            (folder / _READY).write_text(json.dumps(facts))
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        self._keep_only(limit, but=folder)
+
+    def name(self, environment: PrivateEnvironment, key: str) -> None:
+        (environment.folder / key).touch()
+
+    def entries(self) -> list[Cached]:
+        entries = []
+        for folder in self._folders():
+            with suppress(OSError, ValueError, KeyError):
+                facts, used = _facts(folder), dt.datetime.fromtimestamp(_last_used(folder), dt.UTC)
+                size = sum(file.lstat().st_size for file in folder.rglob("*") if file.is_file())
+                entries.append(Cached(folder, facts["wheels"], facts["others"], used, size))
+        return sorted(entries, key=lambda entry: entry.last_used, reverse=True)
+
+    def clear(self) -> None:
+        """Under the lock. Environments that are in use stay."""
+        for folder in self._folders():
+            _remove_unless_leased(folder)
+        shutil.rmtree(self.downloads, ignore_errors=True)
+
+    def _keep_only(self, limit: int, but: Path) -> None:
+        others = sorted(set(self._folders()) - {but}, key=_last_used, reverse=True)
+        kept = list(filter(_is_intact, others))[: limit - 1]
+        removed = [_remove_unless_leased(folder) for folder in others if folder not in kept]
+        if any(removed):  # Or the libraries of every day that was ever run would pile up there.
+            shutil.rmtree(self.downloads, ignore_errors=True)
+
+    def _folders(self) -> list[Path]:
+        return list(self._environments.glob("*/"))
+
+
+def _limit() -> int:
+    given = os.environ.get("CRAWLER_CACHE_LIMIT", "").strip() or str(DEFAULT_LIMIT)
+    if not (given.isdecimal() and len(given) < 6 and int(given)):
+        raise InputError(f"CRAWLER_CACHE_LIMIT is {given!r}, not a number of environments above 0")
+    return int(given)
+
+
+def _facts(folder: Path) -> Any:
+    return json.loads((folder / _READY).read_bytes())
+
+
+def _last_used(folder: Path) -> float:
+    with suppress(OSError):
+        return (folder / _READY).stat().st_mtime
+    return 0
+
+
+def _distributions(folder: Path) -> list[str]:
+    site = "Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"
+    sites = (folder / "venv").glob(site)
+    names = (name for site in sites for name in os.listdir(site))
+    return sorted(name for name in names if name.endswith(("-info", ".egg-link")))
+
+
+def _is_intact(folder: Path) -> bool:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        has_python = os.path.exists(PrivateEnvironment(folder).python)
+        return has_python and bool(_facts(folder)["holds"] == _distributions(folder))
+    return False
+
+
+def _lease(folder: Path, *, alone: bool = False) -> IO[bytes]:
+    """Raises OSError if it cannot be had. On Windows, a file that is open cannot be deleted."""
+    if sys.platform == "win32":
+        if alone:
+            (folder / _LEASE).unlink(missing_ok=True)
+        return (folder / _LEASE).open("ab")
+    import fcntl
+
+    file = (folder / _LEASE).open("ab")
+    try:
+        fcntl.flock(file, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+    except OSError:
+        file.close()
+        raise
+    return file
+
+
+def _remove_unless_leased(folder: Path) -> bool:
+    try:
+        with _lease(folder, alone=True):
+            (folder / _READY).unlink(missing_ok=True)
+    except OSError:
+        return False
+    shutil.rmtree(folder, ignore_errors=True)
+    return True

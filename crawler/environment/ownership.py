@@ -1,0 +1,42 @@
+"""Distributions that own the same files, so that each overwrites the other."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from itertools import combinations
+
+from crawler.environment.installed import Installed
+
+
+def sharing_files_with(
+    names: Collection[str], installed: Mapping[str, Installed]
+) -> list[tuple[str, str]]:
+    """Pairs of which at least one is among `names`, from the installed records."""
+    owners = defaultdict(list)
+    for name, one in sorted(installed.items()):
+        for file in one.files:
+            owners[one.site, file].append(name)
+    pairs = {
+        pair
+        for (_, file), sharing in owners.items()
+        if len(sharing) > 1 and _matters(file, [installed[name] for name in sharing])
+        for pair in combinations(dict.fromkeys(sharing), 2)
+    }
+    return sorted(pair for pair in pairs if not set(pair).isdisjoint(names))
+
+
+def _matters(file: str, owners: list[Installed]) -> bool:
+    """Not a stray licence or test, nor the `__init__.py` of a namespace such as nvidia's."""
+    top, *below = file.split("/")
+    if top in ("..", "tests", "test", "docs", "examples") or file.endswith(".pyc") or not below:
+        return False
+    if os.path.basename(file) != "__init__.py":
+        return True
+    # Each owner of a namespace has more files below it.
+    folder = file.removesuffix("__init__.py")
+    return any(
+        not any(f.startswith(folder) and f != file and not f.endswith(".pyc") for f in one.files)
+        for one in owners
+    )

@@ -1,0 +1,142 @@
+"""`run`, with real pip and uv."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.days import ago
+from tests.support.history import NEW, OLD, path_of, version
+from tests.support.installers import INSTALLERS
+from tests.support.wheels import wheel
+
+PIN = f"torch=={version(OLD, local='+cu128')}"
+CPU = f"torch=={version(NEW, local='+cpu')}"
+LIST = (
+    "import importlib.metadata as m; print(*(d.name + '=' + d.version for d in m.distributions()))"
+)
+
+
+def holdings(cli, line, *arguments):
+    result = cli(f"run {line}", *arguments, "--", "python", "-c", LIST)
+    return dict(word.split("=") for word in result.out.split()), result.err
+
+
+@pytest.mark.parametrize("installer", INSTALLERS)
+def test_a_report_runs_on_a_new_machine_and_again_with_no_network(cli, index, delisted, installer):
+    Path("report.txt").write_text(f"PyTorch version: {version(OLD)}+cu128\n[pip3] numpy==9.9\n")
+    held, _ = holdings(cli, f"-r report.txt --installer {installer}")
+    assert held["torch"] == version(OLD, local="+cu128")
+    assert {"pytorch_triton", "nvidia_nccl_cu12", "pip"} <= held.keys()
+    index.seen.clear()
+    delisted.seen.clear()
+    assert holdings(cli, "-r report.txt") == (held, "")
+    assert holdings(cli, f"torch {ago(OLD)} --variant cu128")[0] == held
+    assert not delisted.seen
+    assert not index.asked("GET", ".whl")
+    assert len(cli("cache --format json").json) == 1
+
+
+@pytest.mark.parametrize("installer", INSTALLERS)
+def test_other_requirements_give_way_to_the_nightly(
+    cli, delisted, installer, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "a cache"))
+    delisted.add("outer-1-py3-none-any.whl", requires=["inner[more]"])
+    needs = ["torch>=2.10", "torchvision>=9", 'six; extra == "more"', 'absent; extra == "x"']
+    delisted.add("inner-1-py3-none-any.whl", requires=needs)
+    delisted.add("torch-2.10.0-py3-none-any.whl", "torchvision-9-py3-none-any.whl")
+    delisted.add("six-2.0-py3-none-any.whl")
+    Path("sub").mkdir()
+    Path("sub/more.txt").write_text("outer\n")
+    Path("sub/r.txt").write_text(
+        "-i https://127.0.0.1:1/whl/nightly/cpu\ntorch==2.1\n-r more.txt\n"
+    )
+    Path("c.txt").write_text("torch==2.2\nsix<2\n")
+    monkeypatch.setenv(f"{installer.upper()}_CONSTRAINT", "c.txt")
+    held, said = holdings(cli, f"{ago(NEW)} -r sub/r.txt --variant cpu --installer {installer}")
+    assert held["torch"] == version(NEW, local="+cpu")
+    assert held["torchvision"] == version(NEW, "torchvision", "+cpu")
+    assert (held["outer"], held["inner"], held["six"]) == ("1", "1", "1.0")
+    for note in ("torch==2.1, from sub/r.txt", "torch==2.2, from c.txt", "torch>=2.10, from inner"):
+        assert note in said
+
+
+@pytest.mark.parametrize("installer", INSTALLERS)
+def test_a_stable_companion_never_stands_in(cli, index, delisted, installer):
+    del index.files[path_of(NEW, "torchvision", "cpu")]
+    delisted.add("viewer-1-py3-none-any.whl", requires=["torchvision"])
+    delisted.add("torchvision-9-py3-none-any.whl")
+    said = cli(f"run {CPU} --with viewer --installer {installer} -- true", code=125).err
+    assert "needs torchvision, and that day has none" in said
+    assert cli("cache --format json").json == []
+
+
+def test_as_of_day(cli, delisted):
+    delisted.add("six-1.0-py3-none-any.whl", uploaded=f"{ago(NEW)}T23:00:00Z")
+    delisted.add("six-2.0-py3-none-any.whl", uploaded=f"{ago(NEW - 1)}T01:00:00Z")
+    assert holdings(cli, f"{CPU} --with six --as-of-day")[0]["six"] == "1.0"
+    assert holdings(cli, f"{CPU} --with six")[0]["six"] == "2.0"
+
+
+def test_streams_signals_and_exit_codes_pass_through(cli, delisted):
+    with cli.start(
+        f"run {CPU} -- sh -c", "cat; echo oops >&2; exit 7", stdin=subprocess.PIPE
+    ) as one:
+        out, err = one.communicate("given")
+    assert (one.returncode, out, err.splitlines()[-1]) == (7, "given", "oops")
+    waiting = "trap 'exit 9' TERM; echo ready; while :; do sleep 0.05; done"
+    with cli.start(f"run {CPU} -- sh -c", waiting) as one:
+        assert one.stdout.readline() == "ready\n"
+        assert "as they are in use" in cli("cache clear").err
+        one.send_signal(signal.SIGTERM)
+        one.communicate()
+    assert one.returncode == 9
+    assert cli("cache clear --format json").json == []
+    cli(f"run {CPU} -- no-such-program", code=127)
+    cli(f"run {CPU} --python 3.4 -- true", code=125)
+    cli(f"run {CPU} --with=-e. -- true", code=125)
+
+
+def test_racing_runs_share_one_environment(cli, delisted):
+    runs = [cli.start(f"run {PIN} -- sh -c", "echo $VIRTUAL_ENV") for _ in range(3)]
+    assert len({one.communicate()[0] for one in runs}) == 1
+    assert [one.returncode for one in runs] == [0, 0, 0]
+
+
+def test_the_cache_is_bounded_and_a_changed_environment_is_made_again(cli, delisted, monkeypatch):
+    monkeypatch.setenv("CRAWLER_CACHE_LIMIT", "2")
+    for back in (4, 5, 4, 6):
+        cli(f"run torch {ago(back)} -- true")
+    kept = [entry["wheels"] for entry in cli("cache --format json").json]
+    assert kept == [[path_of(back, variant="cpu").removeprefix("cpu/")] for back in (6, 4)]
+    cli(f"run {CPU} -- pip uninstall -qy torch")
+    assert "torch" in holdings(cli, CPU)[0]
+
+
+def test_other_environments_tools_are_out_of_reach(cli, delisted, env, monkeypatch, tmp_path):
+    (tmp_path / "local").mkdir()
+    for path, first in (
+        (env.folder / "bin/mine", "/bin/sh"),
+        (tmp_path / "local/theirs", sys.executable),
+        (tmp_path / "local/compiler", "/bin/sh"),
+    ):
+        path.write_text(f"#!{first}\n")
+        path.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{env.folder}/bin:{tmp_path}/local:{os.environ['PATH']}")
+    monkeypatch.setenv("VIRTUAL_ENV", str(env.folder))
+    monkeypatch.setenv("PIP_TARGET", str(env.site))
+    script = "for tool in mine theirs compiler; do $tool; echo $?; done; pip install -q six"
+    assert cli(f"run {CPU} -- sh -c", f"{script} && python -c 'import six'").out == "127\n127\n0\n"
+    assert not list(env.site.iterdir())
+
+
+def test_another_interpreter_by_its_path_and_a_local_wheel_that_changes(cli, delisted, env):
+    for text in ("1", "2"):
+        name = "mine-1-py3-none-any.whl"
+        Path(name).write_bytes(wheel(name, members={"mine.py": f"print({text})"}))
+        line = f"run {CPU} --python {env.python} --with ./{name} -- python -m mine"
+        assert cli(line).out == f"{text}\n"
