@@ -34,6 +34,7 @@ class Cached(NamedTuple):
 class Lease(NamedTuple):
     environment: PrivateEnvironment
     file: IO[bytes]  # Closing it ends the lease.
+    note: Any  # What was stored with the key.
 
 
 class EnvironmentCache:
@@ -50,10 +51,11 @@ class EnvironmentCache:
             if not (folder / key).exists():
                 continue
             with suppress(OSError, ValueError, KeyError):
+                note = json.loads((folder / key).read_bytes())
                 file = _lease(folder)
                 if _is_intact(folder):
                     os.utime(folder / _READY)
-                    return Lease(PrivateEnvironment(folder), file)
+                    return Lease(PrivateEnvironment(folder), file, note)
                 file.close()
         return None
 
@@ -86,8 +88,11 @@ class EnvironmentCache:
             raise
         self._keep_only(limit, but=folder)
 
-    def name(self, environment: PrivateEnvironment, key: str) -> None:
-        (environment.folder / key).touch()
+    def name(self, environment: PrivateEnvironment, key: str, note: object = None) -> None:
+        """Under the lock. A key belongs to one environment."""
+        for folder in self._folders():
+            (folder / key).unlink(missing_ok=True)
+        (environment.folder / key).write_text(json.dumps(note))
 
     def entries(self) -> list[Cached]:
         entries = []

@@ -26,12 +26,6 @@ def no_supply_error(why: NoLatest) -> CrawlerError:
     return blocked_error(why) if isinstance(why, Blocked) else no_latest_error(why)
 
 
-def require_supply(supply: Supply | NoLatest) -> Supply:
-    if not isinstance(supply, Supply):
-        raise no_supply_error(supply)
-    return supply
-
-
 def supply_notes(supply: Supply) -> Iterator[str]:
     yield from latest_notes(supply.latest) if supply.latest else ()
     yield from warnings_of(supply.found)

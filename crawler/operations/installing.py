@@ -91,7 +91,9 @@ def spares_for(wishes: Wishes) -> tuple[str, ...]:
 
 def order_for(supply: Supply, wishes: Wishes, uv: str | None, notify: Notify) -> Order:
     """Whatever the user's files say of the nightlies, or of what those pin, gives way."""
-    standing = (read_requirements(name, constraints=True) for name in standing_constraints(uv))
+    standing = (
+        read_requirements(name, constraints=True).lines for name in standing_constraints(uv)
+    )
     lines = list(_without_nightlies(chain(wishes.lines, *standing), supply, notify))
     return Order(
         nightlies={record.wheel.package: record.wheel.url for record in supply.found.records},

@@ -49,6 +49,8 @@ class Request(NamedTuple):
     is_one_day: bool = False
     texts: Mapping[str, str] = {}  # Of each file, as standard input can be read only once.
 
+    is_by_hardware: bool = False  # Whether the GPU chose the variant.
+
     def or_latest(self) -> "Request":
         has_days = self.selection.first or self.selection.last
         return self if has_days else self._replace(latest=True)

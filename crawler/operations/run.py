@@ -1,51 +1,72 @@
-"""Running a command in a cached private environment."""
+"""Running a command in a cached private environment.
+
+A run that repeats an earlier one's words finds its environment without resolving them again, so
+this module loads nothing that reads pins, the catalog or the network.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from crawler.environment.cache import Cached, EnvironmentCache, Lease
 from crawler.environment.foreground import run_in_foreground
-from crawler.environment.interpreter import Interpreter, inspect_python
+from crawler.formats.selectors import tidy_value
 from crawler.model.notices import AwaitingInstall
 from crawler.model.settings import Settings, catalog_path
-from crawler.operations.naming import Named, Request
-from crawler.operations.wishes import Installing, Wishes, request_to_install
+from crawler.operations.naming import Named, hardware_named
+from crawler.operations.wishes import Installing
 
 _BUILD_OUTPUT = ("build", "dist", "__pycache__")
+_VARIABLES = ("CRAWLER_INDEX_URL", "PIP_CONSTRAINT", "UV_CONSTRAINT")
 
 
-class Asked(NamedTuple):
-    request: Request
-    wishes: Wishes
-    base: Interpreter | None  # If it was given by its path.
-    key: str  # The same for the same words, so that they need not be resolved again.
+class Words(NamedTuple):
+    named: Named
+    installing: Installing
+    python: str | None  # A version, or an interpreter's path.
 
 
-def ask_for(settings: Settings, named: Named, installing: Installing, python: str | None) -> Asked:
-    """`python` is a version, or an interpreter's path."""
-    base = inspect_python(python) if python and os.path.dirname(python) else None
-    if base:
-        named = named._replace(python=str(base.python), platform=str(base.platform))
-    request, wishes = request_to_install(
-        settings, named._replace(python=named.python or python), installing
+def key_for(settings: Settings, words: Words) -> str | None:
+    """None where the same words can mean something else next time."""
+    named = words.named
+    days = (tidy_value(str(word)[:20]) for word in (*named.what, named.date))
+    streams = (name for name in named.files if not os.path.isfile(os.path.expanduser(name)))
+    if any(day in ("today", "yesterday") for day in days) or any(streams):
+        return None
+    folder = os.getcwd() if named.files or words.installing.extras or words.python else None
+    variables = [os.environ.get(name) for name in _VARIABLES]
+    place = settings.index_url, catalog_path(settings.db), sys.prefix
+    return key_of(
+        named,
+        words.installing.extras,
+        words.installing.as_of_day,
+        words.python,
+        folder,
+        variables,
+        place,
     )
-    index = settings.index_url or os.environ.get("CRAWLER_INDEX_URL") or catalog_path(settings.db)
-    interpreter = base.executable if base else sys.executable
-    standing = [os.environ.get(name) for name in ("PIP_CONSTRAINT", "UV_CONSTRAINT")]
-    lines = [(line.text, line.is_constraint) for line in wishes.lines]
-    local = list(local_stamps([text for text, _ in lines]))
-    key = key_of(request.selection, lines, local, wishes.as_of_day, index, interpreter, standing)
-    return Asked(request, wishes, base, key)
 
 
-def cached_for(asked: Asked) -> Lease | None:
-    """The latest day moves, so it is always resolved again."""
-    return None if asked.request.latest else EnvironmentCache().lease(asked.key)
+def cached_for(settings: Settings, words: Words) -> Lease | None:
+    key = key_for(settings, words)
+    if not (lease := EnvironmentCache().lease(key) if key else None):
+        return None
+    paths, hardware = lease.note or ({}, None)
+    if lease.note == conditions(words, paths, bool(hardware)):
+        return lease
+    lease.file.close()
+    return None
+
+
+def conditions(words: Words, paths: Iterable[str], by_hardware: bool) -> list[object]:
+    """What else must be the same, for the same words to mean the same environment."""
+    hardware = repr(hardware_named(words.named)) if by_hardware else None
+    return [{os.path.abspath(path): stamp_of(path) for path in paths}, hardware]
 
 
 def run_leased(lease: Lease, command: Sequence[str]) -> int:
@@ -66,22 +87,25 @@ def key_of(*facts: object) -> str:
     return f"key-{hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]}"
 
 
-def local_stamps(lines: Sequence[str]) -> Iterator[tuple[str, float]]:
-    """A requirement that is a local file or project is another one once that has changed."""
-    for line in lines:
-        place, _, _ = line.removeprefix("-e ").removeprefix("--editable ").partition("[")
-        if (
-            place.startswith(".") or os.path.dirname(place) or place.endswith(".whl")
-        ) and os.path.exists(place):
-            yield os.path.abspath(place), 0 if line.startswith("-") else max(_times_in(place))
+def stamp_of(path: str) -> str:
+    """It changes when a file does, or any source file of a project."""
+    return key_of(*_stamps_in(path))
 
 
-def _times_in(place: str) -> Iterator[float]:
-    yield os.path.getmtime(place) if os.path.isfile(place) else 0
-    for folder, folders, files in os.walk(place):
-        folders[:] = [
+def _stamps_in(path: str) -> Iterator[object]:
+    if os.path.isfile(path):
+        status = os.stat(path)
+        yield (
+            Path(path).read_bytes()
+            if status.st_size < 2**20
+            else (status.st_mtime_ns, status.st_size)
+        )
+    for folder, folders, files in os.walk(path):
+        folders[:] = sorted(
             name
             for name in folders
             if not (name.startswith(".") or name.endswith(".egg-info") or name in _BUILD_OUTPUT)
-        ]
-        yield from (os.lstat(os.path.join(folder, name)).st_mtime for name in files)
+        )
+        yield from (
+            (name, os.lstat(os.path.join(folder, name)).st_mtime_ns) for name in sorted(files)
+        )

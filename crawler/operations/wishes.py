@@ -27,6 +27,7 @@ class Installing(NamedTuple):
 class Wishes(NamedTuple):
     companions: tuple[str, ...] = ()  # Nightlies to install beside those that were named.
     lines: Sequence[Line] = ()
+    files: Sequence[str] = ()  # That the lines came from.
     as_of_day: bool = False
 
 
@@ -42,13 +43,13 @@ def request_to_install(
     if wishes.companions:
         packages = (*(selection.packages or ("torch",)), *wishes.companions)
         selection = selection.of(*dict.fromkeys(packages))
-    return request._replace(selection=with_variant_chosen(settings, selection, named)), wishes
+    chosen = with_variant_chosen(settings, selection, named)
+    return request._replace(selection=chosen, is_by_hardware=AUTO in selection.variants), wishes
 
 
 def wishes_of(settings: Settings, installing: Installing, texts: Mapping[str, str]) -> Wishes:
     """Of the texts, only requirements files are installed."""
-    if not (installing.extras or texts):  # Then a cached run need not load what reads them.
-        return Wishes(as_of_day=installing.as_of_day)
+    # Imported only now, since a cached run needs `Installing` and must start quickly.
     from crawler.operations.pasted import nightly_packages
     from crawler.pin_files.other_requirements import Line, is_requirements, read_requirements
 
@@ -62,12 +63,13 @@ def wishes_of(settings: Settings, installing: Installing, texts: Mapping[str, st
             raise InputError(f"{line.text!r} is not a requirement, such as numpy or numpy<2")
     nightlies = nightly_packages(settings)
     companions = [name for line in lines if (name := _bare_nightly(line, nightlies))]
-    for name, text in texts.items():
-        lines += read_requirements(name, text) if is_requirements(text) else ()
+    read = [read_requirements(name, text) for name, text in texts.items() if is_requirements(text)]
+    lines += (line for one in read for line in one.lines)
+    files = [file for one in read for file in one.files]
     # A stable torchvision never loads beside a nightly torch, whatever version a file asks for.
     asked = (line.entry for line in lines if not line.is_constraint)
     companions += (e.limit.package for e in asked if e and e.limit.package in CORE_PACKAGES)
-    return Wishes(tuple(dict.fromkeys(companions)), lines, installing.as_of_day)
+    return Wishes(tuple(dict.fromkeys(companions)), lines, files, installing.as_of_day)
 
 
 def _words(extras: Sequence[str]) -> Iterator[str]:

@@ -48,10 +48,17 @@ def is_requirements(text: str) -> bool:
     )
 
 
+class Requirements(NamedTuple):
+    lines: list[Line]
+    files: list[str]  # All that were read.
+
+
 def read_requirements(
     name: str, text: str | None = None, *, constraints: bool = False
-) -> list[Line]:
-    return list(_lines(name, text, constraints, set()))
+) -> Requirements:
+    seen: set[str] = set()
+    lines = list(_lines(name, text, constraints, seen))
+    return Requirements(lines, sorted(seen))
 
 
 def _lines(name: str, text: str | None, constraints: bool, seen: set[str]) -> Iterator[Line]:

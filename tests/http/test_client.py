@@ -168,3 +168,10 @@ def test_backoff_is_jittered_and_grows(monkeypatch):
     first, fourth = ([failures.backoff(Attempt(n)) for _ in range(20)] for n in (1, 4))
     assert len(set(first)) > 1
     assert max(first) < min(fourth)
+
+
+def test_windows_name_for_netrc_is_read(cli, index, tmp_path):
+    (tmp_path / "_netrc").write_text("machine 127.0.0.1 login me password secret\n")
+    index.add(nightly("2026-01-01"))
+    cli("crawl --probe-budget 0")
+    assert {seen.headers.get("Authorization") for seen in index.seen} == {"Basic bWU6c2VjcmV0"}

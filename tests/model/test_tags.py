@@ -71,3 +71,10 @@ def test_markers_are_spelled_as_each_system_reports_them(platform, machine, syst
     target = one_target(parse_selection(variant="cpu", python="3.12", platform=platform))
     markers = marker_environment(target.python, target.platform)
     assert (markers["platform_machine"], markers["sys_platform"]) == (machine, system)
+
+
+def test_an_emulated_python_on_windows_gets_its_own_wheels(monkeypatch):
+    monkeypatch.setattr("platform.system", lambda: "Windows")
+    monkeypatch.setattr("platform.machine", lambda: "ARM64")
+    monkeypatch.setattr("sysconfig.get_platform", lambda: "win-amd64")
+    assert str(running_platform()) == "win_amd64"

@@ -140,3 +140,14 @@ def test_another_interpreter_by_its_path_and_a_local_wheel_that_changes(cli, del
         Path(name).write_bytes(wheel(name, members={"mine.py": f"print({text})"}))
         line = f"run {CPU} --python {env.python} --with ./{name} -- python -m mine"
         assert cli(line).out == f"{text}\n"
+
+
+def test_the_same_words_follow_an_included_file_and_the_gpu(cli, delisted, gpu_tools):
+    Path("r.txt").write_text(f"torch=={version(NEW)}\n-r more.txt\n")
+    Path("more.txt").write_text("")
+    held, _ = holdings(cli, "-r r.txt")
+    assert ("six" in held, held["torch"]) == (False, version(NEW, local="+cpu"))
+    Path("more.txt").write_text("six")
+    assert "six" in holdings(cli, "-r r.txt")[0]
+    gpu_tools("echo Old, 550.1")
+    assert holdings(cli, "-r r.txt")[0]["torch"] == version(NEW, local="+cu128")

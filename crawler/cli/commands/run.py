@@ -14,7 +14,7 @@ from crawler.environment.cache import Lease
 from crawler.messages.absence import PROGRAM
 from crawler.model.errors import InputError
 from crawler.model.settings import Settings
-from crawler.operations.run import Asked, ask_for, cached_for, run_leased
+from crawler.operations.run import Words, cached_for, run_leased
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,21 +32,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if not arguments.command:
         raise InputError(f"give the command after --, as in: {PROGRAM} run -- python repro.py")
-    settings, installing = options.settings_from(arguments), options.installing_from(arguments)
-    asked = ask_for(settings, options.named_from(arguments), installing, arguments.interpreter)
-    lease = cached_for(asked) or _set_up(settings, asked, installing.installer)
-    return run_leased(lease, arguments.command)
+    settings, named = options.settings_from(arguments), options.named_from(arguments)
+    words = Words(named, options.installing_from(arguments), arguments.interpreter)
+    return run_leased(cached_for(settings, words) or _set_up(settings, words), arguments.command)
 
 
-def _set_up(settings: Settings, asked: Asked, installer: str | None) -> Lease:
+def _set_up(settings: Settings, words: Words) -> Lease:
     # Imported only now, so that a cached run starts quickly.
-    from crawler.messages.installs import require_supply, supply_notes
-    from crawler.operations.installing import find_supply, spares_for
-    from crawler.operations.run_setup import base_python, environment_for
+    from crawler.messages.installs import no_supply_error, supply_notes
+    from crawler.operations.run_setup import RunPlan, environment_for, plan_run
 
-    base = base_python(asked, installer)
-    supply = require_supply(
-        find_supply(settings, asked.request.selection, spares_for(asked.wishes))
-    )
-    note(*supply_notes(supply))
-    return environment_for(settings, asked, supply, base, installer)
+    if not isinstance(plan := plan_run(settings, words), RunPlan):
+        raise no_supply_error(plan)
+    note(*supply_notes(plan.supply))
+    return environment_for(settings, plan)
