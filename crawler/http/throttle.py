@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections.abc import Callable
 
 
 class BudgetSpent(Exception):  # noqa: N818 - the normal end of a run, not an error
@@ -20,6 +21,18 @@ class Budget:
         if self.left <= 0:
             raise BudgetSpent
         self.left -= 1
+
+
+class Allowance(Budget):
+    """The part of a budget that lies above a reserve."""
+
+    def __init__(self, whole: Budget, reserve: Callable[[], int]) -> None:
+        self._whole, self._reserve = whole, reserve
+
+    def spend(self) -> None:
+        if self._whole.left <= self._reserve():
+            raise BudgetSpent
+        self._whole.spend()
 
 
 class Throttle:

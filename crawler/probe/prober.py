@@ -11,7 +11,7 @@ from typing import NamedTuple
 from crawler.catalog.probes import store_found
 from crawler.context import Run
 from crawler.http.failures import FetchError
-from crawler.http.throttle import Budget, BudgetSpent
+from crawler.http.throttle import Allowance, Budget, BudgetSpent
 from crawler.model.names import WheelPath
 from crawler.model.text import count
 from crawler.model.wheel import Content
@@ -36,6 +36,8 @@ class Prober:
         self._limit = budget
         self._folders_asked: set[tuple[str, str]] = set()  # Since the last check.
         self._budget = Budget(budget)
+        # Checked as each request leaves, since many workers can wait at the throttle together.
+        self._allowance = Allowance(self._budget, self._reserve)
         self._host = Host(run.client)
         self._checks = BlockChecks(run, self._host, max(1, min(survey, budget // 10)))
         self._checking = asyncio.Lock()
@@ -48,9 +50,11 @@ class Prober:
 
     @property
     def left(self) -> int:
-        """Less what is set aside, without which the last refusals could never be confirmed."""
-        reserve = min(self._checks.owed + len(self._folders_asked) + 1, self._limit // 2)
-        return max(0, self._budget.left - reserve)
+        return max(0, self._budget.left - self._reserve())
+
+    def _reserve(self) -> int:
+        """What is set aside, without which the last refusals could never be confirmed."""
+        return min(self._checks.owed + len(self._folders_asked) + 1, self._limit // 2)
 
     @property
     def stopped(self) -> bool:
@@ -163,7 +167,7 @@ class Prober:
         return self._budget.left
 
     async def _ask(self, wheel: WheelPath) -> Content | None:
-        answer = await self._host.ask(wheel, self._budget)
+        answer = await self._host.ask(wheel, self._allowance)
         if isinstance(answer, Content):
             return answer
         self._checks.inspect(wheel, answer)

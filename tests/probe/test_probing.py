@@ -112,7 +112,7 @@ def test_the_budget_is_a_hard_cap_that_includes_retries(cli, index, history, bud
 
     index.fault = fault
     assert "run it again" in cli(f"probe --last 45 --budget {budget} --retries 9", code=3).err
-    assert budget - 1 <= len(index.asked("HEAD")) <= budget
+    assert budget - 1 - budget // 10 <= len(index.asked("HEAD")) <= budget
 
 
 def test_small_runs_add_up_and_a_repeat_asks_nothing(cli, index, history):
