@@ -11,15 +11,14 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from benchmarks import large_catalog
-from benchmarks.installing import cached_run
+from benchmarks.installing import cached_run, download, serve
 from benchmarks.measure import CRAWLER, medians, run, with_memory
-from benchmarks.report import PAGES_ONLY, column, generated, listing, report
+from benchmarks.report import BASELINE, PAGES_ONLY, column, generated, listing, report
 from crawler.model.names import local_version, parse_wheel_path
 from crawler.model.packages import CORE_PACKAGES
 from crawler.model.variants import variant_of
 from tests.support.recordings import FOLDER, recorded_history, recorded_nightlies, replay
 
-BASELINE = (sys.executable, "-m", "benchmarks.baselines")
 PIP = (sys.executable, "-m", "pip")
 SEARCHES = (  # The recording that a new catalog reads, and the days that it probes.
     ("2025-12-25", "2025-07-01", "2025-10-19"),
@@ -180,7 +179,19 @@ def page(folder):
 
 BENCHMARKS = {
     job.__name__: job
-    for job in (crawl, probe, find, find_others, lookup, resolve, scale, page, cached_run)
+    for job in (
+        crawl,
+        probe,
+        find,
+        find_others,
+        lookup,
+        resolve,
+        scale,
+        page,
+        cached_run,
+        download,
+        serve,
+    )
 }
 
 if __name__ == "__main__":

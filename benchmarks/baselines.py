@@ -38,5 +38,28 @@ def head_at_once(urls):
     asyncio.run(run())
 
 
+def download(urls):
+    import asyncio
+    import hashlib
+    import tempfile
+
+    import aiohttp
+    from yarl import URL
+
+    async def save(session, url):
+        digest = hashlib.sha256()
+        async with session.get(URL(url, encoded=True)) as response:
+            with tempfile.TemporaryFile() as file:
+                async for chunk in response.content.iter_any():
+                    digest.update(chunk)
+                    file.write(chunk)
+
+    async def run():
+        async with aiohttp.ClientSession() as session:
+            await asyncio.gather(*(save(session, url) for url in urls))
+
+    asyncio.run(run())
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](sys.stdin.read().split())

@@ -1,10 +1,12 @@
 """What the benchmarks share: their servers, and their one line of output each."""
 
 import sqlite3
+import sys
 from contextlib import closing
 
 from tests.support.recordings import FOLDER, replay, serving
 
+BASELINE = (sys.executable, "-m", "benchmarks.baselines")
 PAGES_ONLY = ("crawl", "--no-metadata", "--probe-budget", 0)
 
 

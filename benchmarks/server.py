@@ -4,6 +4,8 @@ import argparse
 import datetime as dt
 import time
 
+from aiohttp import web
+
 from tests.support.generated import populate
 from tests.support.standin import StandIn
 
@@ -16,7 +18,17 @@ def main():
     parser.add_argument("--delay-ms", type=float, default=0)
     parser.add_argument("--days", type=int, default=60)
     parser.add_argument("--listed", type=int, default=60)
+    parser.add_argument("--then-listed", type=int, help="once `forget` has been asked for")
     arguments = parser.parse_args()
+
+    def forget(_, asked):
+        if asked != "forget":
+            return None
+        first = f"dev{LAST_DAY - dt.timedelta(arguments.then_listed):%Y%m%d}"
+        index.unlist(*(p for p in index.files if "dev2" in p and p[p.index("dev2") :] < first))
+        index.freeze()
+        return web.Response()
+
     with StandIn(delay=arguments.delay_ms / 1000) as index:
         populate(index, LAST_DAY, arguments.days, arguments.listed, VARIANTS)
         for path, file in list(index.files.items()):
@@ -24,6 +36,7 @@ def main():
             index.files[path.replace("/torch", "/other")] = file  # As many again in other packages.
         index.add(*(f"small{n}-1.{v}-py3-none-any.whl" for n in range(270) for v in range(10)))
         index.freeze()
+        index.fault = forget
         print(index.url, flush=True)
         time.sleep(1800)
 

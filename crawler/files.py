@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from crawler.model.errors import InputError
+from crawler.model.errors import CannotTellError, InputError
 from crawler.model.settings import catalog_path
 
 SQLITE_HEADER = b"SQLite format 3\0"
@@ -79,3 +79,28 @@ def _is_database(path: Path) -> bool:
     with suppress(OSError), path.open("rb") as file:
         return file.read(len(SQLITE_HEADER)) == SQLITE_HEADER
     return False
+
+
+@contextmanager
+def work_folder(path: Path, job: str) -> Iterator[Path]:
+    """A folder for one process's unfinished files. It is removed if that leaves none."""
+    import filelock  # Slow to load.
+
+    lock = path / "lock"
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        held = filelock.FileLock(lock).acquire(blocking=False)
+    except filelock.Timeout:
+        raise CannotTellError(
+            f"Another {job} is using {path.parent}; try again when it ends."
+        ) from None
+    except OSError as error:
+        raise InputError(f"cannot write in {path.parent}: {error.strerror}") from None
+    try:
+        with held:
+            yield path
+    finally:
+        with suppress(OSError):
+            if {*path.iterdir()} <= {lock}:
+                lock.unlink(missing_ok=True)
+                path.rmdir()

@@ -9,7 +9,7 @@ from crawler.bisect.days import exactly_pinned, installable_days
 from crawler.bisect.search import Search
 from crawler.bisect.state import Bisection
 from crawler.bisect.trial import NOT_INSTALLED, NOT_SET_UP, Trials
-from crawler.crawl.wheel_facts import total_size
+from crawler.crawl.wheel_facts import download_size
 from crawler.environment.processes import unwinding_on_termination
 from crawler.messages.sets import require, warnings_of
 from crawler.model.errors import CannotTellError, CrawlerError, NotFoundError
@@ -51,9 +51,7 @@ class Runner:
         if not (steps := self._steps_left()):
             return
         sample = require(self._resolver.explained(self._days[len(self._days) // 2]))
-        size = run_until_stopped(
-            total_size(self._settings, [record.path for record in sample.records])
-        )
+        size = run_until_stopped(download_size(self._settings, sample.records))
         self._say(
             f"{count(len(self._days), 'day')} to search, with about {count(steps, 'step')} left.",
             "The download size is not known."

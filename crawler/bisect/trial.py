@@ -14,11 +14,12 @@ from crawler.environment.foreign_tools import foreign_python
 from crawler.environment.installed import Installed
 from crawler.environment.installer import Installer, InstallError, cause_in
 from crawler.environment.interpreter import find_python, inspect_python
-from crawler.environment.private import PrivateEnvironment
+from crawler.environment.private import PrivateEnvironment, shadowing_torch
 from crawler.environment.processes import run_logged
 from crawler.formats.pins import pins_for, satisfies
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name, public_version
+from crawler.model.notices import TorchShadowed
 from crawler.model.settings import Settings
 from crawler.operations.installing import Supply, fill_private, order_for, point_out_changes
 from crawler.operations.wishes import Wishes
@@ -111,8 +112,8 @@ class Trials:
             if not os.path.dirname(program):
                 raise InputError(f"{problem}. Install it with --requirements, or use `python`.")
             self._say(f"Warning: {problem}; `python` does.")
-        if os.path.exists("torch/__init__.py") or os.path.exists("torch.py"):
-            self._say("Warning: the torch in the current folder may be imported, not the nightly.")
+        if folder := shadowing_torch():
+            self._settings.notify(TorchShadowed(folder))
 
     def _run_command(self, environ: Mapping[str, str], log: IO[bytes]) -> int | None:
         command, timeout = self._question.command, self._question.timeout

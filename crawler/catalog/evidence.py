@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property, partial
 from itertools import chain, product
+from typing import Protocol
 
 from crawler.catalog.coverage import Coverage, CoveredSpan, Unreadable
 from crawler.catalog.leads import is_missing
@@ -27,15 +28,23 @@ from crawler.model.selection import Selection
 from crawler.model.tags import Platform
 from crawler.model.target import is_usually_built_for
 from crawler.model.variants import is_built_for, is_guessable
-from crawler.model.wheel import LIVE
+from crawler.model.wheel import LIVE, Dependencies, Record
 
 RETIRED_AFTER = dt.timedelta(days=14)
 _SEARCHED_WHOLE = dt.timedelta(days=13)  # A longer range far from any wheel is only sampled.
 
 
+class WheelSource(Protocol):
+    """Where the wheels to install come from: the catalog, perhaps with a wheelhouse."""
+
+    def records(self, selection: Selection) -> list[Record]: ...
+
+    def dependencies(self, metadata_id: int) -> Dependencies: ...
+
+
 class Evidence:
-    def __init__(self, reader: Reader) -> None:
-        self.reader = reader
+    def __init__(self, reader: Reader, source: WheelSource | None = None) -> None:
+        self.reader, self.source = reader, source or reader
         self._coverage: dict[Selection, Coverage] = {}
         self._page = cache(partial(known_page, reader))
         self._newest = cache(reader.newest_day)

@@ -221,6 +221,15 @@ class Reader:
     def variants_with(self, selection: Selection) -> list[str]:
         return [name for (name,) in self._distinct("variant", selection) if name]
 
+    def packages_with(self, selection: Selection) -> list[str]:
+        condition, parameters = self.where(selection)
+        return self.column(
+            f"""SELECT DISTINCT package FROM releases AS own WHERE EXISTS (
+                SELECT 1 FROM file_facts WHERE release_id = own.id AND {condition}
+            )""",
+            parameters,
+        )
+
     def tags_with(self, selection: Selection) -> list[Tags]:
         return list(map(Tags._make, self._distinct("python, abi, platform", selection)))
 

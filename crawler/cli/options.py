@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -87,6 +88,13 @@ def add_hardware(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--driver", metavar="N", help="another machine's: 535.104.05, 535")
 
 
+def add_wheelhouse(
+    parser: argparse.ArgumentParser, meaning: str = "prefer the wheels that are kept here"
+) -> None:
+    named = os.environ.get("CRAWLER_WHEELHOUSE") or None
+    parser.add_argument("--wheelhouse", default=named, metavar="DIR", help=meaning)
+
+
 def add_installing(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
@@ -99,6 +107,7 @@ def add_installing(parser: argparse.ArgumentParser) -> None:
     )
     add("--installer", type=str.lower, choices=("uv", "pip"), help="default: uv if present")
     add("--as-of-day", action="store_true", help="take other packages as they were on that day")
+    add_wheelhouse(parser)
     add_hardware(parser)
 
 
@@ -189,7 +198,7 @@ def add_network(parser: argparse.ArgumentParser) -> None:
 
 def settings_from(arguments: argparse.Namespace) -> Settings:
     """The settings in whichever of these options the command has."""
-    names = ("db", "index_url", "online", "switch_index", "waits")
+    names = ("db", "index_url", "online", "switch_index", "waits", "wheelhouse")
     given = {name: value for name, value in vars(arguments).items() if name in names}
     said = vars(arguments).setdefault("said", set())  # One command can run several operations.
 

@@ -22,21 +22,21 @@ from crawler.model.errors import InputError
 from crawler.model.names import WheelPath
 from crawler.model.notices import Downloading
 from crawler.model.settings import NetworkSettings, Settings
-from crawler.model.wheel import Content
+from crawler.model.wheel import Content, Record
 from crawler.workers import for_each
 
 _MAX_SOURCE_FILE = 2**16
 
 
-async def total_size(settings: Settings, wheels: Iterable[WheelPath]) -> int | None:
+async def download_size(settings: Settings, records: Iterable[Record]) -> int | None:
     """None if any is unknown. It is only an estimate's input, so nothing is retried."""
     with Reader(settings.db) as reader:
         index = index_to_contact(reader, settings)
     total = 0
     async with Client(index, NetworkSettings(retries=0, timeout=10)) as client:
-        for wheel in wheels:
+        for record in (record for record in records if not record.is_kept):
             try:
-                reply = await client.head(str(wheel), Budget(10))
+                reply = await client.head(str(record.path), Budget(10))
             except FetchError:
                 return None
             length = reply.headers.get("Content-Length", "")

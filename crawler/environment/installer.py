@@ -22,6 +22,7 @@ from crawler.formats.urls import redact
 from crawler.model.days import ONE_DAY
 from crawler.model.errors import CannotTellError, InputError
 from crawler.model.names import normalize_name, numbers_in
+from crawler.model.packages import is_triton
 from crawler.model.text import printable
 
 _FIRST_PIP_WITH_DATES = 26
@@ -38,6 +39,12 @@ class Order(NamedTuple):
     # Companions to add only if another package needs them. None where that day has none.
     spares: Mapping[str, str | None] = {}
     published_by: dt.date | None = None
+
+    @property
+    def excluded(self) -> list[str]:
+        """The public triton would overwrite a nightly one that goes by another name."""
+        is_renamed = "triton" not in self.nightlies and any(map(is_triton, self.nightlies))
+        return ["triton"] if is_renamed else []
 
 
 class InstallError(CannotTellError):
@@ -113,6 +120,7 @@ class Installer:
         if order.others:
             # An override stands in for whatever any package asks of that name.
             overrides = _url_lines({**order.spares, **order.nightlies})
+            overrides += (f"{name} ; sys_platform == 'none'" for name in order.excluded)
             arguments += ["--override", self._file("overrides.txt", overrides).as_uri()]
         if order.published_by:
             arguments += ["--exclude-newer", _end_of(order.published_by)]
@@ -122,7 +130,8 @@ class Installer:
     def _with_pip(self, into: Interpreter, order: Order) -> None:
         """pip has no overrides. Packages that refuse the nightly go in without their
         dependencies, and then those are tried in the same way."""
-        constraints = self._file("constraints.txt", [*order.constraints, *_url_lines(order.spares)])
+        limits = _url_lines({**order.spares, **dict.fromkeys(order.excluded)})
+        constraints = self._file("constraints.txt", [*order.constraints, *limits])
         arguments = ["-c", str(constraints)]
         if order.published_by:
             if not _takes_dates(into):
@@ -131,8 +140,9 @@ class Installer:
         options = [*_options(order), *filter(_is_option, order.others)]
         fixed = [*options, *_url_lines(order.nightlies)]
         others, seen = [line for line in order.others if not _is_option(line)], set(order.others)
-        ours = {*order.nightlies, *order.spares}
+        ours = {*order.nightlies, *order.spares, *order.excluded}
         if any(" --hash" in line for line in others):  # One hash would demand the nightlies' too.
+            self._install(into, [*options, *others], "--no-deps", "--dry-run")
             self._install(into, fixed, *arguments)
             self._install(into, [*options, *others], "--no-deps")
             return None
@@ -226,5 +236,5 @@ def _needs_of(report: Iterable[Any], markers: Mapping[str, str], order: Order) -
                 wanted = Requirement(line)
                 name, marker, wanted.marker = normalize_name(wanted.name), wanted.marker, None
                 applies = not marker or any(map(marker.evaluate, environments))
-                if applies and name not in order.nightlies:
+                if applies and name not in (*order.nightlies, *order.excluded):
                     yield name if name in order.spares else str(wanted)

@@ -54,5 +54,16 @@ class PrivateEnvironment:
             **caches,
             **dict.fromkeys(("PIP_CONSTRAINT", "UV_CONSTRAINT"), self.constraints.as_uri()),
             "VIRTUAL_ENV": self.venv,
+            # Or `uv run` would make, and test, the project's own environment.
+            "UV_PROJECT_ENVIRONMENT": self.venv,
+            "UV_NO_SYNC": "1",
             "PATH": os.pathsep.join(path),
         }
+
+
+def shadowing_torch() -> str | None:
+    """A folder that Python may search before any environment, if it has a torch."""
+    for folder in (*os.environ.get("PYTHONPATH", "").split(os.pathsep), ""):
+        if any(os.path.exists(os.path.join(folder, n)) for n in ("torch/__init__.py", "torch.py")):
+            return folder or "the current folder"
+    return None

@@ -9,7 +9,7 @@ from typing import IO
 
 import aiohttp
 
-from crawler.http.failures import FetchError, TransientError
+from crawler.http.failures import FetchError, TooLargeError, TransientError
 
 _SLOWEST_BYTES_A_SECOND = 10_000
 
@@ -33,7 +33,7 @@ class Download:
 async def _save_body(
     response: aiohttp.ClientResponse, download: Download, deadline: asyncio.Timeout
 ) -> None:
-    too_large = FetchError(f"it is past the limit of {download.limit / 2**20:g} MiB")
+    too_large = TooLargeError(download.limit)
     if (response.content_length or 0) > download.limit:
         raise too_large
     encoding = response.headers.get("Content-Encoding", "identity").lower()

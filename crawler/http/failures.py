@@ -24,6 +24,12 @@ class FetchError(CannotTellError):
         super().__init__(printable(redact(reason))[:300])
 
 
+class TooLargeError(FetchError):
+    def __init__(self, limit: int) -> None:
+        size = f"{limit / 2**30:g} GiB" if limit >= 2**30 else f"{limit / 2**20:g} MiB"
+        super().__init__(f"it is past the limit of {size}")
+
+
 class TransientError(FetchError):
     def __init__(self, reason: str, retry_after: float = 0) -> None:
         super().__init__(reason)
@@ -52,7 +58,7 @@ def as_fetch_error(error: Exception) -> FetchError:
     if isinstance(error, aiohttp.ClientPayloadError):
         return TransientError("the body is cut off")
     if isinstance(error, OSError):
-        return FetchError(str(error))
+        return FetchError(error.strerror or str(error))
     return TransientError("the answer is not valid HTTP")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from crawler.messages.absence import absence_error
 from crawler.model.gpus import VENDOR_OF_FAMILY, Fit, Gpu, Hardware, Numbers, VariantFit
-from crawler.model.notices import NoVariantSuits, VariantChosen
+from crawler.model.notices import NoVariantSuits, VariantChosen, WillNotRun
 from crawler.model.text import align
 from crawler.model.variants import family_of
 
@@ -81,8 +81,11 @@ def fit_json(one: VariantFit, hardware: Hardware, best: VariantFit | None) -> di
     }
 
 
-def describe_choice(notice: VariantChosen | NoVariantSuits) -> list[str]:
+def describe_choice(notice: VariantChosen | NoVariantSuits | WillNotRun) -> list[str]:
     hardware = notice.hardware
+    if isinstance(notice, WillNotRun):
+        reason = describe_fit(notice.variant, notice.fit, hardware)
+        return [f"Warning: this {notice.variant} torch cannot run on the GPU: {reason}."]
     if isinstance(notice, NoVariantSuits):
         if notice.absence:
             return str(absence_error(notice.absence)).splitlines()

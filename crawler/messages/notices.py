@@ -8,15 +8,19 @@ from crawler.model.notices import (
     CompanionAdded,
     Downloading,
     InstallingSet,
+    MovesAlong,
     NeverCrawled,
     Notice,
+    NotRequirements,
     NoVariantSuits,
     Probing,
     ReleaseApproximated,
     SetAside,
     Setbacks,
+    TorchShadowed,
     UnknownName,
     VariantChosen,
+    WillNotRun,
 )
 from crawler.model.text import describe_size, suggestion
 from crawler.model.variants import variant_suggestion
@@ -63,7 +67,16 @@ def _of_the_catalog(notice: Notice) -> list[str]:
 
 def _of_an_install(notice: Notice) -> list[str]:
     match notice:
-        case VariantChosen() | NoVariantSuits():
+        case NotRequirements(name=name, line=line):
+            return [
+                f"Warning: {line[:80]!r} is not a requirement, so of {name} only the nightlies are"
+                " installed."
+            ]
+        case MovesAlong(package=package):
+            return [f"{package} is installed, so it has to move with torch."]
+        case TorchShadowed(folder=folder):
+            return [f"Warning: the torch in {folder} may be imported, not the nightly."]
+        case VariantChosen() | NoVariantSuits() | WillNotRun():
             from crawler.messages.gpus import describe_choice  # A lookup has no use for it.
 
             return describe_choice(notice)

@@ -78,6 +78,11 @@ class Fit(NamedTuple):
     least_driver: Numbers = ()
     is_driver_behind: bool = False  # It runs, but torch.compile may not.
 
+    @property
+    def is_misfit(self) -> bool:
+        """A CUDA build is often installed where there is no GPU, and that is no fault."""
+        return self.runs is False and self.why != "no such gpu"
+
 
 class VariantFit(NamedTuple):
     """One variant's torch of one day, on one machine."""

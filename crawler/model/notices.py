@@ -9,7 +9,7 @@ from crawler.model.selection import Selection
 from crawler.model.target import Target
 
 if TYPE_CHECKING:
-    from crawler.model.gpus import Hardware, VariantFit
+    from crawler.model.gpus import Fit, Hardware, VariantFit
     from crawler.model.target import Target
 
 
@@ -88,3 +88,27 @@ class InstallingSet(Notice):
 
 class AwaitingInstall(Notice):
     pass
+
+
+class NotRequirements(Notice):
+    """A file that would be a requirements file but for this line."""
+
+    def __init__(self, name: str, line: str) -> None:
+        self.name, self.line = name, line
+
+
+class MovesAlong(Notice):
+    """An installed companion, which would not load beside another torch."""
+
+    def __init__(self, package: str) -> None:
+        self.package = package
+
+
+class TorchShadowed(Notice):
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+
+class WillNotRun(Notice):
+    def __init__(self, hardware: "Hardware", variant: str, fit: "Fit") -> None:
+        self.hardware, self.variant, self.fit = hardware, variant, fit

@@ -26,6 +26,7 @@ class Settings(NamedTuple):
     online: bool = False  # Whether to fetch what an answer lacks.
     switch_index: bool = False
     waits: bool = False  # Whether to wait for another writer, or to give up at once.
+    wheelhouse: str | None = None
     network: NetworkSettings = NetworkSettings()
     progress: Callable[[str], None] = _ignore  # Told the stage's name at each step.
     notify: Callable[[Notice], None] = _ignore

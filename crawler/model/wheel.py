@@ -41,6 +41,11 @@ class Record(NamedTuple):
     sha256: str | None
     size: int | None
 
+    @property
+    def is_kept(self) -> bool:
+        """Whether it is taken from a wheelhouse."""
+        return self.wheel.url.startswith("file:")
+
 
 class Content(NamedTuple):
     """What an answer or a link says of a file's bytes."""

@@ -26,8 +26,13 @@ class Inquiry(NamedTuple):
     gaps: Gaps
 
     @classmethod
-    def of(cls, reader: Reader, *, was_online: bool = False) -> "Inquiry":
-        return cls(reader, Evidence(reader), Gaps(were_tried=was_online))
+    def of(cls, reader: Reader, settings: Settings, *, was_online: bool = False) -> "Inquiry":
+        source = None
+        if settings.wheelhouse:
+            from crawler.wheelhouse.kept import with_kept_wheels  # A lookup has no use for it.
+
+            source = with_kept_wheels(reader, settings)
+        return cls(reader, Evidence(reader, source), Gaps(were_tried=was_online))
 
 
 def answer(
@@ -55,11 +60,11 @@ def inquire(
         # Imported only now, as aiohttp takes longer to load than an offline answer does.
         from crawler.operations.fetching import fetch_gaps
 
-        fetch_gaps(settings, lambda reader: _gaps_of(question, reader))
+        fetch_gaps(settings, lambda reader: _gaps_of(question, Inquiry.of(reader, settings)))
     with Reader(settings.db) as reader:
         check_names(reader, selection, settings)
-        inquiry = Inquiry.of(reader, was_online=settings.online)
-        if needs_crawl and not inquiry.evidence.has_crawled:
+        inquiry = Inquiry.of(reader, settings, was_online=settings.online)
+        if needs_crawl and not (inquiry.evidence.has_crawled or settings.wheelhouse):
             attempt = last_crawl(reader)
             settings.notify(NeverCrawled(next(iter(attempt.failures), None) if attempt else None))
         yield inquiry
@@ -72,7 +77,6 @@ def need_fresh_pages(inquiry: Inquiry, selection: Selection) -> None:
         inquiry.gaps.need_pages(wanted.packages, wanted.variants)
 
 
-def _gaps_of(question: Callable[[Inquiry], object], reader: Reader) -> Gaps:
-    inquiry = Inquiry.of(reader)
+def _gaps_of(question: Callable[[Inquiry], object], inquiry: Inquiry) -> Gaps:
     question(inquiry)
     return inquiry.gaps

@@ -87,8 +87,7 @@ def diagnose(settings: Settings, python_exe: str | None, named: Named) -> Diagno
     misfit = None
     if build and build.variant:
         fit = fit_of(build.variant, build.architectures, hardware, interpreter.platform.system)
-        # A CUDA build is often installed on a machine with no GPU, to be run elsewhere.
-        if fit.runs is False and fit.why != "no such gpu":
+        if fit.is_misfit:
             gpus = [f"--gpu={gpu}" for gpu in parse_several(named.gpu, str)]
             driver = [f"--driver={named.driver}"] if named.driver else []
             misfit = Misfit(fit, hardware, fixes.for_the_gpu([*gpus, *driver]))

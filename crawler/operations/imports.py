@@ -1,15 +1,17 @@
-"""Adding wheel URLs from files, and merging other catalogs."""
+"""Adding wheels and pins from texts, and merging other catalogs, from files or from the web."""
 
 from __future__ import annotations
 
+import io
 import os
+import re
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from crawler.catalog.crawls import count_wheels
 from crawler.catalog.index import index_of
@@ -23,9 +25,11 @@ from crawler.catalog.storage import damage_error
 from crawler.catalog.writer import Writer, open_writer
 from crawler.files import SQLITE_HEADER
 from crawler.formats.mentions import MAX_MENTIONS_BYTES, MAX_PINS
-from crawler.formats.urls import LinkScope
+from crawler.formats.urls import LinkScope, redact, without_query
 from crawler.formats.user_text import decode
 from crawler.formats.wheel_urls import describe_skipped, parse_wheel_urls
+from crawler.http.documents import fetch_document
+from crawler.http.failures import FetchError, TooLargeError
 from crawler.model.days import tomorrow
 from crawler.model.errors import CannotTellError, CrawlerError, InputError
 from crawler.model.names import WheelPath, public_version
@@ -66,15 +70,60 @@ def import_files(
     with ExitStack() as cleanup:
         # Every file is read first, so that a bad one changes nothing.
         sources = [
-            _salvaged(n, cleanup) if damaged else _read(n, scope, nightlies, cleanup) for n in names
+            _salvaged(name, cleanup)
+            if damaged
+            else _read(*_open(name, settings, cleanup), scope, nightlies, cleanup)
+            for name in names
         ]
         run_until_stopped(_store(settings, sources))
     return [source.result for source in sources]
 
 
-def _read(name: str, scope: LinkScope, nightlies: Collection[str], cleanup: ExitStack) -> _Source:
+def _open(name: str, settings: Settings, cleanup: ExitStack) -> tuple[str, IO[bytes]]:
+    """The name to show, and the content."""
+    if re.match("https?://", name, re.IGNORECASE):
+        return _fetched(name, settings, cleanup)
     try:
-        file = sys.stdin.buffer if name == "-" else cleanup.enter_context(open(name, "rb"))  # noqa: SIM115
+        return name, sys.stdin.buffer if name == "-" else cleanup.enter_context(open(name, "rb"))
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror}") from None
+
+
+class _Spool(io.FileIO):
+    """Stops a text at its own limit, which is far below a catalog's."""
+
+    def write(self, chunk: Any, /) -> int:
+        if self.tell() <= MAX_TEXT_BYTES < self.tell() + len(chunk):
+            with open(self.name, "rb") as start:
+                if start.read(len(SQLITE_HEADER)) != SQLITE_HEADER:
+                    raise TooLargeError(MAX_TEXT_BYTES)
+        written = super().write(chunk)
+        return written + self.write(chunk[written:]) if written < len(chunk) else written
+
+
+def _fetched(url: str, settings: Settings, cleanup: ExitStack) -> tuple[str, IO[bytes]]:
+    """A folder's URL means the catalog that an export put there, and a wheel's URL names it."""
+    url += "catalog.db" if url.endswith("/") else ""
+    name = without_query(redact(url))
+    if re.search(r"\.whl(#|$)", name):
+        return name, io.BytesIO(name.encode())
+    spool = cleanup.enter_context(_Spool(_scratch_file(cleanup), "w+"))
+    try:
+        status = run_until_stopped(fetch_document(url, spool, MAX_CATALOG_BYTES, settings.network))
+    except ValueError:
+        raise InputError("that is not a URL: percent-encode any password in it") from None
+    except FetchError as error:
+        kind = InputError if isinstance(error, TooLargeError) else CannotTellError
+        raise kind(f"cannot read {name}: {error}") from None
+    if status != 200:
+        raise InputError(f"cannot read {name}: HTTP {status}")
+    return name, spool
+
+
+def _read(
+    name: str, file: IO[bytes], scope: LinkScope, nightlies: Collection[str], cleanup: ExitStack
+) -> _Source:
+    try:
         data = file.read(len(SQLITE_HEADER))
         if data != SQLITE_HEADER:
             data += file.read(MAX_TEXT_BYTES)

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from crawler.crawl.wheel_facts import total_size
+from crawler.crawl.wheel_facts import download_size
 from crawler.environment.installer import Installer, Order, find_uv
 from crawler.environment.interpreter import Interpreter, activated_environment, inspect_environment
 from crawler.environment.nvidia import split_name
@@ -17,6 +17,7 @@ from crawler.environment.ownership import sharing_files_with
 from crawler.environment.processes import unwinding_on_termination
 from crawler.formats.pins import satisfies
 from crawler.model.errors import InputError
+from crawler.model.notices import MovesAlong
 from crawler.model.packages import COMPANIONS, is_triton
 from crawler.model.settings import Settings
 from crawler.operations.installing import (
@@ -54,23 +55,15 @@ def plan_install(
     into, uv = _destination(python_exe), find_uv(installing.installer)
     named = named._replace(python=str(into.python), platform=str(into.platform))
     request, wishes = request_to_install(settings, named, installing)
-    installed = into.installed
-    # A companion that stayed behind would not load beside the new torch.
-    present = [name for name in COMPANIONS if name in installed]
-    spares = spares_for(wishes) or present
-    supply = find_supply(settings, request.selection, spares, nearest=nearest)
+    selection = request.selection.or_core_packages()
+    before = {name: one.version for name, one in into.installed.items()}
+    for name in (name for name in COMPANIONS if name in before.keys() - selection.packages):
+        settings.notify(MovesAlong(name))
+        selection = selection.of(*selection.packages, name)
+    supply = find_supply(settings, selection, spares_for(wishes), nearest=nearest)
     if not isinstance(supply, Supply):
         return supply
-    order = order_for(supply, wishes, uv, settings.notify)
-    records = [*supply.found.records, *filter(None, map(supply.spares.get, present))]
-    order = order._replace(
-        nightlies={
-            **order.nightlies,
-            **{name: url for name in present if (url := order.spares.get(name))},
-        },
-        spares={name: url for name, url in order.spares.items() if name not in present},
-    )
-    before = {name: one.version for name, one in installed.items()}
+    order, records = order_for(supply, wishes, uv, settings.notify), supply.found.records
     new = [record for record in records if before.get(record.wheel.package) != record.wheel.version]
     after = {**supply.pinned, **{record.wheel.package: record.wheel.version for record in records}}
     changes = [
@@ -79,7 +72,7 @@ def plan_install(
         if name not in before or not satisfies(before[name], f"=={after[name]}")
     ]
     changes += (Change(name, before[name], None) for name in before if _clashes(name, after))
-    size = run_until_stopped(total_size(settings, [record.path for record in new]))
+    size = run_until_stopped(download_size(settings, new))
     return InstallPlan(into, supply, order, uv, changes, size)
 
 

@@ -68,9 +68,12 @@ def _last_nightly(inquiry: Inquiry, release: str) -> dt.date | None:
     end = min(following or utc_today(), last + _LONGEST_RELEASE)
     series = _plainest_series(list(reader.wheels(own.on(last))))
     doubt = evidence.doubt_about(series, each_day(last + ONE_DAY, min(end, evidence.settled_day)))
+    is_close = following is not None and following - last <= _LONGEST_GAP
+    if not (doubt or is_close):  # It may be only that series that has ended.
+        after = each_day(last + ONE_DAY, min(last + _LONGEST_GAP, evidence.settled_day))
+        doubt = evidence.doubt_about(torch._replace(platforms=series.platforms), after)
     if doubt:
         gaps.need_days(doubt)
-    is_close = following is not None and following - last <= _LONGEST_GAP
     return last if is_close or not doubt else None
 
 

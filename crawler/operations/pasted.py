@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from itertools import dropwhile, product
@@ -27,6 +28,7 @@ from crawler.model.target import (
     running_python,
 )
 from crawler.model.variants import AUTO, plain_variant
+from crawler.pin_files.other_requirements import is_requirements, read_requirements
 
 
 def with_pasted(
@@ -55,7 +57,16 @@ def read_mentions(
     texts = {name: read_user_text(name, MAX_MENTIONS_BYTES).text for name in files}
     for name, text in texts.items():
         found.add(mentions_in(name, text, nightlies))
+        # Only if it pins none itself, since a shared constraints file may pin another.
+        for included in () if found else _included_by(name, text):
+            other = read_user_text(included, MAX_MENTIONS_BYTES).text
+            found.add(mentions_in(included, other, nightlies))
     return found, texts
+
+
+def _included_by(name: str, text: str) -> list[str]:
+    files = read_requirements(name, text).files if is_requirements(text) else []
+    return [file for file in files if file != os.path.realpath(name)]
 
 
 def nightly_packages(settings: Settings) -> set[str]:

@@ -5,17 +5,20 @@ from __future__ import annotations
 import datetime as dt
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+from urllib.request import url2pathname
 
-from crawler.catalog.reader import Reader
+from crawler.catalog.evidence import WheelSource
 from crawler.environment.find_links import offering
 from crawler.environment.foreground import run_in_foreground
 from crawler.formats.command_files import texts_of_command
-from crawler.formats.link_pages import link_to, links_page
 from crawler.formats.mentions import Mentions, find_mentions
 from crawler.formats.pins import satisfies
+from crawler.formats.simple_pages import files_html, link_to
+from crawler.formats.urls import encode_path
 from crawler.model.absence import Absence
 from crawler.model.days import EARLIEST_DAY, spans_of
 from crawler.model.errors import InputError
@@ -31,6 +34,7 @@ from crawler.model.target import (
     running_platform,
     running_python,
 )
+from crawler.model.variants import plain_variant
 from crawler.model.wheel import LIVE, Record
 from crawler.operations.answering import Inquiry, answer, need_fresh_pages
 from crawler.operations.named_days import latest_day
@@ -41,6 +45,8 @@ from crawler.resolve.candidates import suits_variant
 from crawler.resolve.links import find_links_of
 from crawler.resolve.outcomes import Resolution, resolved
 from crawler.resolve.resolver import Resolver
+
+_MOST_HINTS = 3
 
 
 class Offer(NamedTuple):
@@ -67,7 +73,7 @@ def plan_offer(settings: Settings, named: Named, command: Sequence[str]) -> Offe
     named, words = sorted_out(named)
     given, _ = read_mentions(words, named.files, nightlies)
     request = interpret(settings, named._replace(files=()))
-    variant = _variant(request.selection, given, found, texts.values())
+    variant = _variant(request.selection, given, found, _bare_variants(command, texts.values()))
     selection = request.selection._replace(variants=(variant,), limits=())
     selection = selection._replace(platforms=selection.platforms or (running_platform().machine,))
     if request.latest:
@@ -75,20 +81,30 @@ def plan_offer(settings: Settings, named: Named, command: Sequence[str]) -> Offe
     # A day that is given replaces the command's. A pin adds to them, as it is often a hidden one.
     mentions = Mentions() if selection.first else found
     mentions.add(given)
-    mentioned = (name for name in sorted(nightlies) if _is_mentioned(name, texts.values()))
+    mentioned = [name for name in sorted(nightlies) if _is_mentioned(name, texts.values())]
     packages = tuple(dict.fromkeys((*(selection.packages or CORE_PACKAGES), *mentioned)))
-    return answer(settings, selection, lambda one: _offer(one, selection.of(*packages), mentions))
+    question = partial(
+        _offer, selection=selection.of(*packages), mentions=mentions, mentioned=mentioned
+    )
+    return answer(settings, selection, question)
 
 
 def revive(settings: Settings, offer: Offer, command: Sequence[str]) -> Revived:
-    page = links_page(f"PyTorch nightlies for {offer.variant}", (link_to(r) for r in offer.records))
-    with offering(page, offer.find_links) as environ:
+    kept = {r: f"/{encode_path(str(r.path))}" for r in offer.records if r.is_kept}
+    links = (link_to(record, kept.get(record)) for record in offer.records)
+    page = files_html(f"PyTorch nightlies for {offer.variant}", links)
+    files = {unquote(link): url2pathname(urlsplit(r.wheel.url).path) for r, link in kept.items()}
+    with offering(page, files, offer.find_links) as environ:
         code, output = run_in_foreground(command, environ, watch=True)
     if not code:
         return Revived(code, [])
     # uv wraps its messages, and a script may print the pin among other words.
     pins = find_mentions(" ".join(output.split()), nightly_packages(settings)).pins
-    return Revived(code, [limit for limit, *_ in pins if limit.day and not _has(offer, limit)])
+    lacking = [
+        pin.limit for pin in pins if pin.limit.day and not pin.wheel and not _has(offer, pin.limit)
+    ]
+    # An installer that backtracks names every listed version on its way.
+    return Revived(code, sorted(set(lacking), key=lambda limit: str(limit.day))[:_MOST_HINTS])
 
 
 def _has(offer: Offer, limit: Limit) -> bool:
@@ -96,10 +112,10 @@ def _has(offer: Offer, limit: Limit) -> bool:
     return any(satisfies(wheel.version, limit.specifier) for wheel in own)
 
 
-def _variant(selection: Selection, given: Mentions, found: Mentions, texts: Iterable[str]) -> str:
+def _variant(selection: Selection, given: Mentions, found: Mentions, bare: list[str]) -> str:
     """One only: a page of several would give ROCm's wheels to a script for the CPU."""
     machine, *_ = platforms_for(selection)
-    for named in (selection.variants, *map(_variants_of, (given, found)), _bare_variants(texts)):
+    for named in (selection.variants, *map(_variants_of, (given, found)), bare):
         usable = [variant for variant in named if is_usually_built_for(variant, machine.machine)]
         if len(usable) > 1 and not selection.variants:
             raise InputError(f"Two variants are named: {' and '.join(usable)}. Give --variant.")
@@ -119,10 +135,12 @@ def _variants_of(mentions: Mentions) -> list[str]:
     return list(dict.fromkeys(filter(None, own))) or mentions.variants
 
 
-def _bare_variants(texts: Iterable[str]) -> list[str]:
-    """As in `CUDA=cu128`, for an index URL that a script puts together."""
-    value = r"""(?:=|:-|: )\s*["']?(cu[0-9]{2,3}|rocm[0-9]\.[0-9.]*[0-9]|cpu|xpu)\b"""
-    return list(dict.fromkeys(name for text in texts for name in re.findall(value, text)))
+def _bare_variants(command: Sequence[str], texts: Iterable[str]) -> list[str]:
+    """As in `CUDA=cu128`, or a script's argument, for an index URL that it puts together."""
+    arguments = [word for word in command if plain_variant(word) == word]
+    assigned = "=|: " if arguments else "=|: |:-"  # An argument replaces a default.
+    value = rf"""(?:{assigned})\s*["']?(cu[0-9]{{2,3}}|rocm[0-9]\.[0-9.]*[0-9]|cpu|xpu)\b"""
+    return list(dict.fromkeys(chain(arguments, *(re.findall(value, text) for text in texts))))
 
 
 def _is_mentioned(package: str, texts: Iterable[str]) -> bool:
@@ -130,15 +148,21 @@ def _is_mentioned(package: str, texts: Iterable[str]) -> bool:
     return any(map(pattern.search, texts))
 
 
-def _offer(inquiry: Inquiry, selection: Selection, mentions: Mentions) -> Offer | Absence:
+def _offer(
+    inquiry: Inquiry, selection: Selection, mentions: Mentions, mentioned: list[str]
+) -> Offer | Absence:
     reader, evidence, gaps = inquiry
     [variant] = selection.variants
     pins = [pin.limit for pin in mentions.pins if pin.limit.day]
     whole_days = sorted({*selection.days(), *mentions.days})
     wanted = [selection.of(limit.package).on(limit.day)._replace(limits=(limit,)) for limit in pins]
     wanted += (selection.of(name).on(day) for day in whole_days for name in selection.packages)
+    unpinned = [name for name in mentioned if all(name != limit.package for limit in pins)]
+    wanted += (selection.of(name).on(limit.day) for limit in pins for name in unpinned)
+    source = evidence.source
     for one in wanted:
-        search_widely(inquiry, one)
+        if not any(record.is_kept for record in source.records(one)):
+            search_widely(inquiry, one)
     days = sorted({*whole_days, *filter(None, (limit.day for limit in pins))})
     if not days:
         need_fresh_pages(inquiry, selection)
@@ -147,7 +171,7 @@ def _offer(inquiry: Inquiry, selection: Selection, mentions: Mentions) -> Offer 
     records = [
         r
         for some in (of_days if days else [anything])
-        for r in reader.records(some)
+        for r in source.records(some)
         if r.wheel.date
     ]
     if not records:
@@ -165,8 +189,8 @@ def _offer(inquiry: Inquiry, selection: Selection, mentions: Mentions) -> Offer 
     )
     records += chain(
         pinned,
-        _of_other_days(reader, anything, sets),
-        reader.records(anything.of(*tritons)) if tritons else (),
+        _of_other_days(source, anything, sets),
+        source.records(anything.of(*tritons)) if tritons else (),
     )
     own = {record.path: record for record in records if suits_variant(record.wheel, variant)}
     return Offer(variant, days, whole_days, pins, list(own.values()), find_links_of(sets))
@@ -197,7 +221,9 @@ def _sets_around(inquiry: Inquiry, selection: Selection, records: list[Record]) 
     return resolved(outcomes)
 
 
-def _of_other_days(reader: Reader, anything: Selection, sets: list[Resolution]) -> Iterator[Record]:
+def _of_other_days(
+    source: WheelSource, anything: Selection, sets: list[Resolution]
+) -> Iterator[Record]:
     """The same builds for the other Pythons, since the command may use any."""
     for package, day in {(wheel.package, wheel.date) for found in sets for wheel in found.wheels}:
-        yield from reader.records(anything.of(package).on(day)) if day else ()
+        yield from source.records(anything.of(package).on(day)) if day else ()

@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 from crawler.environment.cache import Cached, EnvironmentCache, Lease
 from crawler.environment.foreground import run_in_foreground
+from crawler.environment.private import shadowing_torch
 from crawler.formats.selectors import tidy_value
-from crawler.model.notices import AwaitingInstall
+from crawler.model.notices import AwaitingInstall, TorchShadowed
 from crawler.model.settings import Settings, catalog_path
 from crawler.operations.naming import Named, hardware_named
 from crawler.operations.wishes import Installing
@@ -40,7 +41,7 @@ def key_for(settings: Settings, words: Words) -> str | None:
         return None
     folder = os.getcwd() if named.files or words.installing.extras or words.python else None
     variables = [os.environ.get(name) for name in _VARIABLES]
-    place = settings.index_url, catalog_path(settings.db), sys.prefix
+    place = settings.index_url, catalog_path(settings.db), settings.wheelhouse, sys.prefix
     return key_of(
         named,
         words.installing.extras,
@@ -69,7 +70,9 @@ def conditions(words: Words, paths: Iterable[str], by_hardware: bool) -> list[ob
     return [{os.path.abspath(path): stamp_of(path) for path in paths}, hardware]
 
 
-def run_leased(lease: Lease, command: Sequence[str]) -> int:
+def run_leased(settings: Settings, lease: Lease, command: Sequence[str]) -> int:
+    if folder := shadowing_torch():
+        settings.notify(TorchShadowed(folder))
     with lease.file:
         return run_in_foreground(command, lease.environment.environ()).code
 

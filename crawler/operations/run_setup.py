@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from crawler.environment.build import installed_build
 from crawler.environment.cache import EnvironmentCache, Lease
 from crawler.environment.constraints import standing_constraints
 from crawler.environment.installer import Installer, Order, find_uv
@@ -17,7 +18,8 @@ from crawler.environment.private import PrivateEnvironment
 from crawler.environment.processes import unwinding_on_termination
 from crawler.formats.urls import redact
 from crawler.model.errors import CannotTellError
-from crawler.model.notices import AwaitingInstall, InstallingSet
+from crawler.model.gpus import fit_of
+from crawler.model.notices import AwaitingInstall, InstallingSet, WillNotRun
 from crawler.model.settings import Settings
 from crawler.model.target import one_target, require_this_machine
 from crawler.operations.installing import (
@@ -28,6 +30,7 @@ from crawler.operations.installing import (
     point_out_changes,
     spares_for,
 )
+from crawler.operations.naming import hardware_named
 from crawler.operations.resolve import NoLatest
 from crawler.operations.run import Words, conditions, key_for, key_of, stamp_of
 from crawler.operations.wishes import request_to_install
@@ -98,6 +101,13 @@ def _make(settings: Settings, cache: EnvironmentCache, plan: RunPlan) -> Private
         finally:
             installer.forget((*order.nightlies, *order.spares))
         point_out_changes(interpreter, order, settings.notify)
+        if torch := interpreter.installed.get("torch"):
+            variant, hardware = found.target.variant, hardware_named(plan.words.named)
+            built_for = installed_build(torch).architectures
+            if (
+                fit := fit_of(variant, built_for, hardware, found.target.platform.system)
+            ).is_misfit:
+                settings.notify(WillNotRun(hardware, variant, fit))
     return environment
 
 

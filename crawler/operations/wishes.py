@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from crawler.model.errors import InputError
+from crawler.model.notices import NotRequirements
 from crawler.model.packages import CORE_PACKAGES
 from crawler.model.settings import Settings
 from crawler.model.variants import AUTO
@@ -51,7 +52,12 @@ def wishes_of(settings: Settings, installing: Installing, texts: Mapping[str, st
     """Of the texts, only requirements files are installed."""
     # Imported only now, since a cached run needs `Installing` and must start quickly.
     from crawler.operations.pasted import nightly_packages
-    from crawler.pin_files.other_requirements import Line, is_requirements, read_requirements
+    from crawler.pin_files.other_requirements import (
+        Line,
+        is_requirements,
+        read_requirements,
+        stray_line,
+    )
 
     lines = [Line(word, "--with") for word in _words(installing.extras)]
     for line in lines:
@@ -64,6 +70,9 @@ def wishes_of(settings: Settings, installing: Installing, texts: Mapping[str, st
     nightlies = nightly_packages(settings)
     companions = [name for line in lines if (name := _bare_nightly(line, nightlies))]
     read = [read_requirements(name, text) for name, text in texts.items() if is_requirements(text)]
+    for name, text in texts.items():
+        if stray := stray_line(text):
+            settings.notify(NotRequirements(name, stray))
     lines += (line for one in read for line in one.lines)
     files = [file for one in read for file in one.files]
     # A stable torchvision never loads beside a nightly torch, whatever version a file asks for.

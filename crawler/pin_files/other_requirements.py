@@ -40,12 +40,20 @@ class Line(NamedTuple):
 
 def is_requirements(text: str) -> bool:
     """A bug report or a script pins nightlies too, but its other lines are not for installing."""
-    return all(
-        re.match("--?[a-z]", line)
-        or entry_in(line)
-        or _PATH_OR_URL.fullmatch(line.partition(";")[0].strip())
-        for line in own_lines(text)
-    )
+    return all(map(_is_requirement, own_lines(text)))
+
+
+def stray_line(text: str) -> str | None:
+    """The first line that is no requirement, in a text that mostly has them."""
+    lines = own_lines(text)
+    strays = [line for line in lines if not _is_requirement(line)]
+    return strays[0] if strays and 2 * len(strays) <= len(lines) else None
+
+
+def _is_requirement(line: str) -> bool:
+    place = re.sub(r"(\[[\w, -]*])?\s*(;.*)?$", "", line, count=1)
+    is_place = _PATH_OR_URL.fullmatch(place) or ("/" in place and os.path.exists(place))
+    return bool(re.match("--?[a-z]", line) or entry_in(line) or is_place)
 
 
 class Requirements(NamedTuple):

@@ -6,7 +6,7 @@ import datetime as dt
 from collections import defaultdict
 from typing import NamedTuple
 
-from crawler.catalog.reader import Reader
+from crawler.catalog.evidence import WheelSource
 from crawler.formats.pins import Pins, accepts_python, pins_for
 from crawler.model.days import tomorrow
 from crawler.model.names import local_version, numbers_in, public_version
@@ -26,8 +26,8 @@ class _Needs(NamedTuple):
 class Candidates:
     """Each package is loaded once for all days, so a range costs little more than one day."""
 
-    def __init__(self, reader: Reader, target: Target) -> None:
-        self.reader = reader
+    def __init__(self, source: WheelSource, target: Target) -> None:
+        self._source = source
         self.target = target
         self._environment = marker_environment(target.python, target.platform)
         self._by_day: dict[str, dict[dt.date | None, list[Record]]] = {}
@@ -50,7 +50,7 @@ class Candidates:
             machine = self.target.platform.machine
             wanted = self.selection(package)._replace(variants=variants, platforms=(machine,))
             days, limit = defaultdict(list), tomorrow()
-            for record in self.reader.records(wanted):
+            for record in self._source.records(wanted):
                 if not suits_variant(record.wheel, self.target.variant):
                     continue
                 day, tag = record.wheel.date, record.wheel.platform
@@ -86,7 +86,7 @@ class Candidates:
 
     def _needs(self, metadata_id: int) -> _Needs:
         if metadata_id not in self._needs_by_id:
-            requires, requires_python = self.reader.dependencies(metadata_id)
+            requires, requires_python = self._source.dependencies(metadata_id)
             pins = pins_for(requires, self._environment)
             self._needs_by_id[metadata_id] = _Needs(pins, requires_python)
         return self._needs_by_id[metadata_id]
@@ -95,6 +95,7 @@ class Candidates:
         wheel = record.wheel
         return (
             not record.yanked,
+            record.is_kept,
             wheel.state != "unchecked",
             wheel.variant not in (None, "cpu") or wheel.variant == self.target.variant,
             numbers_in(public_version(wheel.version)),

@@ -47,7 +47,7 @@ class Resolver:
         self.target = target
         self.packages = tuple(packages)
         self.first_package, *_ = packages
-        self.candidates = Candidates(evidence.reader, target)
+        self.candidates = Candidates(evidence.source, target)
         self._gaps = gaps
         self._obstacles = Obstacles(self.candidates, evidence, gaps, self.packages, strict)
         self._solver = Solver(self._obstacles, limits)

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -81,3 +82,13 @@ def test_doctors_fix_works_where_that_torch_has_no_torchvision(cli, index, env, 
     _, *words = shlex.split(problem["fix"])
     assert "No problems found" in cli("", *words).out
     assert installed(env.site)["torch"] == version(7, local="+cpu")
+
+
+def test_nothing_changes_if_a_companion_cannot_follow_or_a_hashed_pin_fails(cli, index, env):
+    env.install("torchvision", "0.20.0")
+    del index.files[path_of(6, "torchvision")]
+    options = f"--python-exe {env.folder} --installer pip"
+    assert "has to move with torch" in cli(line(6, options), code=1).err
+    Path("h.txt").write_text(f"six==1.0 --hash=sha256:{'0' * 64}\n")
+    cli(line(NEW, f"{options} -r h.txt"), code=3)
+    assert installed(env.site) == {"torchvision": "0.20.0"}

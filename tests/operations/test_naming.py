@@ -13,6 +13,7 @@ from tests.support import wheels
 from tests.support.days import ago
 from tests.support.history import HERE, NEW, OLD, TAGS, path_of, version
 from tests.support.repository import Repository
+from tests.support.wheels import nightly
 
 pytestmark = pytest.mark.usefixtures("delisted")
 TORCH, VISION = path_of(OLD), path_of(OLD, "torchvision")
@@ -148,3 +149,15 @@ def test_a_commit_leads_to_its_nightly(cli, tmp_path):
     assert cli(f"commits {inner} --repo clone --format json").json["date"] == str(ago(3))
     assert cli(f"commits {main} --format json").json["dates"] == [str(ago(3)), str(ago(2))]
     cli("commits main", code=2)
+
+
+def test_a_release_does_not_end_where_one_python_does(cli, index):
+    for back in range(3, 50):
+        for python in ("cp39", "cp310") if back >= 40 else ("cp310",):
+            tags = f"{python}-{python}-manylinux_2_28_x86_64"
+            path = nightly(
+                ago(back), base="2.9.0" if back >= 25 else "2.10.0", variant="cpu", tags=tags
+            )
+            index.add(path, listed=back < 8)
+    cli(f"query torch==2.9.0.dev{ago(45):%Y%m%d}+cpu --python 3.9 --platform linux --online")
+    assert f"last nightly, of {ago(25)}" in cli("query torch 2.9 --online").err

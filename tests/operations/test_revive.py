@@ -91,3 +91,11 @@ def test_exit_codes(cli):
     assert "--variant" in cli("revive -- true", code=125).err
     cli("revive --variant cpu", code=125)
     cli(f"revive --variant cpu {ago(30)} -- true", code=125)
+
+
+def test_a_bare_companion_and_a_variant_that_is_the_scripts_argument(cli, index, delisted):
+    pip = " ".join(command_of("pip"))
+    script = f"V=${{1:-cpu}}\n{pip} --pre torch=={version(OLD)} torchvision"
+    Path("install.sh").write_text(script)
+    cli("revive -- sh install.sh cu128")
+    assert installed()["torchvision"] == version(OLD, "torchvision", "+cu128")

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from uv import find_uv_bin
 
 from tests.support.days import ago
 from tests.support.history import NEW, OLD, path_of, version
@@ -151,3 +152,35 @@ def test_the_same_words_follow_an_included_file_and_the_gpu(cli, delisted, gpu_t
     assert "six" in holdings(cli, "-r r.txt")[0]
     gpu_tools("echo Old, 550.1")
     assert holdings(cli, "-r r.txt")[0]["torch"] == version(NEW, local="+cu128")
+
+
+@pytest.mark.parametrize("installer", INSTALLERS)
+def test_the_public_triton_never_overwrites_the_nightlys(cli, delisted, installer):
+    delisted.add("triton-3.5-py3-none-any.whl")
+    Path("my wheels").mkdir()
+    name = "kernels-1-py3-none-any.whl"
+    Path("my wheels", name).write_bytes(wheel(name, ["triton>=3"]))
+    held, _ = holdings(cli, f"{PIN} --installer {installer} --with", f"./my wheels/{name}")
+    assert held.keys() & {"triton", "pytorch_triton", "kernels"} == {"pytorch_triton", "kernels"}
+
+
+def test_whatever_could_mislead_is_pointed_out(cli, delisted, monkeypatch):
+    Path("r.txt").write_text("-r pins.txt\n")
+    Path("pins.txt").write_text(PIN)
+    assert "it needs driver" in cli("run -r r.txt --driver 470 -- true").err
+    Path("r.txt").write_text(f"{PIN}\nsix\nnumpy=1.26\n")
+    Path("own/torch").mkdir(parents=True)
+    Path("own/torch/__init__.py").touch()
+    monkeypatch.setenv("PYTHONPATH", "own")
+    said = cli("run -r r.txt -- true").err
+    assert "'numpy=1.26' is not a requirement" in said
+    assert "the torch in own" in said
+
+
+def test_uv_run_stays_in_the_private_environment(cli, delisted):
+    Path("pyproject.toml").write_text(
+        '[project]\nname = "a"\nversion = "1"\ndependencies = ["six"]'
+    )
+    shown = cli(f"run {CPU} --", find_uv_bin(), "run", "python", "-c", LIST).out
+    assert f"torch={version(NEW)}" in shown
+    assert not Path(".venv").exists()

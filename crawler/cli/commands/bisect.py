@@ -27,7 +27,7 @@ from crawler.model.settings import Settings
 from crawler.model.target import require_this_machine
 from crawler.model.text import count
 from crawler.operations.wishes import Wishes, wishes_of
-from crawler.pin_files.other_requirements import is_requirements
+from crawler.pin_files.other_requirements import is_requirements, stray_line
 from crawler.pin_files.requirements import MAX_PIN_FILE_BYTES
 
 _ACTIONS = ("start", "good", "bad", "skip", "status")
@@ -112,7 +112,10 @@ def _question(settings: Settings, arguments: argparse.Namespace) -> tuple[Questi
     path = arguments.requirements and str(arguments.requirements.expanduser().absolute())
     file = read_user_text(path, MAX_PIN_FILE_BYTES) if path else None
     if file and not is_requirements(file.text):
-        raise InputError(f"{path} is not a requirements file")
+        stray = stray_line(file.text)
+        raise InputError(
+            f"{path} is not a requirements file" + (f": {stray[:80]!r}" if stray else "")
+        )
     texts = {path: file.text} if file else {}
     wishes = wishes_of(settings, options.installing_from(arguments), texts)
     packages = list(dict.fromkeys(("torch", *wishes.companions)))

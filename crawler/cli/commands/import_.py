@@ -15,7 +15,7 @@ from crawler.operations.imports import Imported, import_files
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="or - for standard input")
+    parser.add_argument("files", nargs="+", metavar="FILE_OR_URL", help="or - for standard input")
     parser.add_argument(
         "--salvage", action="store_true", help="take what can be read of a damaged catalog"
     )

@@ -24,6 +24,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_command(parser)
     options.add_naming(parser, "default: what the command names")
     options.add_selection(parser)
+    options.add_hardware(parser)
+    options.add_wheelhouse(parser)
     options.add_network(parser)
 
 

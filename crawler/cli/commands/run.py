@@ -34,7 +34,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"give the command after --, as in: {PROGRAM} run -- python repro.py")
     settings, named = options.settings_from(arguments), options.named_from(arguments)
     words = Words(named, options.installing_from(arguments), arguments.interpreter)
-    return run_leased(cached_for(settings, words) or _set_up(settings, words), arguments.command)
+    return run_leased(
+        settings, cached_for(settings, words) or _set_up(settings, words), arguments.command
+    )
 
 
 def _set_up(settings: Settings, words: Words) -> Lease:

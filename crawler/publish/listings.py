@@ -1,0 +1,132 @@
+"""What each page of our index lists."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from crawler.catalog.link_facts import LinkFacts, link_facts
+from crawler.formats.simple_pages import FileLink, link_to
+from crawler.formats.urls import encode_path
+from crawler.model.absence import Absence
+from crawler.model.days import ONE_DAY, each_day
+from crawler.model.names import public_version
+from crawler.model.packages import TORCH_FAMILY, is_triton
+from crawler.model.selection import Selection
+from crawler.model.tags import machine_of_tag
+from crawler.model.wheel import LIVE, Record
+from crawler.operations.answering import Inquiry
+from crawler.resolve.candidates import suits_variant
+
+LISTED_VERSIONS = 60  # As upstream lists.
+_LOOK_BACK = dt.timedelta(days=120)  # Long enough to hold as many.
+
+
+class Purged(NamedTuple):
+    """That day's wheels are gone, and leaving them out would serve an earlier day."""
+
+    package: str
+    day: dt.date
+
+
+def is_nightly(inquiry: Inquiry, package: str) -> bool:
+    """Other packages are upstream's to list, since its pages link to other hosts for them."""
+    return (
+        package in TORCH_FAMILY or is_triton(package) or package in inquiry.reader.dated_packages()
+    )
+
+
+def records_of(inquiry: Inquiry, selection: Selection) -> list[Record]:
+    """Gone ones too."""
+    records = inquiry.evidence.source.records(selection)
+    return [r for r in records if all(suits_variant(r.wheel, v) for v in selection.variants)]
+
+
+def links_of(
+    inquiry: Inquiry, selection: Selection, records: list[Record], kept_root: str = ""
+) -> list[FileLink]:
+    """`records` are of the selection. `kept_root` leads from the page to the kept wheels."""
+    days = [record.wheel.date for record in records]
+    dated = list(filter(None, days))
+    if dated and len(dated) == len(days):
+        selection = selection.between(min(dated), max(dated))
+    facts = link_facts(inquiry.reader, selection)
+    links = []
+    for record in sorted(records, key=lambda r: (r.wheel.date or dt.date.min, r.path)):
+        own = facts.get(path := str(record.path), LinkFacts())
+        if record.is_kept:  # Its sidecar is read out of it, as upstream's may be gone.
+            link = link_to(record, kept_root + encode_path(path))
+            links.append(link._replace(**own._replace(sidecar=True)._asdict()))
+        elif record.wheel.state != "gone":
+            links.append(link_to(record)._replace(**own._asdict()))
+    return links
+
+
+def history_links(inquiry: Inquiry, selection: Selection, kept_root: str = "") -> list[FileLink]:
+    """One variant's nightlies, with every triton, for `--find-links`."""
+    reader = inquiry.reader
+    dated = selection.of(
+        *selection.packages or dict.fromkeys((*TORCH_FAMILY, *reader.dated_packages()))
+    )
+    tritons = selection.on(None).of("triton", *filter(is_triton, reader.packages()))
+    parts = ((part, records_of(inquiry, part)) for part in (dated, tritons))
+    return [link for part, records in parts for link in links_of(inquiry, part, records, kept_root)]
+
+
+def doubt_about_day(inquiry: Inquiry, selection: Selection, day: dt.date) -> Absence | None:
+    """A day that is not covered can still be shown for the targets whose wheels are known."""
+    doubt = inquiry.evidence.doubt(selection.on(day))
+    is_known = doubt and inquiry.evidence.source.records(selection.on(day)._replace(states=LIVE))
+    return None if is_known else doubt
+
+
+def records_as_of(
+    inquiry: Inquiry, selection: Selection, day: dt.date
+) -> list[Record] | Absence | Purged:
+    """What one package's page listed at the end of the day.
+
+    An installer takes the newest wheel that fits, so it is never shown a way past an unknown day.
+    """
+    if is_triton(selection.first_package):  # It has no dates, and is always pinned exactly.
+        return records_of(inquiry, selection)
+    if doubt := doubt_about_day(inquiry, selection, day):
+        return doubt
+    newest = inquiry.reader.newest_day(selection.between(None, day)) or day
+    records = records_of(inquiry, selection.between(newest - _LOOK_BACK, day))
+    if not records:
+        return [record for record in records_of(inquiry, selection) if not record.wheel.date]
+    by_day: dict[dt.date | None, list[Record]] = defaultdict(list)
+    for record in records:
+        by_day[record.wheel.date].append(record)
+    newest = max(filter(None, by_day))
+    if doubt := inquiry.evidence.doubt_about(selection, each_day(newest + ONE_DAY, day)):
+        return doubt
+    if all(record.wheel.state == "gone" for record in by_day[newest]):
+        return Purged(selection.first_package, newest)
+    shown = list(_without_gaps(by_day, inquiry.evidence.coverage(selection).covers))
+    versions = sorted({public_version(record.wheel.version) for record in shown}, key=Version)
+    listed = set(versions[-LISTED_VERSIONS:])
+    return [record for record in shown if public_version(record.wheel.version) in listed]
+
+
+def _without_gaps(
+    by_day: Mapping[dt.date | None, list[Record]], is_covered: Callable[[dt.date], bool]
+) -> Iterator[Record]:
+    """A target is dropped if its newest wheel is gone, or lies behind an uncovered day."""
+    days = sorted(filter(None, by_day))
+    served: set[object] = set()
+    blocked: set[object] = set()
+    has_gap = False
+    for day in reversed(each_day(min(days), max(days))):
+        for record in by_day.get(day, ()):
+            target = record.wheel.python, record.wheel.abi, machine_of_tag(record.wheel.platform)
+            if target not in served and (has_gap or record.wheel.state == "gone"):
+                blocked.add(target)
+            elif target in served or target not in blocked:
+                served.add(target)
+                yield record
+        has_gap = has_gap or not is_covered(day)

@@ -1,0 +1,1 @@
+"""A folder of wheels that is laid out as the index is."""

@@ -1,0 +1,128 @@
+"""Downloading wheels into a wheelhouse."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import shutil
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from crawler.http.client import Client
+from crawler.http.failures import FetchError
+from crawler.http.throttle import Budget
+from crawler.model.errors import CannotTellError
+from crawler.model.names import WheelPath
+from crawler.model.text import describe_size
+from crawler.model.wheel import Content
+from crawler.wheelhouse.folder import Wheelhouse
+from crawler.wheelhouse.partial import PartialWheel, partial_path
+from crawler.workers import for_each
+
+_AT_ONCE = 4
+_MOST_REQUESTS = 1000  # Above any number of retries.
+_UNKNOWN = Content()
+
+
+@dataclass
+class Saving:
+    """One wheel. It `differs` if the kept file is not the one that the index has, or had."""
+
+    wheel: WheelPath
+    known: Content  # From the catalog.
+    was_reuploaded: bool
+    said: Content = _UNKNOWN  # By the host, just now.
+    own: Content = _UNKNOWN  # Of the file on disk.
+    status: Literal["waiting", "downloaded", "kept", "differs", "failed"] = "waiting"
+    problem: str = ""
+    partial: PartialWheel | None = None
+
+    @property
+    def size(self) -> int | None:
+        return self.own.size or self.said.size or self.known.size
+
+    @property
+    def received(self) -> int:
+        return self.partial.size if self.partial else 0
+
+
+class Saver:
+    def __init__(self, client: Client, wheelhouse: Wheelhouse, work: Path) -> None:
+        self._client, self._wheelhouse, self._work = client, wheelhouse, work
+
+    async def survey(self, savings: list[Saving]) -> None:
+        """Learn the sizes, check the kept files, and refuse to start what cannot fit."""
+        await for_each(savings, self._look_at, self._client.settings.concurrency)
+        needed = sum(map(self.bytes_to_go, savings))
+        if needed > (free := shutil.disk_usage(self._work).free):
+            raise CannotTellError(
+                f"There is not enough space in {self._wheelhouse.root}: {describe_size(needed)} is"
+                f" needed, and {describe_size(free)} is free. Nothing was downloaded."
+            )
+
+    def bytes_to_go(self, saving: Saving) -> int:
+        part = partial_path(self._work, saving.wheel)
+        had = part.stat().st_size if part.exists() else 0
+        return max(0, (saving.size or 0) - had) if saving.status == "waiting" else 0
+
+    async def download(self, savings: list[Saving]) -> None:
+        waiting = [saving for saving in savings if saving.status == "waiting"]
+        await for_each(waiting, self._download, _AT_ONCE)
+
+    async def _look_at(self, saving: Saving) -> None:
+        with suppress(FetchError):  # The download will say why, and a kept wheel needs no host.
+            reply = await self._client.head(str(saving.wheel), Budget(_MOST_REQUESTS))
+            if reply.status == 200 and "html" not in reply.headers.get("Content-Type", ""):
+                saving.said = reply.content
+        if not (path := self._wheelhouse.path_of(saving.wheel)).exists():
+            return
+        known, said, size = saving.known, saving.said, path.stat().st_size
+        is_undisputed = said.sha256 in (None, known.sha256) and not saving.was_reuploaded
+        if known.sha256 and is_undisputed and {known.size, said.size} <= {None, size}:
+            saving.own = known._replace(size=size)
+        else:
+            saving.own = Content(await asyncio.to_thread(_hash_of, path), size)
+        agrees = (said.sha256 or known.sha256) in (None, saving.own.sha256)
+        saving.status = (
+            "kept" if agrees and (said.size or known.size) in (None, size) else "differs"
+        )
+
+    async def _download(self, saving: Saving) -> None:
+        try:
+            path = partial_path(self._work, saving.wheel)
+            with closing(await asyncio.to_thread(PartialWheel, path)) as partial:
+                saving.partial, is_resumed = partial, partial.size > 0
+                problem = await self._transfer(saving, partial)
+                if problem and is_resumed:  # The part that was kept may be at fault.
+                    problem = await self._transfer(saving, partial)
+                if problem:
+                    raise FetchError(problem)
+                await asyncio.to_thread(partial.finish, self._wheelhouse.path_of(saving.wheel))
+            saving.status, saving.own = "downloaded", Content(partial.digest(), partial.size)
+        except (FetchError, OSError) as error:
+            saving.status = "failed"
+            saving.problem = getattr(error, "strerror", None) or str(error)
+
+    async def _transfer(self, saving: Saving, partial: PartialWheel) -> str | None:
+        """What is wrong with the bytes, which are then dropped."""
+        said = await self._client.transfer(str(saving.wheel), partial)
+        saving.said = said._replace(sha256=said.sha256 or saving.said.sha256)
+        digest = partial.digest()
+        wrong = [
+            one for one in (saving.said.sha256, saving.known.sha256) if one not in (None, digest)
+        ]
+        problem = None if partial.is_zip() else "it is not a zip file"
+        for expected in filter(None, wrong):
+            problem = f"its SHA-256 hash is {digest.hex()}, not {expected.hex()}"
+        if wrong and saving.said.sha256 == digest:
+            problem = f"{problem}. It has been uploaded again: download once more to accept that"
+        if problem:
+            partial.restart(None)
+        return problem
+
+
+def _hash_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

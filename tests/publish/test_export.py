@@ -1,0 +1,91 @@
+import random
+import resource
+import threading
+import time
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from tests.support.days import ago
+from tests.support.history import OLD, path_of, version
+from tests.support.installers import INSTALLERS, install
+
+
+@pytest.fixture
+def host(tmp_path):
+    """Any web host, for the folder `public`."""
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "public")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+@pytest.fixture
+def crawled(cli, delisted):
+    cli("crawl --probe-budget 0")
+    cli(f"probe --date {ago(OLD)}")
+
+
+def site():
+    paths = (path for path in Path("public").rglob("[!.]*") if path.is_file())
+    return {str(p.relative_to("public")): p.read_bytes() for p in paths if ".drafts" not in p.parts}
+
+
+@pytest.mark.parametrize("installer", INSTALLERS)
+def test_a_delisted_pin_installs_from_the_export(cli, crawled, host, installer):
+    cli("export public")
+    held = install(installer, f"torch=={version(OLD)}", "--find-links", f"{host}cu128/links.html")
+    assert (held["torch"], "pytorch_triton" in held) == (version(OLD, local="+cu128"), True)
+
+
+def test_a_team_imports_the_catalog_by_url(cli, index, crawled, host, monkeypatch):
+    cli.sql("UPDATE crawls SET failures = 'no connection to private-proxy'")
+    cli.sql("INSERT INTO leads VALUES ('torchao', '0.1.dev20250101', 'cu1234', 0)")
+    cli("export public")
+    assert not [word for word in (b"private-proxy", b"cu1234") if word in b"".join(site().values())]
+    index.seen.clear()
+    shown = cli(f"import {host.replace('://', '://me:secret@')} --db theirs.db")
+    assert "secret" not in shown.out + shown.err
+    assert cli.states("theirs.db") == cli.states()
+    assert not index.seen
+    assert "HTTP 404" in cli(f"import {host}missing.db?token=1", code=2).err
+    assert cli(f"import {host}cpu/links.html --db third.db --format json").json[0]["new"] > 0
+    assert cli(f"import {index.url_of(path_of(41))} --format json").json[0]["wheels"] == 1
+    monkeypatch.setattr("crawler.operations.imports.MAX_TEXT_BYTES", 1000)
+    assert "past the limit" in cli(f"import {host}index.html", code=2).err
+    monkeypatch.setattr("crawler.operations.imports.MAX_CATALOG_BYTES", 1000)
+    assert "past the limit" in cli(f"import {host}catalog.db", code=2).err
+
+
+def test_it_replaces_only_what_it_wrote(cli, crawled):
+    Path("public").mkdir()
+    Path("public/index.html").write_text("mine")
+    assert "not written by an export" in cli("export public", code=2).err
+    assert site() == {"index.html": b"mine"}
+    Path("public/index.html").rename("public/CNAME")
+    cli("export public")
+    assert "cu128/links.html" in site()
+    cli("export public --variant cpu")
+    assert site().keys() == {"CNAME", "catalog.db", "index.html", "cpu/links.html"}
+    cli("export .", code=2)
+
+
+def test_a_full_disk_or_a_kill_leaves_whole_files(cli, crawled):
+    cli("export public")
+    before = site()
+    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))  # noqa: E731
+    with cli.start("export public", preexec_fn=limit) as process:
+        [_] = process.communicate()[1].splitlines()
+    assert (process.returncode, site()) == (3, before)
+    for seed in range(3):
+        with cli.start("export public") as process:
+            while process.poll() is None and not list(Path("public").glob(".drafts/*.draft")):
+                time.sleep(0.001)
+            time.sleep(random.Random(seed).uniform(0, 0.1))
+            process.kill()
+        assert site() == before
+    cli("export public")
+    assert not Path("public/.drafts").exists()
