@@ -32,6 +32,11 @@ def commits_of(reader: Reader, day: dt.date, built_from: str | None = None) -> C
     return Commits(nightly, reader.value("SELECT main FROM commits WHERE nightly = ?", (nightly,)))
 
 
+def commits_by_day(reader: Reader) -> dict[dt.date, Commits]:
+    days = reader.column("SELECT day FROM commits UNION SELECT day FROM built_commits")
+    return {day: commits_of(reader, day) for day in map(day_of, days)}
+
+
 def built_commit(reader: Reader, day: dt.date) -> str | None:
     """The `git_version` that a torch wheel of that day reports."""
     commit: str | None = reader.value(

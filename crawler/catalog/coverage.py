@@ -6,7 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from crawler.formats.selectors import parse_platform
-from crawler.model.days import Span
+from crawler.model.days import Span, merge_spans, spans_of
 from crawler.model.selection import Selection
 from crawler.model.tags import Platform, Python
 from crawler.model.variants import variant_spellings
@@ -95,6 +95,14 @@ class Coverage:
 
     def covers(self, day: dt.date) -> bool:
         return self._covers(day, lambda scope: True)
+
+    def spans(self) -> list[Span]:
+        """The covered days."""
+        first, *_ = self._parts
+        maybe = merge_spans(span for _, span in first)
+        if len(self._parts) == 1 and not self.unreadable_days:
+            return maybe
+        return spans_of(day for span in maybe for day in span.days() if self.covers(day))
 
     def was_listed(self, day: dt.date) -> bool:
         """Whether listings alone cover the day, which is stronger evidence than probing."""

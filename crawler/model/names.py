@@ -108,6 +108,7 @@ def base_version(version: str) -> str:
     return base
 
 
+@lru_cache(maxsize=8192)
 def exact_version(specifier: str) -> str | None:
     is_exact = specifier.startswith("==") and "," not in specifier and "*" not in specifier
     return specifier.lstrip("=") if is_exact else None

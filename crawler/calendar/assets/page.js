@@ -1,0 +1,86 @@
+// The address holds the whole view. Controls only change the address, and the page is drawn from it.
+const KEY_STEPS = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -7, ArrowDown: 7, PageUp: -28, PageDown: 28 };
+let view;
+
+// With no date, the newest day that works, or else the newest with a build.
+const shownDate = () => view.date ?? newestWorking(rowOf(view)) ?? (rowOf(view) && lastDayOf(rowOf(view)));
+const dayButtonOf = (date) => document.querySelector(`.day[data-date="${date}"]`);
+
+function draw() {
+  const address = new URLSearchParams(location.hash.slice(1));
+  const given = Object.fromEntries(
+    PICKERS.filter((picker) => address.get(picker)).map((picker) => [picker, address.get(picker).toLowerCase().slice(0, 40)]),
+  );
+  given.date = parseDate(address.get("date") ?? "");
+  view = { ...defaultTarget(given), ...given };
+  history.replaceState(null, "", addressOf(view));
+  const focused = document.activeElement;
+  drawPickers(view);
+  drawAnswer(view, shownDate());
+  drawMonths(view, shownDate());
+  drawOverview(view);
+  byId("date-problem").hidden = Boolean(view.date || !address.get("date"));
+  document.title = ["PyTorch nightlies", view.variant, view.date].filter(Boolean).join(" · ");
+  if (!focused.isConnected) (byId(focused.id) ?? dayButtonOf(shownDate()))?.focus({ preventScroll: true });
+}
+
+function go(changes) {
+  const address = addressOf({ ...view, ...changes });
+  if (address !== location.hash) history.pushState(null, "", address);
+  draw();
+}
+
+function goToTypedDate() {
+  const text = byId("date").value.trim();
+  const date = parseDate(text);
+  byId("date-problem").hidden = Boolean(date || !text);
+  // Leaving the box by a click must not redraw what is being clicked.
+  if ((date || !text) && date !== view.date) go({ date });
+}
+
+function moveByKey(event) {
+  const step = KEY_STEPS[event.key];
+  if (!step || event.altKey || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  const date = plusDays(event.target.dataset.date, step);
+  if (!dayButtonOf(date)) go({ date });
+  for (const button of document.querySelectorAll(".day")) button.tabIndex = -1;
+  Object.assign(dayButtonOf(date), { tabIndex: 0 }).focus();
+}
+
+async function copy(text) {
+  let isDone = true;
+  try {
+    await navigator.clipboard.writeText(text);
+  } catch {
+    // There is no clipboard API on plain HTTP.
+    const fill = (event) => {
+      event.clipboardData.setData("text/plain", text);
+      event.preventDefault();
+    };
+    document.addEventListener("copy", fill);
+    getSelection().selectAllChildren(byId("command"));
+    isDone = document.execCommand("copy");
+    document.removeEventListener("copy", fill);
+  }
+  byId("copied").textContent = isDone ? "Copied" : "Selected: press Ctrl+C";
+}
+
+for (const picker of PICKERS) byId(picker).addEventListener("change", ({ target }) => go({ [picker]: target.value }));
+byId("date").addEventListener("change", goToTypedDate);
+byId("date").addEventListener("input", ({ target }) => /^\d{4}-\d\d-\d\d$/.test(target.value) && goToTypedDate());
+byId("months").addEventListener("keydown", moveByKey);
+byId("months").addEventListener("click", ({ target, detail: clicks }) => {
+  const date = target.closest(".day")?.dataset.date;
+  if (!date) return;
+  go({ date });
+  // On a phone the answer lies above the months. A keyboard's user stays among the days.
+  if (clicks && getComputedStyle(byId("answer")).position !== "sticky") byId("answer").scrollIntoView();
+});
+byId("overview").addEventListener("click", ({ target, detail: clicks }) => clicks && target.closest("a") && scrollTo(0, 0));
+byId("copy").addEventListener("click", () => copy(commandOf(dayOf(rowOf(view), shownDate()))));
+byId("copy-requirements").addEventListener("click", () => copy(requirementsOf(dayOf(rowOf(view), shownDate()))));
+addEventListener("hashchange", draw);
+// After Back, a browser may put its own remembered values into the controls.
+addEventListener("pageshow", () => setTimeout(() => drawPickers(view)));
+draw();
