@@ -3,12 +3,15 @@
 import asyncio
 import datetime as dt
 import hashlib
+import sqlite3
+from contextlib import closing
 from itertools import product
 
 from benchmarks.server import LAST_DAY, VARIANTS
 from crawler.catalog.listings import Listing, adopt_index, store_listings
 from crawler.catalog.pages import PageRecord
 from crawler.catalog.probes import store_found
+from crawler.catalog.upgrades import upgrade
 from crawler.catalog.writer import open_writer
 from crawler.formats.pages import Link
 from crawler.model.days import now
@@ -51,3 +54,16 @@ async def _build(path):
 
 def build(path):
     asyncio.run(_build(str(path)))
+
+
+def in_format_2(db, path):
+    """The same wheels, in a file that only the first two migrations have touched."""
+    with closing(sqlite3.connect(path, isolation_level=None)) as old:
+        upgrade(old, str(path), to=2)
+        tables = old.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        old.execute("ATTACH ? AS new", (str(db),))
+        for (table,) in tables:
+            columns = ", ".join(row[1] for row in old.execute(f"PRAGMA main.table_info({table})"))
+            old.execute(f"DELETE FROM main.{table}")
+            old.execute(f"INSERT INTO main.{table} SELECT {columns} FROM new.{table}")
+    return path

@@ -10,7 +10,8 @@ from typing import NamedTuple
 CRAWLER = (sys.executable, "-m", "crawler")
 # A child's peak memory starts at its parent's, so a small launcher stands between.
 _LAUNCHER = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+    "import resource, subprocess, sys; "
+    " subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
     " print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
 

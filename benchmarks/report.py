@@ -25,3 +25,9 @@ def listing():
 def column(db, sql):
     with closing(sqlite3.connect(db)) as connection:
         return [row[0] for row in connection.execute(sql)]
+
+
+def report_size(work, db):
+    [wheels] = column(db, "SELECT count(*) FROM files")
+    size = db.stat().st_size / wheels
+    report(work, f"{size:.0f} bytes a wheel, for {wheels:,} wheels (at most 150)", size <= 150)

@@ -10,7 +10,7 @@ from crawler.catalog.contents import note_reuploads, store_contents
 from crawler.catalog.coverage import Unreadable
 from crawler.catalog.pages import PagePath, PageRecord
 from crawler.catalog.reader import Reader
-from crawler.catalog.writer import FILE_ID, Writer
+from crawler.catalog.writer import FILE_ID, Writer, insert_many
 from crawler.formats.pages import Link
 from crawler.model.days import Span
 from crawler.model.selection import Selection
@@ -123,8 +123,9 @@ async def _stage(writer: Writer, pages: Mapping[int, Sequence[Link]]) -> None:
     owners = (page_id for page_id, page in pages.items() for _ in page)
     keys = await writer.file_keys([link.wheel for link in links])
     sidecars = await writer.metadata_ids(link.sidecar for link in links)
-    await writer.db.executemany(
-        "INSERT INTO staged VALUES (?, ?, ?, ?, ?, ?)",
+    await insert_many(
+        writer.db,
+        "INSERT INTO staged",
         [
             (page_id, *key, sidecars.get(link.sidecar), link.uploaded_at)
             for page_id, key, link in zip(owners, keys, links, strict=True)

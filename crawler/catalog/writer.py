@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import os
+import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -26,7 +28,8 @@ from crawler.model.variants import cuda_of, variant_of
 FileKey = tuple[int, int, int]  # A release, a folder and a tag.
 FILE_IS = "release_id = ? AND folder_id = ? AND tag_id = ?"
 FILE_ID = f"(SELECT id FROM files WHERE {FILE_IS})"
-_MAX_PARAMETERS = 999  # The limit before SQLite 3.32.
+_MAX_PARAMETERS = 6000 if sqlite3.sqlite_version_info >= (3, 32) else 999
+_UNWRITTEN_PAGES = 125_001  # 500 MB. SQLite also reads the low byte as on or off.
 _LONGEST_WAIT, _POLL_SECONDS = 600, 0.1
 _Key = tuple[Any, ...]
 _tag_of = attrgetter("build", "python", "abi", "platform")
@@ -43,6 +46,9 @@ async def open_writer(settings: Settings) -> AsyncIterator[Writer]:
         prepare_for_writing(path)
         async with aiosqlite.connect(path, timeout=BUSY_SECONDS, isolation_level=None) as db:
             await db.execute("PRAGMA cache_size = -16000")
+            # Readers are locked out from the first page that is written to the file, so the pages
+            # of even a large import wait in memory for the commit.
+            await db.execute(f"PRAGMA cache_spill = {_UNWRITTEN_PAGES}")
             await db.execute("PRAGMA temp_store = MEMORY")
             with Reader(path) as reader:
                 yield Writer(db, reader)
@@ -167,7 +173,7 @@ class _SharedRows:
     ) -> None:
         self._table, self._key, self._derive = table, key, derive
         columns = f"{key}, {derived}" if derived else key
-        self._insert = f"INSERT OR IGNORE INTO {table} ({columns}) VALUES {_marks(columns)}"
+        self._insert = f"INSERT OR IGNORE INTO {table} ({columns})"
         self._ids: dict[_Key, int] = {}
 
     def forget(self) -> None:
@@ -176,7 +182,7 @@ class _SharedRows:
     async def ids(self, db: aiosqlite.Connection, keys: list[_Key]) -> list[int]:
         new = [key for key in dict.fromkeys(keys) if key not in self._ids]
         if new:
-            await db.executemany(self._insert, [(*key, *self._derive(*key)) for key in new])
+            await insert_many(db, self._insert, [(*key, *self._derive(*key)) for key in new])
             step = _MAX_PARAMETERS // len(self._key.split(","))
             for start in range(0, len(new), step):
                 await self._look_up(db, new[start : start + step])
@@ -190,6 +196,22 @@ class _SharedRows:
             [part for key in keys for part in key],
         )
         self._ids.update((tuple(key), row_id) for row_id, *key in rows)
+
+
+async def insert_many(db: aiosqlite.Connection, insert: str, rows: Sequence[_Key]) -> None:
+    """Many rows a statement. SQLite's thread must win the GIL back after each, from a busy loop."""
+    if not rows:
+        return
+    width = len(rows[0])
+    marks, step = f"({', '.join('?' * width)})", _MAX_PARAMETERS // width
+    values = list(chain.from_iterable(rows))
+    whole, rest = divmod(len(rows), step)
+    size = step * width
+    if whole:
+        groups = (values[start : start + size] for start in range(0, whole * size, size))
+        await db.executemany(f"{insert} VALUES {', '.join([marks] * step)}", list(groups))
+    if rest:
+        await db.execute(f"{insert} VALUES {', '.join([marks] * rest)}", values[whole * size :])
 
 
 def _marks(columns: str) -> str:

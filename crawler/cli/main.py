@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -44,6 +46,9 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     reopen_closed_streams()
+    if argv is None:  # The process is ours. It makes tuples by the million, and next to no cycles.
+        gc.set_threshold(200_000, 100)
+        atexit.register(gc.freeze)
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt as interrupt:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import gc
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -50,7 +49,6 @@ def add_network_options(parser: argparse.ArgumentParser) -> None:
 
 @contextmanager
 def run_settings(arguments: argparse.Namespace) -> Iterator[Settings]:
-    gc.set_threshold(50_000)  # A crawl makes tuples by the million, and next to no cycles.
     network = NetworkSettings(arguments.concurrency, arguments.retries, arguments.timeout)
     with _progress(sys.stderr.isatty() and not arguments.quiet) as progress:
         yield options.settings_from(arguments)._replace(network=network, progress=progress)

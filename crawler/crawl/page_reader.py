@@ -1,4 +1,4 @@
-"""Fetching pages into the catalog: many workers download, and one parses and stores."""
+"""Fetching pages into the catalog: many workers download, one parses, and one stores."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import re
 import tempfile
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
-from functools import partial
 from typing import IO, NamedTuple
 
 from crawler.catalog.listings import Listing, adopt_index, store_listings
@@ -23,7 +22,7 @@ from crawler.crawl.file_host import find_file_host
 from crawler.crawl.page_checks import check_channel, is_plausible, is_same_page
 from crawler.crawl.page_coverage import cover_listed_days
 from crawler.crawl.page_meaning import as_read_now, describe_page
-from crawler.formats.pages import MAX_PAGE_BYTES, NoLinksError, Page, parse_page
+from crawler.formats.pages import MAX_PAGE_BYTES, NoLinksError, Page, PageParser
 from crawler.formats.urls import LinkScope, encode_path, without_query
 from crawler.http.client import Reply
 from crawler.http.download import Download
@@ -36,8 +35,9 @@ from crawler.model.text import count, printable
 from crawler.model.variants import plain_variant
 from crawler.workers import for_each, together
 
-_IN_MEMORY_BYTES = 2**18  # Larger pages wait on disk, so memory holds one parsed batch at most.
-_QUEUED_PAGES = 128
+_IN_MEMORY_BYTES = 2**18  # Larger pages wait on disk, so memory holds two parsed batches at most.
+_PARSED_AT_A_TIME = 2**14
+_QUEUED_PAGES = 256
 _BATCH_LINKS = 5000
 _IDLE_SECONDS = 0.25
 _NO_SUCH_PAGE = (403, 404)
@@ -120,7 +120,10 @@ class PageReader:
             await queue.put(None)
 
         with ExitStack() as bodies:
-            await together(download_all(), self._store_all(queue))
+            batches: asyncio.Queue[list[Listing] | None] = asyncio.Queue()
+            await together(
+                download_all(), self._parse_all(queue, batches), self._store_all(batches)
+            )
 
     async def finish(self) -> None:
         if not self._is_own_index:
@@ -166,7 +169,7 @@ class PageReader:
 
     async def _read_entry(self) -> Listing:
         with ExitStack() as bodies:
-            listing = self._interpret(await self._fetch(self._entry, bodies))
+            listing = await self._interpret(await self._fetch(self._entry, bodies))
         if not listing:
             raise FetchError("it was refused (HTTP 403 or 404)")
         return listing
@@ -188,36 +191,44 @@ class PageReader:
             raise
         return _Fetched(path, reply, body)
 
-    async def _store_all(self, queue: asyncio.Queue[_Fetched | None]) -> None:
+    async def _parse_all(
+        self, queue: asyncio.Queue[_Fetched | None], batches: asyncio.Queue[list[Listing] | None]
+    ) -> None:
         """In batches, since each commit waits for the disk."""
         batch: list[Listing] = []
         while True:
             try:
                 async with asyncio.timeout(_IDLE_SECONDS if batch else None):
-                    fetched = await queue.get()
+                    if not (fetched := await queue.get()):
+                        break
             except TimeoutError:
-                await self._store(batch)
+                is_due = True
+            else:
+                batch += await self._accept(fetched)
+                is_due = sum(len(listing.links or ()) for listing in batch) >= _BATCH_LINKS
+            if is_due:
+                await batches.join()  # One is stored while the next is parsed, and no more.
+                batches.put_nowait(batch)
                 batch = []
-                continue
-            if not fetched:
-                return await self._store(batch)
-            batch += self._accept(fetched)
-            if sum(len(listing.links or ()) for listing in batch) >= _BATCH_LINKS:
-                await self._store(batch)
-                batch = []
+        batches.put_nowait(batch)
+        batches.put_nowait(None)
 
-    def _accept(self, fetched: _Fetched) -> list[Listing]:
-        path = fetched.path
-        self._awaited.discard(path)
+    async def _store_all(self, batches: asyncio.Queue[list[Listing] | None]) -> None:
+        while (batch := await batches.get()) is not None:
+            await self._store(batch)
+            batches.task_done()
+
+    async def _accept(self, fetched: _Fetched) -> list[Listing]:
+        path, listing = fetched.path, None
         try:
-            if listing := self._interpret(fetched):
-                return [listing]
-            self._refused.append(path)
+            if not (listing := await self._interpret(fetched)):
+                self._refused.append(path)
         except _NoLinksFetchError as error:
             self._fail(path, error, is_fatal=not self._is_of_new_variant(path))
         except FetchError as error:
             self._fail(path, error)
-        return []
+        self._awaited.discard(path)
+        return [listing] if listing else []
 
     def _is_of_new_variant(self, path: str) -> bool:
         """Upstream has put up a variant's page a week before it led anywhere."""
@@ -227,7 +238,7 @@ class PageReader:
         is_empty = not folder or variant not in self._known_variants
         return is_new and is_empty and bool(plain_variant(variant))
 
-    def _interpret(self, fetched: _Fetched) -> Listing | None:
+    async def _interpret(self, fetched: _Fetched) -> Listing | None:
         """None for a page that was refused."""
         path, reply, body = fetched
         with body:
@@ -238,7 +249,11 @@ class PageReader:
             moved_root = reply.url.removesuffix("index.html").removesuffix(encode_path(path))
             scope = LinkScope(self._index.root, moved_root.removesuffix("/") + "/")
             try:
-                page = parse_page(iter(partial(body.read, 2**16), b""), reply.url, scope)
+                parser = PageParser(reply.url, scope)
+                while chunk := body.read(_PARSED_AT_A_TIME):
+                    parser.feed(chunk)
+                    await asyncio.sleep(0)  # So that the downloads go on meanwhile.
+                page = parser.finish()
             except InputError as error:
                 kind = _NoLinksFetchError if isinstance(error, NoLinksError) else FetchError
                 raise kind(str(error)) from None

@@ -11,7 +11,7 @@ from crawler.crawl.page_reader import PageReader
 from crawler.model.days import CLOCK_SLACK, now
 from crawler.model.errors import CannotTellError, InputError
 from crawler.model.names import normalize_name
-from crawler.model.packages import COMPANIONS, CORE_PACKAGES
+from crawler.model.packages import COMPANIONS, CORE_PACKAGES, KNOWN_NIGHTLIES
 from crawler.model.selection import Selection
 from crawler.model.text import suggestion
 from crawler.model.variants import family_of, plain_variant
@@ -97,14 +97,21 @@ class _Walk:
             tops += [path for path in known if not PagePath.parse(path).folder]
             tops = [path for path in tops if not self._is_resting_folder(path)]
             deep = self._top_pages(CORE_PACKAGES)
-        await self._pages.read(tops)
+        # The second round is mostly waiting for refusals, so some large pages are parsed meanwhile.
+        later = [top for top in self._top_pages(KNOWN_NIGHTLIES) if top in tops and top not in deep]
+        await self._pages.read([top for top in (*deep, *tops) if top in tops and top not in later])
+        await self._read_what_fits(later, self.uncovered_pages(deep, self._folders()))
         await self._forget_superseded()
         wanted = self.uncovered_pages(deep, self._folders())
         if not selection.packages:
             wanted += filter(self._is_due, self._variant_pages())
-        # Those that do not fit go first next time, being the longest unread.
-        room = max(0, MAX_PAGES - len(self._pages.asked) - 1)
-        await self._pages.read(sorted(dict.fromkeys(wanted), key=self._read_at)[:room])
+        await self._read_what_fits([], wanted)
+
+    async def _read_what_fits(self, needed: list[str], wanted: list[str]) -> None:
+        """Those that do not fit go first next time, being the longest unread."""
+        room = max(0, MAX_PAGES - len(self._pages.asked) - len(needed) - 1)
+        fresh = (path for path in dict.fromkeys(wanted) if path not in self._pages.asked)
+        await self._pages.read([*needed, *sorted(fresh, key=self._read_at)[:room]])
 
     async def variants(self, selection: Selection) -> None:
         folders = selection.folders

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import datetime as dt
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
@@ -45,31 +47,43 @@ class Page:
     roots: set[str] = field(default_factory=set)  # Where the links say that the index's files are.
 
 
-def parse_page(chunks: Iterable[bytes], url: str, scope: LinkScope) -> Page:
-    """Read a page fetched from `url`. Raises InputError if it is not a whole index page."""
-    collector = _Collector(url, scope)
-    # A parser target, because a tree silently drops links that are nested too deeply.
-    # The stubs demand every callback of one; lxml skips those that are missing, which is faster.
-    parser = etree.HTMLParser(target=collector, encoding="utf-8")  # type: ignore[call-overload]
-    head = tail = b""
+class PageParser:
+    """Reads a page fetched from `url`. Raises InputError if it is not a whole index page."""
+
+    def __init__(self, url: str, scope: LinkScope) -> None:
+        self._collector = _Collector(url, scope)
+        # A parser target, because a tree silently drops links that are nested too deeply.
+        # The stubs demand every callback of one; lxml skips the missing ones, which is faster.
+        self._parser = etree.HTMLParser(target=self._collector, encoding="utf-8")  # type: ignore[call-overload]
+        self._head = self._tail = b""
+
+    def feed(self, chunk: bytes) -> None:
+        self._head += chunk[: _EDGE_BYTES - len(self._head)]
+        self._tail = (self._tail + chunk[-_EDGE_BYTES:])[-_EDGE_BYTES:]
+        with _as_html():
+            self._parser.feed(chunk)
+
+    def finish(self) -> Page:
+        if self._head.strip():
+            with _as_html():
+                self._parser.close()
+        page = self._collector.page
+        if self._collector.asks_password:
+            raise InputError("a login page")
+        if not page.files and not page.children:
+            raise NoLinksError("an empty page, or not an index page")
+        if not _is_whole(self._head.lower(), self._tail.lower()):
+            raise InputError("the page is cut off")
+        page.children = list(dict.fromkeys(page.children))
+        return page
+
+
+@contextmanager
+def _as_html() -> Iterator[None]:
     try:
-        for chunk in chunks:
-            head += chunk[: _EDGE_BYTES - len(head)]
-            tail = (tail + chunk[-_EDGE_BYTES:])[-_EDGE_BYTES:]
-            parser.feed(chunk)
-        if head.strip():
-            parser.close()
+        yield
     except etree.LxmlError as error:
         raise InputError(f"not HTML: {error}") from None
-    page = collector.page
-    if collector.asks_password:
-        raise InputError("a login page")
-    if not page.files and not page.children:
-        raise NoLinksError("an empty page, or not an index page")
-    if not _is_whole(head.lower(), tail.lower()):
-        raise InputError("the page is cut off")
-    page.children = list(dict.fromkeys(page.children))
-    return page
 
 
 def _is_whole(head: bytes, tail: bytes) -> bool:
@@ -103,7 +117,7 @@ class _Collector:
 
     def _add(self, link: str, attributes: Mapping[str, str]) -> None:
         address, _, fragment = link.partition("#")
-        href = without_query(address)
+        href = without_query(address) if "?" in address else address
         if not href.endswith(_ARCHIVES):
             self._add_child(href)
             return
@@ -131,6 +145,8 @@ class _Collector:
     def _folder(self, href: str) -> str | None:
         """Where a link's folder lies below the index. Thousands of links share a few."""
         if href not in self._folders:
+            if href.startswith(("https://", "http://")) and not self._scope.may_hold(href):
+                return None  # Each link to a public registry has a folder of its own.
             try:
                 # urljoin drops the doubled slash that some real keys have.
                 relative = not href.startswith("/") and not urlsplit(href).scheme
@@ -158,6 +174,7 @@ def _link(wheel: WheelPath, fragment: str, attributes: Mapping[str, str]) -> Lin
     )
 
 
+@lru_cache(maxsize=4096)
 def _digest(attribute: str | None) -> bytes | None:
     if not attribute or not attribute.startswith("sha256=") or len(attribute) != 71:
         return None
@@ -167,6 +184,7 @@ def _digest(attribute: str | None) -> bytes | None:
         return None
 
 
+@lru_cache(maxsize=4096)
 def _milliseconds(attribute: str | None) -> int | None:
     if not attribute:
         return None

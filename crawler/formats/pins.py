@@ -43,7 +43,7 @@ class Pins(NamedTuple):
     unreadable: tuple[str, ...]  # Lines that may or may not apply.
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=2**16)
 def satisfies(version: str, specifier: str) -> bool:
     try:
         return SpecifierSet(specifier).contains(version, prereleases=True)

@@ -98,6 +98,10 @@ class LinkScope:
         # Every path lies below "/", so for such an index the host has to decide.
         self._bare_hosts = {urlsplit(root).netloc for root in roots if urlsplit(root).path == "/"}
 
+    def may_hold(self, url: str) -> bool:
+        """A quick test that most other URLs fail."""
+        return bool(self._bare_hosts) or any(prefix in url for prefix in self._prefixes)
+
     def path_below(self, url: str) -> str | None:
         """The decoded path below the index, or None for another index's URL."""
         try:

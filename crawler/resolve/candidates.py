@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 from collections import defaultdict
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from crawler.catalog.evidence import WheelSource
@@ -12,15 +13,25 @@ from crawler.model.days import tomorrow
 from crawler.model.names import local_version, numbers_in, public_version
 from crawler.model.packages import VARIANT_NEUTRAL_PACKAGES
 from crawler.model.selection import Selection
-from crawler.model.tags import Platform, platform_of_tag
+from crawler.model.tags import Platform, Python, platform_of_tag
 from crawler.model.target import Target, marker_environment
 from crawler.model.variants import plain_variant, variant_named_by
-from crawler.model.wheel import Record, Wheel
+from crawler.model.wheel import Dependencies, Record, Wheel
 
 
 class _Needs(NamedTuple):
     pins: Pins
-    requires_python: str | None
+    unmet_python: str | None
+
+
+@lru_cache(maxsize=2**14)
+def _needs_of(dependencies: Dependencies, python: Python, platform: Platform) -> _Needs:
+    """Wheels of many days and variants say the same."""
+    requires, wanted = dependencies
+    is_met = not wanted or accepts_python(python, wanted)
+    return _Needs(
+        pins_for(requires, marker_environment(python, platform)), None if is_met else wanted
+    )
 
 
 class Candidates:
@@ -29,10 +40,9 @@ class Candidates:
     def __init__(self, source: WheelSource, target: Target) -> None:
         self._source = source
         self.target = target
-        self._environment = marker_environment(target.python, target.platform)
         self._by_day: dict[str, dict[dt.date | None, list[Record]]] = {}
         self._too_new: dict[tuple[str, dt.date | None], Platform | None] = {}
-        self._needs_by_id: dict[int, _Needs] = {}
+        self._needs = cache(self._read_needs)
 
     def selection(self, package: str) -> Selection:
         """Where the package's builds for this target would be."""
@@ -81,15 +91,12 @@ class Candidates:
 
     def unmet_python(self, record: Record) -> str | None:
         """The wheel's Requires-Python, if it rules the target out."""
-        wanted = self._needs(record.metadata_id).requires_python if record.metadata_id else None
-        return wanted if wanted and not accepts_python(self.target.python, wanted) else None
+        return self._needs(record.metadata_id).unmet_python if record.metadata_id else None
 
-    def _needs(self, metadata_id: int) -> _Needs:
-        if metadata_id not in self._needs_by_id:
-            requires, requires_python = self._source.dependencies(metadata_id)
-            pins = pins_for(requires, self._environment)
-            self._needs_by_id[metadata_id] = _Needs(pins, requires_python)
-        return self._needs_by_id[metadata_id]
+    def _read_needs(self, metadata_id: int) -> _Needs:
+        return _needs_of(
+            self._source.dependencies(metadata_id), self.target.python, self.target.platform
+        )
 
     def _preference(self, record: Record) -> tuple[object, ...]:
         wheel = record.wheel

@@ -7,18 +7,17 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from crawler.catalog.evidence import Evidence
+from crawler.formats.pins import Pin
 from crawler.model.gaps import Gaps
 from crawler.model.packages import TORCH_FAMILY
 from crawler.model.selection import Limit
 from crawler.model.target import Target
-from crawler.model.wheel import Record
 from crawler.resolve.candidates import Candidates
 from crawler.resolve.obstacles import Obstacles
 from crawler.resolve.outcomes import (
     Blocked,
     NoSet,
     Outcome,
-    Pick,
     Resolution,
     Unconfirmed,
     Unverified,
@@ -89,40 +88,35 @@ class Resolver:
         return next(filter(self.works, days), None)
 
     def _as_set(self, day: dt.date, picks: Picks) -> Outcome:
-        ordered = tuple(picks[name] for name in dict.fromkeys((*self.packages, *picks)))
-        records = [pick.record for pick in ordered]
-        unchecked = [record for record in records if record.wheel.state == "unchecked"]
-        self._gaps.unchecked.update(record.path for record in unchecked)
-        for record in unchecked if self._gaps.were_tried else ():
-            if record.is_hearsay:
-                name = record.wheel.package
-                return NoSet(day, self.target, "uncovered", name, Unconfirmed(record.wheel))
-        self._note_nearer_days(day, ordered)
-        # triton pins nothing that lives on this index, so its metadata is not needed.
-        pinning = [r for r in records if r.wheel.package in (*self.packages, *TORCH_FAMILY)]
-        unread = [record for record in pinning if not record.metadata_id]
-        self._gaps.metadata.update(record.path for record in unread)
-        known = [(record, pins) for record in pinning if (pins := self.candidates.pins(record))]
-        libraries = self._libraries.needed_by(pin for _, pins in known for pin in pins.applicable)
-        unverified = Unverified(
-            unread=_packages_of(unread),
-            unreadable=_packages_of(record for record, pins in known if pins.unreadable),
-            unlocated=libraries.unlocated,
-        )
-        if not any(unverified):
+        ordered = tuple([picks[name] for name in dict.fromkeys((*self.packages, *picks))])
+        unread, unreadable, pins = [], [], list[Pin]()
+        for record, basis, _ in ordered:
+            name = record.wheel.package
+            if record.wheel.state == "unchecked":
+                self._gaps.unchecked.add(record.path)
+                if record.is_hearsay and self._gaps.were_tried:
+                    return NoSet(day, self.target, "uncovered", name, Unconfirmed(record.wheel))
+            if basis == "earlier":
+                self._note_nearer_day(name, day)
+            if name not in self.packages and name not in TORCH_FAMILY:
+                continue  # triton pins nothing on this index, so its metadata is not needed.
+            if known := self.candidates.pins(record):
+                pins += known.applicable
+                unreadable += [name] if known.unreadable else []
+            else:
+                unread.append(name)
+                self._gaps.metadata.add(record.path)
+        libraries = self._libraries.needed_by(pins)
+        if not (unread or unreadable or libraries.unlocated):
             return Resolution(day, self.target, ordered, None, libraries.pages)
+        unverified = Unverified(tuple(unread), tuple(unreadable), libraries.unlocated)
         if self._strict:
             name, *_ = chain(*unverified)
             remedy = None if unverified.unreadable else self._obstacles.going_online()
             return NoSet(day, self.target, "unread", name, unverified, remedy)
         return Resolution(day, self.target, ordered, unverified, libraries.pages)
 
-    def _note_nearer_days(self, day: dt.date, picks: Iterable[Pick]) -> None:
+    def _note_nearer_day(self, package: str, day: dt.date) -> None:
         """An earlier day's wheel only stands in for one that probing might find."""
-        for name in (pick.record.wheel.package for pick in picks if pick.basis == "earlier"):
-            if doubt := self.evidence.doubt(self.candidates.selection(name).on(day)):
-                self._gaps.need_days(doubt)
-
-
-def _packages_of(records: Iterable[Record]) -> tuple[str, ...]:
-    return tuple(record.wheel.package for record in records)
+        if doubt := self.evidence.doubt(self.candidates.selection(package).on(day)):
+            self._gaps.need_days(doubt)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 
 from crawler.formats.pins import Pin
 from crawler.model.days import ONE_DAY
@@ -25,8 +26,8 @@ from crawler.resolve.outcomes import (
     RuledOut,
 )
 
-_LAGS = (*range(1, LONGEST_LAG + 1), -1)
-_EARLIER = range(-1, -LONGEST_LAG - 1, -1)
+_LAGS = [lag * ONE_DAY for lag in (*range(1, LONGEST_LAG + 1), -1)]
+_EARLIER = [-lag * ONE_DAY for lag in range(1, LONGEST_LAG + 1)]
 
 Picks = dict[str, Pick]
 
@@ -39,41 +40,48 @@ class Solver:
         self._obstacles = obstacles
 
     def solve(self, day: dt.date) -> Picks | NoSet:
-        return self._extend(day, {}, frozenset())
+        return self._extend(day, {}, [], frozenset())
 
-    def _extend(self, day: dt.date, picks: Picks, left_out: frozenset[str]) -> Picks | NoSet:
-        """Depth first, so that a day with two base versions falls back on the other."""
-        name = next((n for n in self._needs(picks) if n not in picks and n not in left_out), None)
-        if name is None:
+    def _extend(
+        self, day: dt.date, picks: Picks, pins: list[Demand], left_out: frozenset[str]
+    ) -> Picks | NoSet:
+        """Depth first, so that a day with two base versions falls back on the other.
+
+        `pins` are all those of the picks.
+        """
+        if not (name := self._next_need(picks, pins, left_out)):
             return picks
-        demands = [
-            Demand(by, pin)
-            for by, pick in picks.items()
-            for pin in self._pins(pick.record)
-            if pin.name == name
-        ]
+        demands = [demand for demand in pins if demand.pin.name == name]
         # torch decides its own triton, whatever else an environment has collected.
-        if name in self._packages or not (demands and is_triton(name)):
+        if self._asked and (name in self._packages or not (demands and is_triton(name))):
             demands = [*(one for one in self._asked if one.pin.name == name), *demands]
         failure = None
         for pick in self._options(name, day, picks, demands):
-            outcome = self._extend(day, {**picks, name: pick}, left_out)
+            more = _demands_of(name, self._pins(pick.record))
+            outcome = self._extend(day, {**picks, name: pick}, pins + more, left_out)
             if not isinstance(outcome, NoSet):
                 return outcome
             failure = failure or outcome
         is_needed = any(_needs_a_nightly(pin) for by, pin in demands if by != REQUEST)
         if name not in self._packages and not is_needed:
-            return self._extend(day, picks, left_out | {name})  # The installer can find it.
+            return self._extend(day, picks, pins, left_out | {name})  # The installer can find it.
         return failure or self._why_not(name, day, picks, demands)
 
-    def _needs(self, picks: Picks) -> Iterator[str]:
+    def _next_need(self, picks: Picks, pins: list[Demand], left_out: frozenset[str]) -> str | None:
         """What is pinned comes before the next companion, which has to agree with it."""
-        pins = [pin for pick in picks.values() for pin in self._pins(pick.record)]
-        yield from (pin.name for pin in pins if pin.exact and _is_followed(pin))
-        yield from self._packages
-        yield from (pin.name for pin in pins if _is_followed(pin))
-        if not any(map(is_triton, picks)):
-            yield from (pin.name for _, pin in self._asked if is_triton(pin.name))
+        loose = None
+        for _, pin in pins:
+            if pin.name not in picks and pin.name not in left_out and _is_followed(pin):
+                if pin.exact:
+                    return pin.name
+                loose = loose or pin.name
+        for name in self._packages:
+            if name not in picks:
+                return name
+        if loose or not self._asked or any(map(is_triton, picks)):
+            return loose
+        tritons = (pin.name for _, pin in self._asked if is_triton(pin.name))
+        return next((name for name in tritons if name not in left_out), None)
 
     def _pins(self, record: Record) -> tuple[Pin, ...]:
         pins = self._candidates.pins(record)
@@ -94,26 +102,30 @@ class Solver:
     def _fitting(
         self, name: str, day: dt.date, picks: Picks, demands: list[Demand]
     ) -> Iterator[Pick]:
-        def fits(record: Record) -> bool:
-            return record.wheel.state != "gone" and not self._conflict(record, picks, demands)
+        def usable(records: list[Record]) -> list[Record]:
+            return [
+                record
+                for record in records
+                if record.wheel.state != "gone" and not self._conflict(record, picks, demands)
+            ]
 
         if exact := _exact(demands):
-            yield from (Pick(r, "pinned", exact) for r in self._pinned(exact.pin) if fits(r))
+            yield from [Pick(record, "pinned", exact) for record in usable(self._pinned(exact.pin))]
             return
-        same_day = list(filter(fits, self._candidates.on(name, day)))
+        same_day = usable(self._candidates.on(name, day))
         if not picks:
-            yield from (Pick(record, "first") for record in same_day)
+            yield from [Pick(record, "first") for record in same_day]
             return
         for record in same_day:
             if tie := self._tie(record, picks):
                 yield Pick(record, "tied", tie)
             elif record.metadata_id:
                 yield Pick(record, "untied")
-        for record in filter(fits, self._other_days(name, day, _LAGS)):
+        for record in chain.from_iterable(map(usable, self._other_days(name, day, _LAGS))):
             if tie := self._tie(record, picks):
                 yield Pick(record, "tied", tie)
         yield from (Pick(record, "unread") for record in same_day if not record.metadata_id)
-        for record in filter(fits, self._other_days(name, day, _EARLIER)):
+        for record in chain.from_iterable(map(usable, self._other_days(name, day, _EARLIER))):
             own = (Demand(name, pin) for pin in self._pins(record) if pin.name in picks)
             if loose := next((d for d in (*own, *demands) if _is_loose(d, name)), None):
                 yield Pick(record, "earlier", loose)
@@ -129,8 +141,11 @@ class Solver:
             record for record in records if is_unambiguous and pin.accepts(record.wheel.version)
         ]
 
-    def _other_days(self, name: str, day: dt.date, lags: Iterable[int]) -> Iterator[Record]:
-        return (r for lag in lags for r in self._candidates.on(name, day + lag * ONE_DAY))
+    def _other_days(
+        self, name: str, day: dt.date, lags: Iterable[dt.timedelta]
+    ) -> Iterator[list[Record]]:
+        by_day = self._candidates.by_day(name)
+        return filter(None, (by_day.get(day + lag) for lag in lags))
 
     def _tie(self, record: Record, picks: Picks) -> Demand | None:
         """Its exact pin on a chosen nightly: the only proof that two builds belong together."""
@@ -170,8 +185,16 @@ class Solver:
         return self._obstacles.with_later_days(verdict, by_date_alone=by_date_alone)
 
 
+@lru_cache(maxsize=2**14)
+def _demands_of(by: str, pins: tuple[Pin, ...]) -> list[Demand]:
+    return [Demand(by, pin) for pin in pins]
+
+
 def _exact(demands: list[Demand]) -> Demand | None:
-    return next((demand for demand in demands if demand.pin.exact), None)
+    for demand in demands:
+        if demand.pin.exact:
+            return demand
+    return None
 
 
 def _is_loose(demand: Demand, name: str) -> bool:

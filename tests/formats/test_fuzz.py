@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from crawler import InputError
 from crawler.formats import selectors
 from crawler.formats.metadata import parse_metadata
-from crawler.formats.pages import parse_page
 from crawler.formats.pins import pins_for
 from crawler.formats.remote_zip import MissingPiece, PartialFile, read_member
 from crawler.formats.urls import LinkScope, parse_index_url
@@ -17,6 +16,7 @@ from crawler.formats.user_text import decode
 from crawler.formats.wheel_urls import parse_wheel_urls
 from crawler.model.names import parse_wheel_path
 from tests.support import wheels
+from tests.support.pages import parse_page
 from tests.support.standin import StandIn
 
 ROOT = "https://host.example/whl/nightly/"

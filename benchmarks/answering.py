@@ -1,0 +1,98 @@
+"""Benchmarks of answering from the catalog."""
+
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from uv import find_uv_bin
+
+from benchmarks import large_catalog
+from benchmarks.measure import CRAWLER, medians, run, with_memory
+from benchmarks.report import column, generated, listing, report, report_size
+from tests.support.recordings import FOLDER
+
+PIP = (sys.executable, "-m", "pip")
+LOOKUP = (sys.executable, "-m", "crawler.query", "--date=2025-06-01", "--package=torch", "--db")
+FORMAT_2 = "5f99e0e"  # The commit that released it.
+
+
+def resolve(folder):
+    db = folder / "resolve.db"
+    # The generated CUDA torch pins an NCCL that is not there.
+    variant = "cu130" if FOLDER else "cpu"
+    command = (*CRAWLER, "resolve", "--db", db, "--variant", variant)
+    one_day = (*command, "--date", "2026-04-13")
+    with listing() as url:
+        run(*CRAWLER, "crawl", "--probe-budget", 0, "--index-url", url, "--db", db)
+        found = json.loads(run(*one_day, "--format", "json").out)
+        pins = folder / "pins.txt"
+        pins.write_text("".join(f"{w['package']}=={w['version']}\n" for w in found["wheels"][:3]))
+        source = ("--index-url", f"{url}{variant}")
+        uv = (find_uv_bin(), "pip", "compile", "--no-cache", "--pre", "-p", sys.executable)
+        pip = (*PIP, "install", "--dry-run", "--no-cache-dir", "--pre")
+        days = (*command, "--from", "2026-03-20", "--to", "2026-05-18", "--output-dir", folder)
+        one, sixty, by_uv, by_pip = medians(
+            7, one_day, days, (*uv, *source, pins), (*pip, *source, "-r", pins)
+        )
+    figures = f"{one * 1000:.0f} ms beside {by_uv * 1000:.0f} ms for uv and {by_pip * 1000:.0f} ms"
+    report("Resolving a day", f"{figures} for pip (faster than both)", one < min(by_uv, by_pip))
+    report("Resolving 60 days", f"{sixty / one:.1f} times one day (at most 3)", sixty / one <= 3)
+
+
+def million(folder):
+    db = folder / "large.db"
+    large_catalog.build(db)
+    report_size("Size of a large catalog", db)
+    _lookup(db, large_catalog.in_format_2(db, folder / "format2.db"))
+    for form in ("table", "json", "csv", "urls"):
+        seconds, memory = with_memory(*CRAWLER, "query", "--format", form, "--db", db)
+        figures = f"{memory:.0f} MB (under 100), in {seconds:.0f} s"
+        report(f"A million wheels as {form}", figures, memory < 100)
+    _lookup_during_import(db, folder / "importing.db")
+
+
+def _lookup(db, old):
+    ours, unconverted, bare = medians(
+        40, (*LOOKUP, db), (*LOOKUP, old), (sys.executable, "-c", "pass")
+    )
+    with listing() as url:
+        versions = (*PIP, "index", "versions", "torch", "--pre", "--no-cache-dir")
+        [pip] = medians(3, (*versions, "--index-url", url))
+    figures = (
+        f"{ours * 1000:.0f} ms beside {bare * 1000:.0f} ms bare and {pip * 1000:.0f} ms for pip"
+    )
+    report("Lookup", f"{figures}: {ours / bare:.1f} times bare (at most 4)", ours / bare <= 4)
+    figures = f"{unconverted * 1000:.0f} ms: {unconverted / ours:.2f} times as long (at most 2)"
+    report("Lookup in format 2", figures, unconverted / ours <= 2)
+
+
+def _lookup_during_import(db, into):
+    built_in = (sys.executable, "-m", "crawler.query", "--date", "2023-06-01", "--db", into)
+    with ThreadPoolExecutor(1) as thread:
+        importing, times = thread.submit(run, *CRAWLER, "import", db, "--db", into), []
+        while not importing.done():
+            times.append(run(*built_in).seconds)
+    figures = f"the slowest of {len(times):,} took {max(times):.2f} s (at most 2)"
+    figures += f", during an import of {importing.result().seconds:.0f} s"
+    report("Lookups while a million wheels are imported", figures, max(times) <= 2)
+
+
+def page(folder):
+    """Beside the release that first had the page, each on a catalog that it crawled itself."""
+    archive = subprocess.run(["git", "archive", FORMAT_2], capture_output=True, check=True).stdout
+    subprocess.run(["tar", "-xC", folder], input=archive, check=True)
+    launch = f"import sys; sys.path[0] = {str(folder)!r}; import crawler.cli.main as m; m.main()"
+    programs = {folder / "new.db": CRAWLER, folder / "old.db": (sys.executable, "-c", launch)}
+    with generated("--days", 365, "--listed", 365) as url:
+        for db, program in programs.items():
+            run(*program, "crawl", "--probe-budget", 0, "--index-url", url, "--db", db)
+    commands = [
+        (*one, "calendar", "--html", f"{db}.html", "--db", db) for db, one in programs.items()
+    ]
+    ours, theirs = medians(3, *commands)
+    [wheels] = column(folder / "new.db", "SELECT count(*) FROM wheels WHERE package LIKE 'torch%'")
+    size = (folder / "new.db.html").stat().st_size / 1e6
+    report("A year's calendar page", f"{size:.2f} MB for {wheels:,} wheels (under 5)", size < 5)
+    figures = f"{ours:.1f} s beside {theirs:.1f} s at {FORMAT_2}: {theirs / ours:.1f} times as fast"
+    report("Making that page", f"{figures} (5 or more)", theirs / ours >= 5)
