@@ -20,3 +20,6 @@ def test_it_ships_its_migrations_and_its_page(index, tmp_path):
     assert run("query --last 1 --format urls") == f"{index.url_of(nightly(ago(1)))}\n"
     run("calendar torch --html page.html")
     assert "addEventListener" in (tmp_path / "page.html").read_text()
+    pin = f"torch==2.9.0.dev{ago(2):%Y%m%d}+cpu"
+    index.add(nightly(ago(2), variant="cpu", tags="py3-none-any"))
+    assert run(f"run {pin} -- python -m pip list --format freeze").endswith(f"{pin}\n")

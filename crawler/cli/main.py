@@ -18,30 +18,41 @@ from crawler.messages.absence import PROGRAM
 from crawler.model.errors import CannotTellError, CrawlerError, InputError
 from crawler.model.text import suggestion
 
-COMMANDS = {
-    "crawl": "read the index into the catalog",
-    "query": "look up wheels, offline",
-    "status": "show what the catalog covers, and how the last crawl went",
-    "probe": "find wheels that the index no longer lists",
-    "revive": "run an install command whose nightly pins are no longer listed",
-    "pin": "mend the nightly pins in requirements files and pyproject.toml",
-    "run": "run a command in a private environment that holds a nightly",
-    "install": "put a nightly into an environment",
-    "variants": "show which variants run on a GPU",
-    "cache": "list or remove the environments that run keeps",
-    "download": "save wheels into a wheelhouse",
-    "serve": "serve all of history as an index for pip and uv",
-    "export": "write the calendar, links pages and the catalog as a static site",
-    "import": "add wheel URLs from files, or merge another catalog",
-    "resolve": "turn a date into a set of wheels that installs",
-    "create_requirements": "write requirements files as TorchBench's nightly script does",
-    "diff": "show what changed between two nightlies",
-    "locate": "print where an installed NVIDIA library is",
-    "doctor": "check an environment against its nightly",
-    "bisect": "find the nightly that changed a command's result",
-    "commits": "map nightlies to PyTorch commits",
-    "calendar": "show which days install, variant by variant",
+_TASKS = {
+    "Mend a pin that stopped installing": {
+        "revive": "run an install command whose nightlies are not listed",
+        "pin": "mend the pins in requirements files and pyproject.toml",
+    },
+    "Use a nightly": {
+        "run": "run a command in a private environment that holds one",
+        "install": "put one into an environment",
+        "resolve": "turn a day or a pin into wheels that install together",
+        "variants": "show which builds run on a GPU",
+        "doctor": "check an environment against its nightly",
+        "locate": "print where an installed NVIDIA library is",
+        "cache": "list or remove the environments that run keeps",
+        "create_requirements": "write requirements files as TorchBench's script does",
+    },
+    "Find what changed": {
+        "bisect": "find the nightly that changed a command's result",
+        "diff": "show what changed between two nightlies",
+        "commits": "map nightlies to PyTorch commits",
+    },
+    "Keep and read the catalog": {
+        "crawl": "read the index into the catalog",
+        "probe": "find wheels that the index no longer lists",
+        "import": "add wheels from a file, or merge another catalog",
+        "query": "look up wheels, offline",
+        "calendar": "show which days install, variant by variant",
+        "status": "show what is covered, and how the last crawl went",
+    },
+    "Keep and share wheels": {
+        "download": "save wheels into a wheelhouse",
+        "serve": "serve all of history as an index for pip and uv",
+        "export": "write the calendar and the catalog as a static site",
+    },
 }
+COMMANDS = [name for commands in _TASKS.values() for name in commands]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -92,6 +103,7 @@ def command_parser(name: str) -> tuple[argparse.ArgumentParser, ModuleType]:
     parser = argparse.ArgumentParser(
         prog=f"{PROGRAM} {name}",
         description=module.__doc__,
+        epilog=f"example:\n  {PROGRAM} {name} {module.EXAMPLE}",
         allow_abbrev=False,
         formatter_class=_formatter,
     )
@@ -142,10 +154,7 @@ def _failing_with(code: int | None) -> Iterator[None]:
 
 
 def _overview() -> list[str]:
-    return [
-        f"usage: {PROGRAM} COMMAND [options]",
-        "",
-        *(f"  {name:<21}{summary}" for name, summary in COMMANDS.items()),
-        "",
-        f"`{PROGRAM} COMMAND --help` lists a command's options.",
-    ]
+    lines = [f"usage: {PROGRAM} COMMAND [options]", ""]
+    for task, commands in _TASKS.items():
+        lines += [f"{task}:", *(f"  {name:<21}{summary}" for name, summary in commands.items()), ""]
+    return [*lines, f"`{PROGRAM} COMMAND --help` gives a command's options, and an example."]

@@ -29,9 +29,14 @@ def test_every_command_and_option_is_documented(command):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_help(cli, command):
-    reports = command not in ("run", "revive", "serve")
-    assert ("--format" in cli(f"{command} --help").out) == reports
+def test_help_ends_with_an_example_that_parses(cli, command):
+    shown = cli(f"{command} --help").out
+    assert ("--format" in shown) == (command not in ("run", "revive", "serve"))
+    example, _, _ = shown.splitlines()[-1].partition(" -- ")
+    program, name, *arguments = example.removesuffix(" --").split()
+    assert (program, name) == ("torch-nightlies", command)
+    command_parser(command)[0].parse_args(arguments)
+    assert f"\n  {command} " in cli("--help").out
 
 
 def test_every_public_name_is_documented():

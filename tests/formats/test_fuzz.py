@@ -1,20 +1,33 @@
 """Whatever goes into a parser, only a value or the project's own error may come out."""
 
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from crawler import InputError
+from crawler.catalog.reader import Reader
 from crawler.formats import selectors
+from crawler.formats.gpu_facts import architectures_in, parse_driver, parse_gpu, parse_nvidia_smi
+from crawler.formats.mentions import find_mentions
 from crawler.formats.metadata import parse_metadata
 from crawler.formats.pins import pins_for
 from crawler.formats.remote_zip import MissingPiece, PartialFile, read_member
+from crawler.formats.simple_pages import negotiate
 from crawler.formats.urls import LinkScope, parse_index_url
 from crawler.formats.user_text import decode
 from crawler.formats.wheel_urls import parse_wheel_urls
+from crawler.messages.gpus import describe_fit
+from crawler.model.gpus import fit_of
 from crawler.model.names import parse_wheel_path
+from crawler.model.settings import Settings
+from crawler.operations.answering import Inquiry
+from crawler.pin_files.other_requirements import is_requirements, read_requirements
+from crawler.pin_files.requirements import RequirementsFile
+from crawler.pin_files.uv_project import UvProject
+from crawler.publish.routes import Redirect, Routes
 from tests.support import wheels
 from tests.support.pages import parse_page
 from tests.support.standin import StandIn
@@ -127,3 +140,70 @@ def test_remote_zips(data):
             pass
         return
     pytest.fail("it never stopped asking for pieces")
+
+
+REQUIREMENTS = (
+    f"--index-url {ROOT}cu130\ntorch==2.9.0.dev20250101+cu130 ; os_name == 'posix' \\\n"
+    f"  --hash=sha256:00\n-r more.txt\n# torch-nightlies pin --python 3.12\ntorch @ {ROOT}{PATH}\n"
+    "# end of torch-nightlies pin\n./ext[a]\n"
+)
+REPORT = f"PyTorch version: 2.9.0.dev20250101+cu130\n[pip3] triton==3.4.0+git1234567\n{PATH}\n"
+PROJECT = (
+    '[project]\ndependencies = ["torch==2.9.0.dev20250101"]\n[dependency-groups]\na = ["b"]\n'
+    '[tool.uv.sources]\ntorch = [{ index = "n" }]\n'
+    f'[[tool.uv.index]]\nname = "n"\nurl = "{ROOT}cpu"\n'
+)
+
+
+@given(damaged_text(REPORT, REQUIREMENTS, PROJECT))
+def test_pasted_texts(text):
+    with suppress(InputError):
+        found = find_mentions(text, {"torch"})
+        assert all(
+            set(pin.limit.package + (pin.limit.version or "")) <= INERT for pin in found.pins
+        )
+        assert all(set(variant) <= INERT for variant in found.variants)
+
+
+@given(st.binary() | damaged(REQUIREMENTS.encode("utf-16")) | damaged(REQUIREMENTS.encode()))
+def test_a_users_file_can_be_written_back_as_it_was(data):
+    text = decode(data)
+    assert text.encode(text.text) == data
+
+
+@pytest.mark.parametrize("kind", [RequirementsFile, UvProject])
+@given(damaged(REQUIREMENTS.encode()) | damaged(PROJECT.encode()))
+def test_pin_files(kind, data):
+    with suppress(InputError):
+        assert all(
+            set(e.limit.package) <= INERT for e in kind(decode(data).text, {"torch"}).entries
+        )
+
+
+@given(damaged(REQUIREMENTS.encode()))
+def test_other_requirements(data):
+    Path("more.txt").write_text("-r more.txt\nsix\n")
+    with suppress(InputError):
+        if is_requirements(text := decode(data).text):
+            lines = read_requirements("r.txt", text).lines
+            assert all("\n" not in line.text for line in lines)
+            assert all(set(line.entry.limit.package) <= INERT for line in lines if line.entry)
+
+
+@given(damaged_text("sm_86", "535.104.05", "A100, 8.0, 535.1\n", wheels.cuda_header("sm_80")))
+def test_gpu_facts(text):
+    hardware, names = parse_nvidia_smi(text), architectures_in(text)
+    with suppress(InputError):
+        hardware = hardware._replace(gpus=(*hardware.gpus, *filter(None, [parse_gpu(text)])))
+    with suppress(InputError):
+        hardware = hardware._replace(driver=parse_driver(text))
+    assert describe_fit("cu130", fit_of("cu130", names, hardware, "linux"), hardware)
+    assert all(name.isidentifier() for name in names)
+
+
+@given(damaged_text("/whl/nightly/cu121/torch/", "/2023-06-01/cu121/torch", "/cu121/links.html"))
+def test_requests_to_the_server(text):
+    content_type = negotiate(f"{text};q={text}") or "text/html"
+    with Reader() as reader:
+        answer = Routes(Inquiry.of(reader, Settings()), Settings(), content_type).page(text)
+    assert not isinstance(answer, Redirect) or set(answer.location) <= {*INERT, ":"}

@@ -3,13 +3,14 @@ import pytest
 from crawler import InputError
 from crawler.formats import pages
 from crawler.formats.urls import LinkScope, parse_index_url
+from tests.support.pages import parse_page
 from tests.support.standin import html
 
 WHEEL = "a-1%2Bcpu-py3-none-any.whl"
 
 
 def read(text, root="https://host.example/mirror/", page="cu121/a/"):
-    return pages.parse_page([text.encode()], root + page, LinkScope(root))
+    return parse_page([text.encode()], root + page, LinkScope(root))
 
 
 def paths(text, **where):

@@ -6,6 +6,7 @@ import venv
 
 from uv import find_uv_bin
 
+from crawler.environment.interpreter import inspect_python
 from tests.support import wheels
 
 
@@ -16,6 +17,10 @@ class Environment:
         venv.create(folder, symlinks=True)
         self.folder, self.python = folder, folder / "bin/python"
         self.site = folder / "lib/python{}.{}/site-packages".format(*sys.version_info)
+
+    def add_pip(self):
+        seeds = inspect_python(str(self.python)).seed_wheels
+        subprocess.run([find_uv_bin(), "pip", "install", "-qp", self.python, *seeds], check=True)
 
     def install(self, name, version, *files, requires=(), source="", tags="py3-none-any"):
         path = self.folder / f"{name.replace('-', '_')}-{version}-{tags}.whl"

@@ -30,6 +30,7 @@ from crawler.operations.wishes import Wishes, wishes_of
 from crawler.pin_files.other_requirements import is_requirements, stray_line
 from crawler.pin_files.requirements import MAX_PIN_FILE_BYTES
 
+EXAMPLE = "--good 2.8 --bad 2.9 --variant cpu -- python repro.py"
 _ACTIONS = ("start", "good", "bad", "skip", "status")
 
 

@@ -9,6 +9,8 @@ from crawler.cli.output import note, print_json, print_lines
 from crawler.model.text import align, count, describe_size, timestamp
 from crawler.operations.run import cached_environments
 
+EXAMPLE = "clear"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", nargs="?", choices=("list", "clear"), default="list")

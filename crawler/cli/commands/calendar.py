@@ -17,6 +17,8 @@ from crawler.files import write_output
 from crawler.messages.absence import error_for, other_pythons
 from crawler.model.errors import CrawlerError
 
+EXAMPLE = "--html nightlies.html"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_package_arguments(parser, "default: torch torchvision torchaudio")

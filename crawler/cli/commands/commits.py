@@ -28,6 +28,8 @@ from crawler.operations.commits import (
     read_branch,
 )
 
+EXAMPLE = "--date 2026-04-13 --online"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--repo", metavar="PATH", help="a clone of pytorch/pytorch")

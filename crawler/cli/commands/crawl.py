@@ -10,6 +10,8 @@ from crawler.model.settings import DEFAULT_BUDGET
 from crawler.model.text import count
 from crawler.operations.crawl import crawl
 
+EXAMPLE = "--quiet"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_packages_and_variants(parser)

@@ -20,6 +20,7 @@ from crawler.model.target import one_target
 from crawler.operations.resolve import resolve_days
 from crawler.resolve.outcomes import in_doubt, resolved
 
+EXAMPLE = "--start_date 20260401 --output_dir days"
 _PACKAGES = ["torch", "torchvision", "torchtext"]
 
 

@@ -21,6 +21,8 @@ from crawler.operations.diff import PinHistory, diff, pin_history
 from crawler.operations.naming import day_named
 from crawler.resolve.outcomes import Blocked
 
+EXAMPLE = "2026-04-01 2026-04-13 --variant cu130"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("days", nargs=2, metavar="DATE", help="the two nightlies")

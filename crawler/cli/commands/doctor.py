@@ -9,6 +9,8 @@ from crawler.cli.output import print_json, print_lines
 from crawler.messages.diagnosis import diagnosis_json, diagnosis_lines
 from crawler.operations.doctor import diagnose
 
+EXAMPLE = "--python-exe .venv"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_python_exe(parser)

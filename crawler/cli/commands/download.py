@@ -31,6 +31,8 @@ from crawler.resolve.outcomes import Outcome, resolved
 from crawler.wheelhouse.folder import Wheelhouse
 from crawler.wheelhouse.saving import Saving
 
+EXAMPLE = "--last 7 --variant cu130"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_naming(parser, "default: the latest torch torchvision torchaudio")

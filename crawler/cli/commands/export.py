@@ -12,6 +12,8 @@ from crawler.cli import options
 from crawler.cli.output import print_paths
 from crawler.publish.export import export
 
+EXAMPLE = "public"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="other files in it are left alone")

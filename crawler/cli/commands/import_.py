@@ -13,6 +13,8 @@ from crawler.formats.wheel_urls import describe_skipped
 from crawler.model.text import count, printable
 from crawler.operations.imports import Imported, import_files
 
+EXAMPLE = "uv.lock"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE_OR_URL", help="or - for standard input")

@@ -11,6 +11,8 @@ from crawler.messages.installs import no_supply_error, plan_json, plan_lines, su
 from crawler.operations.doctor import diagnose
 from crawler.operations.install import InstallPlan, carry_out, plan_install
 
+EXAMPLE = "2026-04-13 --dry-run"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument

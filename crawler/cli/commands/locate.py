@@ -8,6 +8,8 @@ from crawler.cli import options
 from crawler.cli.output import print_json, print_lines
 from crawler.operations.doctor import locate_library
 
+EXAMPLE = "nccl --lib libnccl.so"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="nccl, nvshmem, cudnn, cublas, ...")

@@ -16,6 +16,8 @@ from crawler.model.errors import NotFoundError
 from crawler.operations.pin import Bump, Unmendable, apply_edits, needs_mending, plan_edits
 from crawler.pin_files.entries import PinOptions
 
+EXAMPLE = "requirements.txt --latest"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument

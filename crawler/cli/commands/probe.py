@@ -14,6 +14,8 @@ from crawler.model.settings import DEFAULT_BUDGET
 from crawler.model.text import count
 from crawler.operations.probe import probe
 
+EXAMPLE = "--date 2025-01-15 --variant cu124"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_selection(parser)

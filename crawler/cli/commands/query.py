@@ -19,6 +19,8 @@ from crawler.model.wheel import Wheel
 from crawler.operations.lookup import Lookup, look_up
 from crawler.operations.naming import interpret
 
+EXAMPLE = "--date 2023-06-01 --package torch"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_naming(parser, "default: everything")

@@ -25,6 +25,8 @@ from crawler.model.errors import InputError
 from crawler.operations.resolve import resolve_day, resolve_days, resolve_latest
 from crawler.resolve.outcomes import Blocked, NoSet, Outcome, Resolution, in_doubt, resolved
 
+EXAMPLE = "2026-04-13 --variant cu130 --online -o nightly.txt"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_naming(parser, "default: torch torchvision torchaudio")

@@ -19,6 +19,8 @@ from crawler.model.text import count
 from crawler.model.variants import variant_named_by
 from crawler.operations.revive import Offer, plan_offer, revive
 
+EXAMPLE = "-- sh install.sh"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_command(parser)

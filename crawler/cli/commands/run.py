@@ -16,6 +16,8 @@ from crawler.model.errors import InputError
 from crawler.model.settings import Settings
 from crawler.operations.run import Words, cached_for, run_leased
 
+EXAMPLE = "-r report.txt -- python repro.py"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_command(parser)

@@ -14,6 +14,8 @@ from crawler.cli.output import note, print_lines
 from crawler.publish.server import Listening, Server
 from crawler.workers import run_until_stopped
 
+EXAMPLE = "--wheelhouse wheelhouse"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add, port = parser.add_argument, options.whole_number(0, 65535)

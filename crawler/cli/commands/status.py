@@ -14,6 +14,8 @@ from crawler.model.packages import CORE_PACKAGES
 from crawler.model.text import align, count, printable, timestamp
 from crawler.operations.status import Status, status
 
+EXAMPLE = "--max-age 24h"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(

@@ -12,6 +12,8 @@ from crawler.model.absence import Absence
 from crawler.operations.naming import hardware_named
 from crawler.operations.variants import best_variant, judge_variants
 
+EXAMPLE = "--gpu sm_61 --driver 535 --online"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--date", metavar="DAY", help="default: each variant's newest")

@@ -1,0 +1,108 @@
+"""Every `console` block of the manual runs against a stand-in, and prints what the manual shows.
+
+`$ cat FILE` makes that file. A line may be left out, and `...` stands for anything within one.
+"""
+
+import datetime as dt
+import os
+import re
+import subprocess
+import sys
+from contextlib import ExitStack
+from itertools import product
+from pathlib import Path
+
+import pytest
+
+from crawler.formats.gpu_facts import CUDA_HEADER
+from crawler.formats.urls import UPSTREAM_INDEX
+from crawler.model.days import each_day
+from tests.support.history import OWN
+from tests.support.installers import registry
+from tests.support.recordings import serving
+from tests.support.wheels import commit_of, cuda_header, nightly, wheel
+
+ROOT = Path(__file__).parents[2]
+SERVED = "http://127.0.0.1:8080"
+ARCHITECTURES = {
+    "cpu": (),
+    "cu126": ("sm_50", "sm_60", "sm_70", "sm_80", "sm_90"),
+    "cu130": ("sm_75", "sm_80", "sm_90", "sm_100", "sm_120"),
+}
+REPRO = "import torch\nprint(torch.__version__)\nassert torch.__version__ < '2.12.0.dev20260413'\n"
+
+
+def recipes():
+    for page in ("README.md", "docs/recipes.md"):
+        for section in re.split(r"^#{2,3} ", (ROOT / page).read_text(), flags=re.M):
+            if blocks := re.findall(r"^```console\n(.*?)^```", section, re.M | re.S):
+                yield pytest.param("".join(blocks), id=f"{page}: {section.splitlines()[0]}")
+
+
+@pytest.fixture
+def spring_2026(index):
+    """March is no longer listed."""
+    machines = (f"manylinux_2_28_{os.uname().machine}", "manylinux_2_28_x86_64", "win_amd64")
+    tags = {f"{python}-{python}-{machine}" for python in (OWN, "cp312") for machine in machines}
+    for day, variant, tag in product(
+        each_day(dt.date(2026, 3, 10), dt.date(2026, 4, 20)), ARCHITECTURES, tags
+    ):
+        torch, listed = nightly(day, "torch", "2.12.0", variant, tag), day.month == 4
+        nccl = "2.28.9" if day < dt.date(2026, 4, 8) else "2.29.7"
+        pins = (
+            ("triton==3.6.0+git8fedd49b", f"nvidia-nccl-cu13=={nccl}") if variant != "cpu" else ()
+        )
+        requires = [f'{pin}; platform_system == "Linux"' for pin in pins]
+        version = f"2.12.0.dev{day:%Y%m%d}+{variant}"
+        source = f"__version__ = {version!r}\ngit_version = {commit_of(torch)!r}\n"
+        members = dict.fromkeys(("torch/__init__.py", "torch/version.py"), source)
+        members[CUDA_HEADER] = cuda_header(*ARCHITECTURES[variant])
+        index.add(torch, requires=requires, listed=listed, content=wheel(torch, requires, members))
+        for name, base in (("torchvision", "0.27.0"), ("torchaudio", "2.11.0")):
+            own = [f"torch==2.12.0.dev{day:%Y%m%d}"]
+            index.add(nightly(day, name, base, variant, tag), requires=own, listed=listed)
+        index.add(f"triton-3.6.0+git8fedd49b-{tag}.whl")
+    public = ("nvidia_nccl_cu13-2.28.9", "nvidia_nccl_cu13-2.29.7", "numpy-2.3.0")
+    with registry(*(f"{name}-py3-none-any.whl" for name in public)):
+        yield
+
+
+@pytest.mark.parametrize("recipe", list(recipes()))
+def test_a_recipe(recipe, index, spring_2026, env, monkeypatch):
+    env.add_pip()
+    tools = Path("tools").absolute()
+    tools.mkdir()
+    (tools / "torch-nightlies").symlink_to(Path(sys.executable).with_name("torch-nightlies"))
+    monkeypatch.setenv(
+        "PATH", os.pathsep.join(map(str, (env.python.parent, tools, os.environ["PATH"])))
+    )
+    monkeypatch.setenv("VIRTUAL_ENV", str(env.folder))
+    Path("repro.py").write_text(REPRO)
+    with ExitStack() as servers:
+        served = SERVED
+        for step in re.split(r"^\$ ", recipe.replace("\\\n", ""), flags=re.M)[1:]:
+            command, *shown = (
+                step.replace(UPSTREAM_INDEX, index.url).replace(SERVED, served).splitlines()
+            )
+            if command.startswith("cat "):
+                Path(command.removeprefix("cat ")).write_text(
+                    "".join(f"{line}\n" for line in shown)
+                )
+            elif command.startswith("torch-nightlies serve"):
+                served = servers.enter_context(
+                    serving("-m", "crawler", *command.split()[1:-1], "--port=0")
+                )
+            else:
+                check(command, shown)
+
+
+def check(command, shown):
+    done = subprocess.run(
+        command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    fails = any(line.lower().startswith(("error", "assertionerror")) for line in shown)
+    assert bool(done.returncode) == fails, done.stdout
+    printed = iter(done.stdout.splitlines())
+    for line in filter(None, shown):
+        pattern = re.compile(".*".join(map(re.escape, line.split("..."))))
+        assert any(map(pattern.fullmatch, printed)), f"{line!r} is not in:\n{done.stdout}"
