@@ -116,11 +116,11 @@ def find_one_series(folder):
     """torch for one variant, Python and platform: a generated year, and all the recorded months."""
     worlds = [(generated("--days", 425), "2025-03-20", "2026-03-19")]
     if FOLDER:
-        worlds.append((replay("2025-12-25", "--history"), "2025-06-01", "2025-10-19"))
+        worlds.append((replay("2025-12-25", "--history"), "2025-06-12", "2025-10-19"))
     for server, first, last in worlds:
         with server as url:
             days = ("--package", "torch", "--from", first, "--to", last, "--index-url", url)
-            series = ("--variant", "cu126", "--python", "3.12", "--platform", "linux")
+            series = ("--variant", "cu126", "--python", "3.12", "--platform", "linux_x86_64")
             wide, narrow = folder / f"wide-{first}.db", folder / f"narrow-{first}.db"
             run(*CRAWLER, "probe", *days, "--variant", "cu126", "--budget", 100_000, "--db", wide)
             out = run(*CRAWLER, "probe", *days, *series, "--format", "json", "--db", narrow).out

@@ -2,13 +2,16 @@
 
 import datetime as dt
 import random
+import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from crawler.formats.selectors import parse_platform, parse_python
 from crawler.model.names import parse_wheel_path
 from crawler.model.selection import Selection
+from crawler.model.target import Target
 from crawler.probe.planner.history import History
 from crawler.probe.planner.planner import Planner
 from tests.support.generated import days_until
@@ -19,9 +22,9 @@ VARIANTS = ["cpu", "cu118", "cu121", "cu124", "cu126", "rocm6.1", "rocm6.2"]
 FEW = settings(max_examples=max(1, settings().max_examples // 3))
 
 
-def search(listed, answer, first, last=LAST):
+def search(listed, answer, first, last=LAST, target=()):
     """What was found and what was asked. It fails if anything is asked twice."""
-    history = History(Selection(first, last, ("torch",)))
+    history = History(Selection(first, last, ("torch",), *((part,) for part in target)))
     for wheel in listed:
         history.add_wheel(wheel, exists=True)
     planner, found, asked = Planner(history, VARIANTS, LAST), set(), set(listed)
@@ -78,6 +81,42 @@ def test_it_finds_everything_and_ends(seed, open_ended):
     listed = {wheel for wheel in wheels if (LAST - wheel.date).days < 2}
     found, _ = search(listed, wheels.__contains__, None if open_ended else first)
     assert found == wheels - listed
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        *range(FEW.max_examples),
+        pytest.param(30, id="the base and the tag change on a day that has both bases"),
+        pytest.param(48, id="the major changes three weeks from the start of the range"),
+        pytest.param(174, id="the range starts with a few days under another name"),
+    ],
+)
+def test_one_series_is_found_whole(seed):
+    wheels, first = generate(seed)
+    listed = {wheel for wheel in wheels if (LAST - wheel.date).days < 2}
+    target = Target("cpu", parse_python("3.11"), parse_platform("linux_x86_64"))
+    found, _ = search(listed, wheels.__contains__, first, target=target)
+    assert found == {w for w in wheels - listed if re.match("cpu/.*cp311-.*linux", str(w))}
+
+
+@pytest.mark.parametrize(
+    ("platform", "tag"), [("linux_x86_64", "manylinux_2_28_x86_64"), ("windows", "win_amd64")]
+)
+def test_a_year_of_one_series_costs_little_more_than_a_request_a_day(platform, tag):
+    days = days_until(LAST, 365)
+    wheels = {
+        parse_wheel_path(
+            nightly(day, "torch", f"2.{5 + n // 100}.0", "cu126", f"cp311-cp311-{tag}")
+        )
+        for n, day in enumerate(days)
+        if n % 60 not in (30, 31, 32)
+    }
+    listed = {wheel for wheel in wheels if wheel.date == LAST}
+    target = Target("cu126", parse_python("3.11"), parse_platform(platform))
+    found, asked = search(listed, wheels.__contains__, days[0], target=target)
+    assert found == wheels - listed
+    assert len(asked) <= 1.25 * len(found)
 
 
 @FEW

@@ -103,8 +103,8 @@ class History:
         self.live = Sightings()
         self.known = Sightings()
         self.extant_days: set[int] = set()
-        self.is_one_series = _names_one_series(selection)
-        self.found: dict[int | None, set[Guess]] = defaultdict(set)  # Kept for one series only.
+        self.is_one_target = _names_one_target(selection)
+        self.found: dict[int | None, set[Guess]] = defaultdict(set)  # Kept for one target only.
         self._package = selection.first_package
         self._asked: dict[int, dict[str, dict[Line, frozenset[PythonTags]]]] = defaultdict(dict)
         self._spellings: Counter[str] = Counter()
@@ -118,7 +118,7 @@ class History:
             self.extant_days.add(guess.day)
             if self.is_selected(guess.line, guess.interpreter):
                 self.live.add(guess)
-                if self.is_one_series:
+                if self.is_one_target:
                     self.found[guess.day].add(guess)
 
     def add_asked(self, wheel: WheelPath) -> Guess:
@@ -166,11 +166,10 @@ class History:
         return WheelPath(line.folder, spelling, version, "", *interpreter, line.platform)
 
 
-def _names_one_series(selection: Selection) -> bool:
+def _names_one_target(selection: Selection) -> bool:
     """A short range is searched more widely, since it has no other days to learn from."""
     is_long = not selection.first or len(selection.days()) > REACH
-    machines = [platform for platform in selection.platforms if platform.processor]
-    parts = selection.variants, selection.pythons, selection.platforms, machines
+    parts = selection.variants, selection.pythons, selection.platforms
     return is_long and all(len(part) == 1 for part in parts)
 
 

@@ -13,7 +13,7 @@ from itertools import product
 from typing import NamedTuple
 
 from crawler.probe.planner.bases import bases_between, is_between
-from crawler.probe.planner.history import REACH, Guess, History, Line, PythonTags
+from crawler.probe.planner.history import REACH, Guess, History, Line, PythonTags, nearest
 from crawler.probe.planner.spellings import Spellings, series_of
 
 _STRIDES = (16, 4, 1)
@@ -55,8 +55,13 @@ class OneSeries:
         self._series = history.selected(series_of(lines, selection.pythons))
 
     def has_searched(self, day: int) -> bool:
-        """It holds once `guesses` has none left."""
-        return self._live.distance_to(day) <= _LONGEST_OUTAGE
+        """It holds once `guesses` has none left.
+
+        Past the series' end, nothing hints at what its name became. That takes the wide search.
+        """
+        around = nearest(self._live.days, day, 1)
+        is_enclosed = len(around) == 2 and max(around) - min(around) <= REACH
+        return is_enclosed or bool(self._live.lines(day))
 
     def guesses(self) -> list[Guess]:
         days = self._live.days
@@ -123,8 +128,12 @@ class OneSeries:
         return ranked[: _other_tags(names)] if own == far else ranked
 
     def _overlaps(self, side: _Side) -> list[Guess]:
-        """Where the name changes, a day can have both."""
-        return self._open([side.day], self._names(side.other)) if side.length <= REACH else []
+        """Where the name changes, a day can have both, or the base of one with the other's tag."""
+        if side.length > REACH:
+            return []
+        names = self._names(side.day) + self._names(side.other)
+        mixed = (name._replace(base=other.base) for name, other in product(names, names))
+        return self._open([side.day], mixed)
 
     def _names(self, day: int | None) -> list[_Name]:
         found = sorted(self._history.found.get(day, ()))

@@ -54,6 +54,10 @@ class Planner:
         self._scout = Scout(history, spellings, habits)
         self._far = FarSearch(history, spellings, habits, guide)
         self._series = OneSeries(history, spellings, self._is_wanted)
+        # For CUDA, "windows" is one machine, but "linux" is two.
+        self._is_one_series = (
+            history.is_one_target and len(spellings.machines(self.selection.variants[0])) == 1
+        )
         self._skip = skip
         self._first = (first or EARLIEST_DAY).toordinal()
         self._last = min(last or today, today).toordinal()
@@ -77,7 +81,7 @@ class Planner:
         return [dt.date.fromordinal(day) for day in sorted(self._sampled)]
 
     def next_guesses(self) -> list[WheelPath]:
-        if self._history.is_one_series and (guesses := self._series.guesses()):
+        if self._is_one_series and (guesses := self._series.guesses()):
             return [self._history.path_of(guess) for guess in dict.fromkeys(guesses)]
         while self._pending or self._put_off:
             if self._window is None:
@@ -138,7 +142,7 @@ class Planner:
         return self._first <= day <= self._last and not self._skip(dt.date.fromordinal(day))
 
     def _left_to_search(self, days: list[int]) -> list[int]:
-        if not self._history.is_one_series:
+        if not self._is_one_series:
             return days
         return [day for day in days if not self._series.has_searched(day)]
 
@@ -193,7 +197,7 @@ class Planner:
         """The days take turns, since any of them may lie in an outage."""
         by_day = (self._far.guesses(day)[:depth] for day in self._far_days(days))
         in_turn = filter(None, chain(*zip_longest(*by_day)))
-        step = _FAR_STEP // 4 if self._history.is_one_series else _FAR_STEP
+        step = _FAR_STEP // 4 if self._is_one_series else _FAR_STEP
         return list(islice(filter(self._history.is_open, in_turn), step))
 
     def _close(self, window: int, days: list[int]) -> None:
