@@ -4,31 +4,30 @@ from __future__ import annotations
 
 import base64
 import hashlib
+from functools import partial
 from importlib.resources import files
 from itertools import product
 
 import jinja2
 
+from crawler.calendar.cores import map_on_cores
 from crawler.calendar.grid import days_to_show
-from crawler.calendar.page_data import Rows
+from crawler.calendar.page_data import variant_data
 from crawler.calendar.wording import STATES, platform_name, python_name, variant_name
 from crawler.catalog.architectures import known_architectures
 from crawler.catalog.commits import commits_by_day
 from crawler.catalog.crawls import last_refresh
-from crawler.catalog.evidence import Evidence
-from crawler.catalog.preloaded import Preloaded
 from crawler.catalog.reader import Reader
 from crawler.model.days import Span
-from crawler.model.gaps import Gaps
 from crawler.model.names import numbers_in
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.tags import Platform, Python, machine_of_tag, pythons_built_for
-from crawler.model.target import Target, platforms_for, pythons_for
+from crawler.model.target import platforms_for, pythons_for
 from crawler.model.variants import family_of, plain_variant
 from crawler.operations.answering import inquire
-from crawler.resolve.resolver import Resolver
 
+_WHEELS_FOR_ONE_CORE = 30_000  # With fewer, starting processes costs what they would save.
 _FAMILIES = ("cu", "cpu", "rocm", "xpu")
 _SCRIPTS = ("facts.js", "drawing.js", "page.js")
 
@@ -55,12 +54,11 @@ def _data(reader: Reader, selection: Selection, days: Span) -> dict[str, object]
     first = selection.of(selection.first_package)
     variants = sorted(selection.variants or reader.variants_with(first), key=_by_interest)
     pythons, platforms = _pythons_and_platforms(reader, first)
-    evidence, encoder = Evidence(reader, Preloaded(reader)), Rows(days)
-    rows = {
-        "|".join(map(str, target)): row
-        for target in map(Target._make, product(variants, pythons, platforms))
-        if (row := encoder.row(Resolver(evidence, target, selection.packages, Gaps())))
-    }
+    solve = partial(
+        variant_data, reader.path, selection.packages, days, list(product(pythons, platforms))
+    )
+    is_large = reader.count(selection) > _WHEELS_FOR_ONE_CORE
+    solved = map_on_cores(solve, variants) if is_large else list(map(solve, variants))
     (own_python, *_), (own_platform, *_) = pythons_for(selection), platforms_for(selection)
     return {
         "packages": selection.packages,
@@ -75,9 +73,9 @@ def _data(reader: Reader, selection: Selection, days: Span) -> dict[str, object]
             "python": str(own_python),
             "platform": str(own_platform if selection.platforms else own_platform.machine),
         },
-        "rows": rows,
-        "wheels": encoder.wheels.values(),
-        "details": encoder.details.values(),
+        "rows": {key: row for one in solved for key, row in one.rows.items()},
+        "wheels": {one.variant: one.wheels for one in solved},
+        "details": {one.variant: one.details for one in solved},
         "commits": {
             str(day): one for day, one in commits_by_day(reader).items() if days.includes(day)
         },

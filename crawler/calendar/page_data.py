@@ -8,20 +8,55 @@ from __future__ import annotations
 
 import datetime as dt
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from crawler.calendar.grid import cell_of, retirement_of
 from crawler.calendar.wording import caveats, why_not
+from crawler.catalog.evidence import Evidence
+from crawler.catalog.preloaded import Preloaded
+from crawler.catalog.reader import Reader
 from crawler.model.days import ONE_DAY, Span
+from crawler.model.gaps import Gaps
 from crawler.model.names import base_version
+from crawler.model.tags import Platform, Python
+from crawler.model.target import Target
 from crawler.model.wheel import Record
 from crawler.resolve.outcomes import NoSet, Outcome
 from crawler.resolve.resolver import Resolver
 
 _DATE = re.compile(r"(?<![0-9])(20[0-9]{2})(-?)([0-9]{2})\2([0-9]{2})(?![0-9])")
 _WEEK = dt.timedelta(days=7)
+
+
+class VariantData(NamedTuple):
+    """A row's days are numbers of `details`, and a detail's wheels are numbers of `wheels`."""
+
+    variant: str
+    rows: dict[str, dict[str, object]]
+    details: list[Hashable]
+    wheels: list[Hashable]
+
+
+def variant_data(
+    db: str,
+    packages: Sequence[str],
+    days: Span,
+    machines: Iterable[tuple[Python, Platform]],
+    variant: str,
+) -> VariantData:
+    """It opens the catalog for itself, so that it can run in a process of its own."""
+    encoder = Rows(days)
+    with Reader(db) as reader:
+        evidence = Evidence(reader, Preloaded(reader))
+        rows = {
+            "|".join(map(str, target)): row
+            for target in (Target(variant, python, platform) for python, platform in machines)
+            if (row := encoder.row(Resolver(evidence, target, packages, Gaps())))
+        }
+    return VariantData(variant, rows, encoder.details.values(), encoder.wheels.values())
 
 
 class Table:
@@ -60,6 +95,7 @@ class Rows:
         is_retired = bool(retirement_of(resolver))
         is_last = last == max(resolver.days()) and is_covered(last + ONE_DAY, last + _WEEK)
         return {
+            "variant": resolver.target.variant,
             "first": str(first),
             "days": [details.get(day, -1) for day in Span(first, last).days()],
             "covered": [[str(span.first), str(span.last)] for span in covered],

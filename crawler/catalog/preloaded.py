@@ -1,4 +1,4 @@
-"""Wheels for many targets at once."""
+"""Wheels for many Pythons and platforms at once."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from crawler.model.wheel import Record
 
 
 class Preloaded:
-    """Reads each package once, where asking for each target would pass over its rows each time.
+    """Reads a variant's wheels once, where asking for each target would pass over them each time.
 
     Of a selection, it heeds only the packages, the variants and the tags.
     """
@@ -19,24 +19,15 @@ class Preloaded:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self.dependencies = cache(reader.dependencies)
-        self._groups = cache(self._load)
+        self._by_tags = cache(self._load)
 
     def records(self, selection: Selection) -> list[Record]:
-        return [
-            record
-            for package in selection.packages
-            for variant, by_tags in self._groups(package).items()
-            if selection.accepts_variant(variant)
-            for tags, records in by_tags.items()
-            if selection.accepts_tags(*tags)
-            for record in records
-        ]
+        groups = self._by_tags(Selection(None, None, selection.packages, selection.variants))
+        return [one for tags in groups if selection.accepts_tags(*tags) for one in groups[tags]]
 
-    def _load(self, package: str) -> dict[str | None, dict[tuple[str, str, str], list[Record]]]:
-        groups: dict[str | None, dict[tuple[str, str, str], list[Record]]] = {}
-        for record in self._reader.records(Selection(packages=(package,))):
+    def _load(self, selection: Selection) -> dict[tuple[str, str, str], list[Record]]:
+        groups = defaultdict(list)
+        for record in self._reader.records(selection):
             wheel = record.wheel
-            if wheel.variant not in groups:
-                groups[wheel.variant] = defaultdict(list)
-            groups[wheel.variant][wheel.python, wheel.abi, wheel.platform].append(record)
+            groups[wheel.python, wheel.abi, wheel.platform].append(record)
         return groups

@@ -5,6 +5,8 @@ import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import lru_cache
+from itertools import starmap
 from typing import Any, Self
 
 from crawler.catalog.coverage import CoveredSpan, Scope, Unreadable
@@ -133,7 +135,7 @@ class Reader:
 
     def _wheels(self, condition: str, parameters: Sequence[object]) -> list[Wheel]:
         rows = self.rows(f"SELECT {_WHEEL_COLUMNS} FROM file_rows WHERE {condition}", parameters)
-        return sorted((_wheel(*row) for row in rows), key=_display_order)
+        return sorted(map(_wheel, rows), key=_display_order)
 
     def records(self, selection: Selection) -> list[Record]:
         condition, parameters = self.where(selection)
@@ -150,14 +152,11 @@ class Reader:
             FROM file_rows LEFT JOIN contents ON file_id = id WHERE {condition}""",
             parameters,
         )
-        records = []
-        for folder, spelling, build, text, reuploaded, yanked, hearsay, sha256, size, *rest in rows:
-            wheel = _wheel(*rest)
-            tags = wheel.python, wheel.abi, wheel.platform
-            path = WheelPath(folder, spelling, wheel.version, build, *tags)
-            marks = bool(reuploaded), bool(yanked), bool(hearsay)
-            records.append(Record(wheel, path, text, *marks, sha256, size))
-        return records
+        return list(starmap(_record, rows))
+
+    def count(self, selection: Selection) -> int:
+        condition, parameters = self.where(selection)
+        return int(self.value(f"SELECT count(*) FROM file_facts WHERE {condition}", parameters))
 
     def dependencies(self, metadata_id: int) -> Dependencies:
         [(requires, requires_python)] = self.rows(
@@ -248,6 +247,7 @@ class _GarbledError(Exception):
     """A stored value that cannot be read. The reader that it passes through adds its path."""
 
 
+@lru_cache(maxsize=4096)
 def day_of(text: str) -> dt.date:
     try:
         return dt.date.fromisoformat(text)
@@ -259,10 +259,33 @@ def span_of(first: str, last: str) -> Span:
     return Span(day_of(first), day_of(last))
 
 
-def _wheel(package: str, version: str, day: str | None, *columns: Any) -> Wheel:
-    *texts, checked_at = columns
-    moment = checked_at and dt.datetime.fromisoformat(checked_at)
-    return Wheel._make((package, version, day and day_of(day), *texts, moment))
+def _wheel(row: Sequence[Any]) -> Wheel:
+    package, version, day, variant, cuda, python, abi, platform, name, url, state, checked = row
+    day, checked = day and day_of(day), checked and dt.datetime.fromisoformat(checked)
+    return Wheel._make(
+        (package, version, day, variant, cuda, python, abi, platform, name, url, state, checked)
+    )
+
+
+def _record(
+    folder: str,
+    spelling: str,
+    build: str,
+    metadata_id: int | None,
+    reuploaded: int,
+    yanked: int,
+    hearsay: int,
+    sha256: str | None,
+    size: int | None,
+    *row: Any,
+) -> Record:
+    wheel = _wheel(row)
+    path = WheelPath._make(
+        (folder, spelling, wheel.version, build, wheel.python, wheel.abi, wheel.platform)
+    )
+    return Record._make(
+        (wheel, path, metadata_id, bool(reuploaded), bool(yanked), bool(hearsay), sha256, size)
+    )
 
 
 def _display_order(wheel: Wheel) -> tuple[object, ...]:

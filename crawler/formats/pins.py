@@ -10,11 +10,14 @@ from typing import NamedTuple
 from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from crawler.model.names import exact_version, normalize_name
 from crawler.model.tags import Python
 
 _OF_ONE_MACHINE = ("platform_release", "platform_version")
+_specifiers = lru_cache(maxsize=8192)(SpecifierSet)
+_version = lru_cache(maxsize=8192)(Version)
 
 
 class Pin(NamedTuple):
@@ -46,7 +49,7 @@ class Pins(NamedTuple):
 @lru_cache(maxsize=2**16)
 def satisfies(version: str, specifier: str) -> bool:
     try:
-        return SpecifierSet(specifier).contains(version, prereleases=True)
+        return _specifiers(specifier).contains(_version(version), prereleases=True)
     except ValueError:
         return False
 

@@ -19,17 +19,20 @@ from crawler.model.variants import plain_variant, variant_named_by
 from crawler.model.wheel import Dependencies, Record, Wheel
 
 
-class _Needs(NamedTuple):
+class Needs(NamedTuple):
     pins: Pins
-    unmet_python: str | None
+    unmet_python: str | None  # The wheel's Requires-Python, if it rules the target out.
+
+
+_UNREAD = Needs(Pins((), ()), None)
 
 
 @lru_cache(maxsize=2**14)
-def _needs_of(dependencies: Dependencies, python: Python, platform: Platform) -> _Needs:
+def _needs_of(dependencies: Dependencies, python: Python, platform: Platform) -> Needs:
     """Wheels of many days and variants say the same."""
     requires, wanted = dependencies
     is_met = not wanted or accepts_python(python, wanted)
-    return _Needs(
+    return Needs(
         pins_for(requires, marker_environment(python, platform)), None if is_met else wanted
     )
 
@@ -42,7 +45,8 @@ class Candidates:
         self.target = target
         self._by_day: dict[str, dict[dt.date | None, list[Record]]] = {}
         self._too_new: dict[tuple[str, dt.date | None], Platform | None] = {}
-        self._needs = cache(self._read_needs)
+        self.needs = cache(self._read_needs)
+        self.days = cache(self._days)
 
     def selection(self, package: str) -> Selection:
         """Where the package's builds for this target would be."""
@@ -79,21 +83,19 @@ class Candidates:
     def on(self, package: str, day: dt.date) -> list[Record]:
         return self.by_day(package).get(day, [])
 
-    def days(self, package: str) -> list[dt.date]:
-        return sorted(day for day in self.by_day(package) if day)
+    def _days(self, package: str) -> tuple[dt.date, ...]:
+        return tuple(sorted(filter(None, self.by_day(package))))
 
     def best_first(self, records: list[Record]) -> list[Record]:
         return sorted(records, key=self._preference, reverse=True) if len(records) > 1 else records
 
     def pins(self, record: Record) -> Pins | None:
         """None until the wheel's metadata has been read."""
-        return self._needs(record.metadata_id).pins if record.metadata_id else None
+        return self.needs(record.metadata_id).pins if record.metadata_id else None
 
-    def unmet_python(self, record: Record) -> str | None:
-        """The wheel's Requires-Python, if it rules the target out."""
-        return self._needs(record.metadata_id).unmet_python if record.metadata_id else None
-
-    def _read_needs(self, metadata_id: int) -> _Needs:
+    def _read_needs(self, metadata_id: int | None) -> Needs:
+        if not metadata_id:
+            return _UNREAD
         return _needs_of(
             self._source.dependencies(metadata_id), self.target.python, self.target.platform
         )

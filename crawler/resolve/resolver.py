@@ -77,7 +77,7 @@ class Resolver:
         of_day = self.candidates.selection(outcome.package).on(day)
         return Blocked(outcome, before, after, self.evidence.reader.other_pythons(of_day))
 
-    def days(self) -> list[dt.date]:
+    def days(self) -> Sequence[dt.date]:
         """The days on which the first package was built, which are all that can have a set."""
         return self.candidates.days(self.first_package)
 

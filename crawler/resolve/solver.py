@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import chain
 
 from crawler.formats.pins import Pin
 from crawler.model.days import ONE_DAY
@@ -84,8 +83,7 @@ class Solver:
         return next((name for name in tritons if name not in left_out), None)
 
     def _pins(self, record: Record) -> tuple[Pin, ...]:
-        pins = self._candidates.pins(record)
-        return pins.applicable if pins else ()
+        return self._candidates.needs(record.metadata_id).pins.applicable
 
     def _options(
         self, name: str, day: dt.date, picks: Picks, demands: list[Demand]
@@ -121,11 +119,11 @@ class Solver:
                 yield Pick(record, "tied", tie)
             elif record.metadata_id:
                 yield Pick(record, "untied")
-        for record in chain.from_iterable(map(usable, self._other_days(name, day, _LAGS))):
+        for record in usable(self._other_days(name, day, _LAGS)):
             if tie := self._tie(record, picks):
                 yield Pick(record, "tied", tie)
         yield from (Pick(record, "unread") for record in same_day if not record.metadata_id)
-        for record in chain.from_iterable(map(usable, self._other_days(name, day, _EARLIER))):
+        for record in usable(self._other_days(name, day, _EARLIER)):
             own = (Demand(name, pin) for pin in self._pins(record) if pin.name in picks)
             if loose := next((d for d in (*own, *demands) if _is_loose(d, name)), None):
                 yield Pick(record, "earlier", loose)
@@ -141,11 +139,9 @@ class Solver:
             record for record in records if is_unambiguous and pin.accepts(record.wheel.version)
         ]
 
-    def _other_days(
-        self, name: str, day: dt.date, lags: Iterable[dt.timedelta]
-    ) -> Iterator[list[Record]]:
+    def _other_days(self, name: str, day: dt.date, lags: Iterable[dt.timedelta]) -> list[Record]:
         by_day = self._candidates.by_day(name)
-        return filter(None, (by_day.get(day + lag) for lag in lags))
+        return [record for lag in lags for record in by_day.get(day + lag, ())]
 
     def _tie(self, record: Record, picks: Picks) -> Demand | None:
         """Its exact pin on a chosen nightly: the only proof that two builds belong together."""
@@ -155,16 +151,14 @@ class Solver:
         return None
 
     def _conflict(self, record: Record, picks: Picks, demands: list[Demand]) -> Conflict | None:
-        wheel = record.wheel
+        wheel, needs = record.wheel, self._candidates.needs(record.metadata_id)
         for demand in demands:
             if not demand.pin.accepts(wheel.version):
                 return RuledOut(wheel, demand)
-        for pin in self._pins(record):
+        for pin in needs.pins.applicable:
             if pin.name in picks and not pin.accepts(picks[pin.name].record.wheel.version):
                 return PinsAnother(wheel, pin, picks[pin.name].record.wheel)
-        if wanted := self._candidates.unmet_python(record):
-            return NeedsPython(wheel, wanted)
-        return None
+        return NeedsPython(wheel, needs.unmet_python) if needs.unmet_python else None
 
     def _why_not(self, name: str, day: dt.date, picks: Picks, demands: list[Demand]) -> NoSet:
         exact, target = _exact(demands), self._candidates.target

@@ -25,7 +25,8 @@ function parseDate(text) {
   return Date.parse(date) && iso(Date.parse(date)) === date ? date : null;
 }
 
-const detailOf = (row, date) => data.details[row?.days[daysBetween(row.first, date)]];
+const nthDetail = (row, n) => data.details[row.variant][row.days[n]];
+const detailOf = (row, date) => row && nthDetail(row, daysBetween(row.first, date));
 const isOnThePage = (date) => data.days[0] <= date && date <= data.days[1];
 
 function stateOf(row, date) {
@@ -44,7 +45,7 @@ function dayOf(row, date) {
     notes: notes.map(restore),
     links,
     wheels: wheels.map((number) => {
-      const [name, version, url, state, checked] = data.wheels[number].map(restore);
+      const [name, version, url, state, checked] = data.wheels[row.variant][number].map(restore);
       return { name, version, url, state, checked };
     }),
   };
@@ -56,7 +57,7 @@ function nearest(row, date, step, states) {
   const start = daysBetween(row.first, date) + step;
   const last = row.days.length - 1;
   for (let n = step < 0 ? Math.min(start, last) : Math.max(start, 0); n >= 0 && n <= last; n += step) {
-    if (states.includes(data.details[row.days[n]]?.[0])) return plusDays(row.first, n);
+    if (states.includes(nthDetail(row, n)?.[0])) return plusDays(row.first, n);
   }
   return null;
 }
