@@ -6,7 +6,6 @@ import gzip
 import itertools
 import os
 import random
-import resource
 import shutil
 import signal
 import subprocess
@@ -21,6 +20,7 @@ from aiohttp import web
 from crawler import Catalog
 from tests.support import wheels
 from tests.support.days import ago
+from tests.support.disk import full_at
 from tests.support.generated import populate
 from tests.support.standin import refusal
 
@@ -168,10 +168,8 @@ def test_kills_during_migration(cli, tmp_path):
 
 @pytest.mark.usefixtures("world")
 def test_a_full_disk(cli, index):
-    """A limit on file size fails writes as a full disk does, and needs no privileges."""
     size = cli.db.stat().st_size
-    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))  # noqa: E731
-    with cli.start(PROBE, preexec_fn=limit) as process:
+    with cli.start(PROBE, preexec_fn=full_at(size)) as process:
         [message] = process.communicate()[1].splitlines()
     assert (process.returncode, str(cli.db) in message) == (3, True)
     assert_recovers(cli, index)

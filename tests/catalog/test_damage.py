@@ -1,12 +1,12 @@
 """Nothing that we write or import can damage the catalog unnoticed."""
 
-import resource
 import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.support.days import ago
+from tests.support.disk import full_at
 from tests.support.wheels import nightly
 
 CRAWL = "crawl --probe-budget 0"
@@ -83,8 +83,7 @@ def test_an_impossible_time_is_not_imported_and_a_crawl_mends_our_own(cli):
 
 
 def test_no_room_for_the_copy_is_not_called_damage(cli):
-    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))  # noqa: E731
-    with cli.start(f"import {cli.db} --db other.db", preexec_fn=limit) as process:
+    with cli.start(f"import {cli.db} --db other.db", preexec_fn=full_at(20_000)) as process:
         message = process.communicate()[1]
     assert (process.returncode, "TMPDIR" in message, "damaged" in message) == (3, True, False)
 

@@ -1,7 +1,6 @@
 import asyncio
 import hashlib
 import os
-import resource
 import shutil
 import threading
 from pathlib import Path
@@ -10,6 +9,7 @@ import pytest
 from aiohttp import web
 
 from tests.support.days import ago
+from tests.support.disk import full_at
 from tests.support.history import NEW, OLD, path_of, version
 from tests.support.installers import INSTALLERS, command_of, installed
 from tests.support.wheels import wheel
@@ -108,8 +108,7 @@ def test_a_reupload_never_replaces_a_kept_file(cli, index, large):
 
 def test_a_full_disk_names_no_file_and_the_next_run_goes_on(cli, large):
     cli(f"resolve torch {ago(NEW)} --variant cpu --online")
-    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))  # noqa: E731
-    with cli.start(ONE, preexec_fn=limit) as process:
+    with cli.start(ONE, preexec_fn=full_at(400_000)) as process:
         said = process.communicate()[1]
     assert (process.returncode, "File too large" in said, TORCH in files()) == (3, True, False)
     cli(ONE)

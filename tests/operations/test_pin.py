@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import random
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 from urllib.parse import quote
 
@@ -12,6 +14,7 @@ import pytest
 from uv import find_uv_bin
 
 from tests.support.days import ago
+from tests.support.disk import full_at
 from tests.support.history import NEW, OLD, TAGS, path_of, version
 from tests.support.installers import INSTALLERS, install
 
@@ -213,3 +216,32 @@ def test_a_uv_project_with_an_extra_for_each_variant(cli, index):
     for variant in variants:
         done = uv("sync", "--extra", variant)
         assert f"+ torch=={version(OLD, local='+' + variant)}" in done.stderr, done.stderr
+
+
+def test_a_full_disk_changes_none_of_the_files(cli):
+    long = FILE + "# A comment.\n" * 20_000
+    files = {write(FILE, "a.txt"): FILE, write(long, "b.txt"): long}
+    cli("pin a.txt b.txt --dry-run")
+    before = set(Path().iterdir())
+    with cli.start("pin a.txt b.txt --offline", preexec_fn=full_at(100_000)) as process:
+        said = process.communicate()[1]
+    assert (process.returncode, said) == (2, "cannot write b.txt: File too large\n")
+    assert all(file.read_text() == text for file, text in files.items())
+    assert set(Path().iterdir()) == before
+
+
+def test_a_kill_leaves_each_file_old_or_mended(cli):
+    files = [write(FILE, f"requirements-{number}.txt") for number in range(30)]
+    cli("pin")
+    mended = files[0].read_text()
+    for seed in range(3):
+        for file in files:
+            file.write_text(FILE)
+        with cli.start("pin", stdout=subprocess.DEVNULL) as process:
+            while process.poll() is None and not list(Path().glob(f".*.{process.pid}.tmp")):
+                time.sleep(0.0005)
+            time.sleep(random.Random(seed).uniform(0, 0.01))
+            process.kill()
+        assert {file.read_text() for file in files} <= {FILE, mended}
+        cli("pin")
+        assert {file.read_text() for file in files} == {mended}

@@ -1,15 +1,18 @@
 """`run`, with real pip and uv."""
 
 import os
+import random
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
 
 from tests.support.days import ago
+from tests.support.disk import full_at
 from tests.support.history import NEW, OLD, path_of, version
 from tests.support.installers import INSTALLERS
 from tests.support.wheels import wheel
@@ -184,3 +187,31 @@ def test_uv_run_stays_in_the_private_environment(cli, delisted):
     shown = cli(f"run {CPU} --", find_uv_bin(), "run", "python", "-c", LIST).out
     assert f"torch={version(NEW)}" in shown
     assert not Path(".venv").exists()
+
+
+@pytest.mark.parametrize("installer", INSTALLERS)
+def test_a_full_disk_keeps_no_environment(cli, index, delisted, installer):
+    path = path_of(NEW, variant="cpu")
+    index.files[path].content = wheel(path, members={"torch/lib": bytes(9_000_000)})
+    line = f"run {CPU} --installer {installer} -- true"
+    with cli.start(line, preexec_fn=full_at(8_000_000)) as process:
+        said = process.communicate()[1]
+    assert (process.returncode, "File too large" in said) == (125, True), said
+    assert not list(Path("cache").glob("*/environments/*"))
+    assert "torch" in holdings(cli, f"{CPU} --installer {installer}")[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_environment_that_a_kill_cut_short_is_never_used(cli, delisted, seed):
+    def environments():
+        return list(Path("cache").glob("*/environments/*"))
+
+    with cli.start(f"run {PIN} -- true") as process:
+        while process.poll() is None and not environments():
+            time.sleep(0.001)
+        time.sleep(random.Random(seed).uniform(0, 0.2))
+        process.kill()
+    assert {"torch", "pytorch_triton", "nvidia_nccl_cu12"} <= holdings(cli, PIN)[0].keys()
+    assert len(cli("cache --format json").json) == 1
+    cli("cache clear")
+    assert cli("cache --format json").json == []

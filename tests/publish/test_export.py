@@ -1,5 +1,4 @@
 import random
-import resource
 import threading
 import time
 from functools import partial
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.days import ago
+from tests.support.disk import full_at
 from tests.support.history import OLD, path_of, version
 from tests.support.installers import INSTALLERS, install
 
@@ -76,8 +76,7 @@ def test_it_replaces_only_what_it_wrote(cli, crawled):
 def test_a_full_disk_or_a_kill_leaves_whole_files(cli, crawled):
     cli("export public")
     before = site()
-    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))  # noqa: E731
-    with cli.start("export public", preexec_fn=limit) as process:
+    with cli.start("export public", preexec_fn=full_at(9000)) as process:
         [_] = process.communicate()[1].splitlines()
     assert (process.returncode, site()) == (3, before)
     for seed in range(3):
