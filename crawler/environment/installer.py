@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -185,7 +186,10 @@ class Installer:
         if self._cache:
             environ |= {"UV_CACHE_DIR": str(self._cache), "TMPDIR": str(self._scratch)}
         start = self._log.tell()
-        if run_logged(command, environ, self._log, echo=self._echo):
+        code = run_logged(command, environ, self._log, echo=self._echo)
+        if code and code < 0:  # It had no chance to say why, as when memory runs out.
+            raise InstallError(f"  a signal ended the installer: {signal.strsignal(-code)}")
+        if code:
             raise InstallError(cause_in(self._log, start))
 
 

@@ -218,16 +218,21 @@ def test_a_uv_project_with_an_extra_for_each_variant(cli, index):
         assert f"+ torch=={version(OLD, local='+' + variant)}" in done.stderr, done.stderr
 
 
-def test_a_full_disk_changes_none_of_the_files(cli):
-    long = FILE + "# A comment.\n" * 20_000
+@pytest.mark.parametrize(
+    ("room", "code", "cause"),
+    [(50_000, 3, "cannot use the catalog"), (900_000, 2, "cannot write b.txt: File too large")],
+)
+def test_a_full_disk_changes_none_of_the_files(cli, room, code, cause):
+    long = FILE + f"# {'A comment. ' * 8}\n" * 10_500
     files = {write(FILE, "a.txt"): FILE, write(long, "b.txt"): long}
     cli("pin a.txt b.txt --dry-run")
     before = set(Path().iterdir())
-    with cli.start("pin a.txt b.txt --offline", preexec_fn=full_at(100_000)) as process:
+    with cli.start("pin a.txt b.txt", preexec_fn=full_at(room)) as process:
         said = process.communicate()[1]
-    assert (process.returncode, said) == (2, "cannot write b.txt: File too large\n")
+    assert (process.returncode, cause in said) == (code, True), said
     assert all(file.read_text() == text for file, text in files.items())
-    assert set(Path().iterdir()) == before
+    cli("status --check")
+    assert {path for path in Path().iterdir() if "catalog.db" not in path.name} <= before
 
 
 def test_a_kill_leaves_each_file_old_or_mended(cli):

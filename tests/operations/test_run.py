@@ -196,7 +196,8 @@ def test_a_full_disk_keeps_no_environment(cli, index, delisted, installer):
     line = f"run {CPU} --installer {installer} -- true"
     with cli.start(line, preexec_fn=full_at(8_000_000)) as process:
         said = process.communicate()[1]
-    assert (process.returncode, "File too large" in said) == (125, True), said
+    cause = {"pip": "File too large", "uv": "a signal ended the installer: File"}[installer]
+    assert (process.returncode, cause in said) == (125, True), said
     assert not list(Path("cache").glob("*/environments/*"))
     assert "torch" in holdings(cli, f"{CPU} --installer {installer}")[0]
 
