@@ -5,4 +5,5 @@ import sys
 from crawler.cli.main import main
 
 if __name__ == "__main__":
-    sys.exit(main(["query", *sys.argv[1:]]))
+    sys.argv.insert(1, "query")
+    sys.exit(main())

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import platform as host
 import re
 import sys
-import sysconfig
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
@@ -76,11 +74,16 @@ def platforms_for(selection: Selection) -> list[Platform]:
 
 
 def running_python() -> Python:
+    import sysconfig  # Here and below, since a lookup has no time to spare for them.
+
     version, free_threaded = sys.version_info, bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
     return Python(version.major, version.minor, free_threaded, version.micro)
 
 
 def running_platform() -> Platform:
+    import platform as host
+    import sysconfig
+
     # On Windows, the processor that `platform` reports is not an emulated interpreter's.
     build = sysconfig.get_platform().replace("-", "_")
     name = build if build.startswith("win_") else f"{host.system()}_{host.machine()}"
