@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import multiprocessing
 import os
@@ -28,6 +29,7 @@ def map_on_cores(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
 def _start_worker() -> None:
     gc.set_threshold(200_000, 100)
+    atexit.register(gc.freeze)  # The parent would wait while the last collection frees everything.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report.
     threading.Thread(target=_end_with_parent, daemon=True).start()
 

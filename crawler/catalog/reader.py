@@ -27,6 +27,8 @@ _WHEEL_COLUMNS = (
 
 _BUILT_IN_WHEELS = 434  # The first rows of every catalog. A real listing had them.
 _DAYS_AT_A_TIME = 7
+# By id, so that the index of files can skip those of other variants.
+_IN_FOLDERS = "folder_id IN (SELECT id FROM folders WHERE variant IS NULL OR variant IN ({}))"
 
 
 class Reader:
@@ -89,7 +91,7 @@ class Reader:
             ("day >= ?", [str(selection.first)] if selection.first else []),
             ("day <= ?", [str(selection.last)] if selection.last else []),
             ("package IN ({})", selection.packages),
-            ("(variant IS NULL OR variant IN ({}))", selection.folders),
+            (_IN_FOLDERS, selection.folders),
             ("state IN ({})", selection.states),
         ):
             if values:
