@@ -6,7 +6,8 @@ import datetime as dt
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from crawler.catalog.reader import Reader, day_of
+from crawler.catalog.reader import Reader
+from crawler.catalog.rows import day_of
 from crawler.model.names import WheelPath
 from crawler.model.selection import Selection
 

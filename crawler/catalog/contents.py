@@ -6,7 +6,8 @@ import zlib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from crawler.catalog.reader import PATH_COLUMNS, Reader
+from crawler.catalog.reader import Reader
+from crawler.catalog.rows import PATH_COLUMNS
 from crawler.catalog.writer import FILE_ID, Writer
 from crawler.model.days import now
 from crawler.model.names import WheelPath

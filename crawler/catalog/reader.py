@@ -5,27 +5,28 @@ import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from functools import lru_cache
 from itertools import starmap
 from typing import Any, Self
 
 from crawler.catalog.coverage import CoveredSpan, Scope, Unreadable
+from crawler.catalog.rows import (
+    RECORD_COLUMNS,
+    WHEEL_COLUMNS,
+    GarbledError,
+    day_of,
+    record_of,
+    span_of,
+    wheel_of,
+)
 from crawler.catalog.storage import damage_error, open_for_reading, storage_errors
-from crawler.model.days import EARLIEST_DAY, LATEST_DAY, Span, tomorrow
-from crawler.model.names import WheelPath, local_version, numbers_in
+from crawler.model.days import EARLIEST_DAY, LATEST_DAY, tomorrow
+from crawler.model.names import local_version, numbers_in
 from crawler.model.selection import Limit, Selection
 from crawler.model.settings import catalog_path
 from crawler.model.tags import Python, Tags, pythons_built_for
 from crawler.model.variants import plain_variant, variant_order, variant_spellings
 from crawler.model.wheel import Dependencies, Record, Wheel
 
-PATH_COLUMNS = "folder, spelling, version, build, python, abi, platform"
-_WHEEL_COLUMNS = (
-    "package, version, day, variant, cuda, python, abi, platform, filename, url, state, checked_at"
-)
-
-
-_BUILT_IN_WHEELS = 434  # The first rows of every catalog. A real listing had them.
 _DAYS_AT_A_TIME = 7
 # By id, so that the index of files can skip those of other variants.
 _IN_FOLDERS = "folder_id IN (SELECT id FROM folders WHERE variant IS NULL OR variant IN ({}))"
@@ -43,7 +44,7 @@ class Reader:
 
     def __exit__(self, _: object, error: object, __: object) -> None:
         self.close()
-        if isinstance(error, _GarbledError):
+        if isinstance(error, GarbledError):
             raise damage_error(self.path, error) from None
 
     def close(self) -> None:
@@ -136,25 +137,17 @@ class Reader:
             yield from self._wheels(*self.where(selection.between(min(some), max(some))))
 
     def _wheels(self, condition: str, parameters: Sequence[object]) -> list[Wheel]:
-        rows = self.rows(f"SELECT {_WHEEL_COLUMNS} FROM file_rows WHERE {condition}", parameters)
-        return sorted(map(_wheel, rows), key=_display_order)
+        rows = self.rows(f"SELECT {WHEEL_COLUMNS} FROM file_rows WHERE {condition}", parameters)
+        return sorted(map(wheel_of, rows), key=_display_order)
 
     def records(self, selection: Selection) -> list[Record]:
         condition, parameters = self.where(selection)
         rows = self.rows(
-            f"""SELECT folder, spelling, build,
-                coalesce(
-                    metadata_id,
-                    (SELECT id FROM metadata WHERE id = sidecar_id AND requires IS NOT NULL)
-                ),
-                EXISTS (SELECT 1 FROM reuploads WHERE file_id = file_rows.id),
-                EXISTS (SELECT 1 FROM link_marks WHERE file_id = file_rows.id AND yanked),
-                last_seen IS NULL AND id > {_BUILT_IN_WHEELS},
-                nullif(lower(hex(sha256)), ''), size, {_WHEEL_COLUMNS}
+            f"""SELECT {RECORD_COLUMNS}
             FROM file_rows LEFT JOIN contents ON file_id = id WHERE {condition}""",
             parameters,
         )
-        return list(starmap(_record, rows))
+        return list(starmap(record_of, rows))
 
     def count(self, selection: Selection) -> int:
         condition, parameters = self.where(selection)
@@ -243,51 +236,6 @@ class Reader:
     def _distinct(self, columns: str, selection: Selection) -> list[Any]:
         condition, parameters = self.where(selection)
         return self.rows(f"SELECT DISTINCT {columns} FROM file_facts WHERE {condition}", parameters)
-
-
-class _GarbledError(Exception):
-    """A stored value that cannot be read. The reader that it passes through adds its path."""
-
-
-@lru_cache(maxsize=4096)
-def day_of(text: str) -> dt.date:
-    try:
-        return dt.date.fromisoformat(text)
-    except (ValueError, TypeError):
-        raise _GarbledError(f"{text!r} is not a date") from None
-
-
-def span_of(first: str, last: str) -> Span:
-    return Span(day_of(first), day_of(last))
-
-
-def _wheel(row: Sequence[Any]) -> Wheel:
-    package, version, day, variant, cuda, python, abi, platform, name, url, state, checked = row
-    day, checked = day and day_of(day), checked and dt.datetime.fromisoformat(checked)
-    return Wheel._make(
-        (package, version, day, variant, cuda, python, abi, platform, name, url, state, checked)
-    )
-
-
-def _record(
-    folder: str,
-    spelling: str,
-    build: str,
-    metadata_id: int | None,
-    reuploaded: int,
-    yanked: int,
-    hearsay: int,
-    sha256: str | None,
-    size: int | None,
-    *row: Any,
-) -> Record:
-    wheel = _wheel(row)
-    path = WheelPath._make(
-        (folder, spelling, wheel.version, build, wheel.python, wheel.abi, wheel.platform)
-    )
-    return Record._make(
-        (wheel, path, metadata_id, bool(reuploaded), bool(yanked), bool(hearsay), sha256, size)
-    )
 
 
 def _display_order(wheel: Wheel) -> tuple[object, ...]:

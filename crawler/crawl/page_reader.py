@@ -14,10 +14,10 @@ from crawler.catalog.pages import (
     PagePath,
     PageRecord,
     known_pages,
-    paths_that_list_wheels,
     stale_since,
 )
 from crawler.context import Run
+from crawler.crawl.expected_pages import ExpectedPages
 from crawler.crawl.file_host import find_file_host
 from crawler.crawl.page_checks import check_channel, is_plausible, is_same_page
 from crawler.crawl.page_coverage import cover_listed_days
@@ -30,9 +30,7 @@ from crawler.http.failures import FetchError
 from crawler.model.days import describe_age, describe_days, now
 from crawler.model.errors import CannotTellError, InputError
 from crawler.model.names import WheelPath
-from crawler.model.packages import CORE_PACKAGES
 from crawler.model.text import count, printable
-from crawler.model.variants import plain_variant
 from crawler.workers import for_each, together
 
 _IN_MEMORY_BYTES = 2**18  # Larger pages wait on disk, so memory holds two parsed batches at most.
@@ -42,8 +40,6 @@ _BATCH_LINKS = 5000
 _IDLE_SECONDS = 0.25
 _NO_SUCH_PAGE = (403, 404)
 _PAGE_HEADERS = {"Accept": "text/html, */*;q=0.1", "Accept-Encoding": "gzip"}
-
-
 _REFUSED = "it was refused, though it should be there, as happens behind a block"
 
 
@@ -65,12 +61,10 @@ class PageReader:
         self._run = run
         self._index = run.client.index
         self._is_own_index = run.is_own_index
-        self._wanted_variants = wanted_variants
         self.pages = known_pages(run.reader)
         if not self._is_own_index:
             self.pages = {p: page._replace(etag=None, read_at=0) for p, page in self.pages.items()}
-        self._had_wheels = paths_that_list_wheels(run.reader) if self._is_own_index else set()
-        self._known_variants = run.reader.variants_with_wheels()
+        self._expected = ExpectedPages(run, self.pages, wanted_variants)
         self.asked: set[str] = set()
         self.links_elsewhere = 0
         self._entry = ""
@@ -127,7 +121,7 @@ class PageReader:
 
     async def finish(self) -> None:
         if not self._is_own_index:
-            for path in filter(self._must_answer, self._refused):
+            for path in self._expected.among(self._refused, self._entry):
                 self._fail(path, _REFUSED)
             return
         await self._judge_refusals()
@@ -148,24 +142,11 @@ class PageReader:
         except FetchError as error:
             self._fail(self._entry, f"it stopped answering during the crawl ({error})")
             return
-        if blocked := list(filter(self._must_answer, self._refused)):
+        if blocked := self._expected.among(self._refused, self._entry):
             for path in blocked:
                 self._fail(path, _REFUSED)
         else:
             await self._store([Listing(PageRecord(p, "absent", now()), []) for p in self._refused])
-
-    def _must_answer(self, path: str) -> bool:
-        folder, name = PagePath.parse(path)
-        before = self.pages.get(path)
-        if folder:
-            top = self.pages.get(f"{name}/")
-            has_wheels = path in self._had_wheels or (top is not None and folder in top.names)
-            return has_wheels and folder in self._wanted_variants
-        if name in self._wanted_variants:
-            return before is not None and before.kind == "folder"
-        if name in self.pages[self._entry].names:
-            return path in self._had_wheels or name in CORE_PACKAGES
-        return path in self._had_wheels and name == "torch"
 
     async def _read_entry(self) -> Listing:
         with ExitStack() as bodies:
@@ -224,19 +205,11 @@ class PageReader:
             if not (listing := await self._interpret(fetched)):
                 self._refused.append(path)
         except _NoLinksFetchError as error:
-            self._fail(path, error, is_fatal=not self._is_of_new_variant(path))
+            self._fail(path, error, is_fatal=not self._expected.is_of_new_variant(path))
         except FetchError as error:
             self._fail(path, error)
         self._awaited.discard(path)
         return [listing] if listing else []
-
-    def _is_of_new_variant(self, path: str) -> bool:
-        """Upstream has put up a variant's page a week before it led anywhere."""
-        folder, name = PagePath.parse(path)
-        variant = folder or name
-        is_new = self.pages[path].kind == "absent" if path in self.pages else True
-        is_empty = not folder or variant not in self._known_variants
-        return is_new and is_empty and bool(plain_variant(variant))
 
     async def _interpret(self, fetched: _Fetched) -> Listing | None:
         """None for a page that was refused."""
