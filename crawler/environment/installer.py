@@ -172,8 +172,7 @@ class Installer:
 
     def _file(self, name: str, lines: Iterable[str]) -> Path:
         path = self._scratch / name
-        # With the mark, without which pip would take the locale's encoding.
-        path.write_text("".join(f"{line}\n" for line in lines), "utf-8-sig")
+        write_requirements(path, lines)
         return path
 
     def _run(self, *command: str) -> None:
@@ -191,6 +190,12 @@ class Installer:
             raise InstallError(f"  a signal ended the installer: {signal.strsignal(-code)}")
         if code:
             raise InstallError(cause_in(self._log, start))
+
+
+def write_requirements(path: Path, lines: Iterable[str]) -> None:
+    # Untold, an old pip takes the locale's encoding. A new one rejects a byte-order mark in a file
+    # that it is given by URL.
+    path.write_text("".join(f"{line}\n" for line in ("# -*- coding: utf-8 -*-", *lines)), "utf-8")
 
 
 def cause_in(log: IO[bytes], start: int) -> str:

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from crawler.environment.constraints import standing_constraints
-from crawler.environment.installer import Installer, Order
+from crawler.environment.installer import Installer, Order, write_requirements
 from crawler.environment.interpreter import Interpreter, inspect_environment
 from crawler.environment.private import PrivateEnvironment
 from crawler.formats.pins import pins_for, satisfies
@@ -133,7 +133,7 @@ def fill_private(
     installed = interpreter.installed
     ours = (name for name in (*order.nightlies, *order.spares) if name in installed)
     held = (f"{name}=={installed[name].version}" for name in ours)
-    environment.constraints.write_text("\n".join((*order.constraints, *held)), "utf-8-sig")
+    write_requirements(environment.constraints, (*order.constraints, *held))
     return interpreter
 
 

@@ -9,12 +9,13 @@ import time
 from pathlib import Path
 
 import pytest
+from aiohttp import web
 from uv import find_uv_bin
 
 from tests.support.days import ago
 from tests.support.disk import full_at
 from tests.support.history import NEW, OLD, path_of, version
-from tests.support.installers import INSTALLERS
+from tests.support.installers import INSTALLERS, publish_pip
 from tests.support.wheels import wheel
 
 PIN = f"torch=={version(OLD, local='+cu128')}"
@@ -79,11 +80,31 @@ def test_a_stable_companion_never_stands_in(cli, index, delisted, installer):
     assert cli("cache --format json").json == []
 
 
-def test_as_of_day(cli, delisted):
+@pytest.mark.parametrize("installer", INSTALLERS)
+def test_as_of_day(cli, delisted, installer):
+    publish_pip(delisted)
     delisted.add("six-1.0-py3-none-any.whl", uploaded=f"{ago(NEW)}T23:00:00Z")
     delisted.add("six-2.0-py3-none-any.whl", uploaded=f"{ago(NEW - 1)}T01:00:00Z")
-    assert holdings(cli, f"{CPU} --with six --as-of-day")[0]["six"] == "1.0"
-    assert holdings(cli, f"{CPU} --with six")[0]["six"] == "2.0"
+    files = [
+        {"filename": name, "url": delisted.url_of(name), "hashes": {}, "upload-time": file.uploaded}
+        for name, file in delisted.files.items()
+        if name.startswith("six")
+    ]
+    page, kind = {"meta": {"api-version": "1.1"}, "files": files}, "vnd.pypi.simple.v1+json"
+    delisted.fault = lambda _, path: (  # pip reads upload times only from JSON.
+        web.json_response(page, content_type=f"application/{kind}") if path == "six/" else None
+    )
+    line = f"{CPU} --with six --installer {installer}"
+    assert holdings(cli, f"{line} --as-of-day")[0]["six"] == "1.0"
+    assert holdings(cli, line)[0]["six"] == "2.0"
+
+
+def test_old_and_new_pips_install_beside_the_nightly_and_never_over_it(cli, delisted):
+    newest = publish_pip(delisted)
+    delisted.add("torch-99-py3-none-any.whl")
+    script = f'pip -q install -U pip torch && pip -q install -U six torch && python -c "{LIST}"'
+    held = cli(f"run {CPU} -- sh -c", script).out.split()
+    assert {f"pip={newest}", "six=1.0", CPU.replace("==", "=")} <= set(held)
 
 
 def test_streams_signals_and_exit_codes_pass_through(cli, delisted):

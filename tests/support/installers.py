@@ -1,8 +1,11 @@
 """Real pip and uv, installing into a folder."""
 
+import importlib.metadata
+import io
 import shutil
 import subprocess
 import sys
+import zipfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,6 +36,19 @@ def install(installer, *arguments, fails=False):
     done = subprocess.run([*command_of(installer), *arguments], capture_output=True, text=True)
     assert bool(done.returncode) == fails, done.stdout + done.stderr
     return done.stderr if fails else installed()
+
+
+def publish_pip(server):
+    """The tests' own pip, packed into a wheel again."""
+    pip, packed = importlib.metadata.distribution("pip"), io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for file in pip.files:
+            if {"..", "__pycache__"}.isdisjoint(file.parts):
+                archive.write(file.locate(), str(file))
+    path = f"pip-{pip.version}-py3-none-any.whl"
+    server.add(path)
+    server.files[path].content = packed.getvalue()
+    return pip.version
 
 
 @contextmanager
