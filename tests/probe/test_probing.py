@@ -112,7 +112,9 @@ def test_the_budget_is_a_hard_cap_that_includes_retries(cli, index, history, bud
 
     index.fault = fault
     assert "run it again" in cli(f"probe --last 45 --budget {budget} --retries 9", code=3).err
-    assert budget - 1 - budget // 10 <= len(index.asked("HEAD")) <= budget
+    # Kept back to confirm refusals: a survey, the two folders' controls and one spare.
+    reserve = min(max(1, budget // 10) + 3, budget // 2)
+    assert budget - reserve <= len(index.asked("HEAD")) <= budget
 
 
 def test_small_runs_add_up_and_a_repeat_asks_nothing(cli, index, history):
