@@ -87,7 +87,7 @@ class Runner:
         )
         self._state.save()
         why = f" ({step.reason}; see {self._state.log_of(day)})" if step.reason else ""
-        self._say(f"{day} is {step.verdict}{why}.", *step.cause.splitlines())
+        self._say(f"{day} is {step.adjective}{why}.", *step.cause.splitlines())
 
     def _check_ends(self) -> None:
         if error := self._ends_error():

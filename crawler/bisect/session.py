@@ -74,8 +74,8 @@ def go_on_by_hand(
         if verdict and not state.asked:
             raise InputError(f"no day awaits a verdict; `{PROGRAM} bisect status` has the report")
         if verdict and state.asked:
-            state.steps[state.asked] = Step(verdict)
-            say(f"{state.asked} is {verdict}.")
+            step = state.steps[state.asked] = Step(verdict)
+            say(f"{state.asked} is {step.adjective}.")
         return _next_step(state, resolver)
 
 

@@ -77,6 +77,10 @@ class Step:
     commit: str | None = None  # torch's git_version, as installed.
     cause: str = ""  # What the installer or the setup command said, if it failed.
 
+    @property
+    def adjective(self) -> str:
+        return "skipped" if self.verdict == "skip" else self.verdict
+
 
 @dataclass
 class Bisection:

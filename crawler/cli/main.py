@@ -107,7 +107,8 @@ def command_parser(name: str) -> tuple[argparse.ArgumentParser, ModuleType]:
         allow_abbrev=False,
         formatter_class=_formatter,
     )
-    parser.add_argument("--db", metavar="PATH", help="the catalog (default: $CRAWLER_DB)")
+    where = "default: $CRAWLER_DB, else ~/.local/share/torch-nightlies/catalog.db"
+    parser.add_argument("--db", metavar="PATH", help=f"the catalog ({where})")
     module.configure(parser)
     return parser, module
 

@@ -142,6 +142,7 @@ def add_naming(parser: argparse.ArgumentParser, default: str) -> None:
 def add_command(parser: argparse.ArgumentParser) -> None:
     """For a command that runs the user's, and so needs exit codes that theirs will not use."""
     parser.set_defaults(command=[], failure_code=COULD_NOT_RUN)
+    parser.usage = "%(prog)s [WHAT ...] [options] -- COMMAND ..."
 
 
 def add_hashes(parser: argparse.ArgumentParser) -> None:

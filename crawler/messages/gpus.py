@@ -48,7 +48,7 @@ def describe_fit(variant: str, fit: Fit, hardware: Hardware) -> str:
 def reason_for(one: VariantFit, hardware: Hardware) -> str:
     reason = describe_fit(one.variant, one.fit, hardware)
     if one.is_retired:
-        reason += f"; it is retired, and the last known build is of {one.date}"
+        reason += f"; it is retired, and its last known build for this target is from {one.date}"
     if one.last_suited:
         reason += f"; the last day known to suit is {one.last_suited}"
     return reason

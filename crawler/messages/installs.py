@@ -45,12 +45,12 @@ def plan_lines(plan: InstallPlan) -> list[str]:
     ]
     if not rows:
         return [heading, "  It is already installed.", *others]
-    size = "an unknown amount" if plan.download_size is None else describe_size(plan.download_size)
+    size = "unknown size" if plan.download_size is None else describe_size(plan.download_size)
     return [
         heading,
         *align(rows),
         *others,
-        f"To download: {size} of nightlies, plus their dependencies.",
+        f"To download: the nightlies ({size}), plus their dependencies.",
     ]
 
 

@@ -131,7 +131,7 @@ def _usual_files() -> list[Path]:
     if not paths:
         raise InputError(
             "This folder has no requirements file, constraints file or pyproject.toml. Name one."
-            f" For a script or a Dockerfile: {_TO_REVIVE}"
+            " For a script or a Dockerfile, use: torch-nightlies revive -- COMMAND"
         )
     return paths
 

@@ -103,7 +103,9 @@ def _as_json(saving: Saving, path: Path) -> dict[str, object]:
 @contextmanager
 def _progress(savings: list[Saving], to_go: int) -> Iterator[None]:
     if savings:
-        note(f"Downloading {count(len(savings), 'wheel')}: {describe_size(to_go)} to go.")
+        is_known = all(saving.size for saving in savings)
+        size = f"{describe_size(to_go)} to go" if is_known else "the size is not known"
+        note(f"Downloading {count(len(savings), 'wheel')}: {size}.")
     if not (savings and sys.stderr.isatty()):
         yield
         return

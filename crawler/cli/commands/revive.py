@@ -1,4 +1,4 @@
-"""Run an install command or script, unedited, with delisted nightlies visible to pip and uv.
+"""Run an install command or script, unedited, with unlisted nightlies visible to pip and uv.
 
 The days and the variant come from the options, or else from the command and the
 files that it names. It exits with the command's code, or 125 if it never ran.
