@@ -1,4 +1,4 @@
-"""Running someone's own install command with delisted wheels in its view."""
+"""Running someone's own install command with unlisted wheels in its view."""
 
 from __future__ import annotations
 

@@ -128,8 +128,9 @@ def test_streams_signals_and_exit_codes_pass_through(cli, delisted):
 
 def test_racing_runs_share_one_environment(cli, delisted):
     runs = [cli.start(f"run {PIN} -- sh -c", "echo $VIRTUAL_ENV") for _ in range(3)]
-    assert len({one.communicate()[0] for one in runs}) == 1
-    assert [one.returncode for one in runs] == [0, 0, 0]
+    outs, said = zip(*(one.communicate() for one in runs), strict=True)
+    assert [one.returncode for one in runs] == [0, 0, 0], "".join(said)
+    assert len(set(outs)) == 1
 
 
 def test_the_cache_is_bounded_and_a_changed_environment_is_made_again(cli, delisted, monkeypatch):

@@ -335,3 +335,14 @@ def test_settled_states_are_asked_again_only_with_recheck(cli, index):
     assert "--recheck" in cli("probe --state gone").err
     cli("probe --state gone --recheck")
     assert cli.states()[PURGED] == "unlisted"
+
+
+@pytest.mark.parametrize("python", ["cp313", "cp314"])
+def test_a_python_beyond_a_gap_is_found_far_from_the_listing(cli, index, python):
+    tags = [f"{one}-{one}-win_amd64" for one in ("cp310", python)]
+    index.add(*(nightly(ago(n), tags=one) for n in range(1, 9) for one in tags))
+    far = [nightly(ago(n), tags=one) for n in range(38, 43) for one in tags]
+    index.add(*far, listed=False)
+    cli(LIST)
+    cli(f"probe --from {ago(43)} --to {ago(37)}")
+    assert set(far) <= set(cli.states())

@@ -145,6 +145,8 @@ class Scout:
         # So may one that is on a nearby day, or that is just beyond those known.
         nearby = history.known.interpreters_over([day, *self._near_known(day)])
         candidates = _with_neighbours(pythons_of(nearby) | current)
+        # A package may skip Pythons, and then only its newest builds show those beyond the gap.
+        candidates |= pythons_of(history.known.interpreters_over(history.known.days[-1:]))
         for line, _ in leads(history, day)[:2]:
             yield from series_of([line], sorted(candidates))
             yield from ((line, i) for i in sorted(nearby) if not python_of_tags(*i))
