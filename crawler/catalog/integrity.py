@@ -119,10 +119,12 @@ def _faults(connection: sqlite3.Connection, times: bool) -> Iterator[str]:
 def _altered_views(connection: sqlite3.Connection) -> Iterator[str]:
     """Every answer comes through them, and another's file could make them say anything."""
     views = "SELECT name, sql FROM main.sqlite_master WHERE type = 'view'"
+    with connection:
+        connection.execute("BEGIN")  # One snapshot, in case a writer is upgrading the file.
+        version, found = format_version(connection, ""), dict(connection.execute(views).fetchall())
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as model:
-        upgrade(model, "", to=format_version(connection, ""))
+        upgrade(model, "", to=version)
         expected = model.execute(views).fetchall()
-    found = dict(connection.execute(views).fetchall())
     for name, definition in expected:
         if found.get(name, "").split() != definition.split():
             yield f"the view {name} is not as it should be"

@@ -1,10 +1,15 @@
 """Nothing that we write or import can damage the catalog unnoticed."""
 
 import shutil
+import sqlite3
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 
+from crawler.catalog.integrity import find_damage
+from crawler.catalog.reader import Reader
+from crawler.catalog.upgrades import upgrade
 from tests.support.days import ago
 from tests.support.disk import full_at
 from tests.support.wheels import nightly
@@ -94,3 +99,20 @@ def test_no_option_writes_over_a_catalog(cli, tmp_path, target):
     before = Path(shutil.copy(cli.db, "backup.db")).read_bytes()
     assert "is a catalog" in cli(f"calendar --last 2 --html {target}", code=2).err
     assert cli.db.read_bytes() == Path("backup.db").read_bytes() == before
+
+
+def test_an_upgrade_in_the_middle_of_a_check_is_not_damage():
+    with closing(sqlite3.connect("old.db", timeout=0, isolation_level=None)) as writer:
+        upgrade(writer, "old.db", to=2)
+        attempts = []
+
+        def upgrade_before_the_views_are_read(statement):
+            if "type = 'view'" in statement:
+                attempts.append(statement)
+                with suppress(sqlite3.OperationalError):
+                    upgrade(writer, "old.db")
+
+        with Reader("old.db") as reader:
+            reader.connection.set_trace_callback(upgrade_before_the_views_are_read)
+            assert find_damage(reader) is None
+    assert attempts
