@@ -46,7 +46,7 @@ def _look_up(inquiry: Inquiry, selection: Selection, latest: bool) -> Lookup:
         wheels = reader.wheels(part)
         if first := next(wheels, None):
             found.append(chain([first], wheels))
-            if part.first and evidence.has_crawled and not (part.pin and part.pythons):
+            if part.first and evidence.has_crawled and not _names_one_file(part):
                 doubt = doubt or evidence.doubt(part._replace(limits=()))
         else:
             missing.append(evidence.absence(part))
@@ -64,6 +64,14 @@ def _parts(selection: Selection) -> list[Selection]:
     parts = [selection.of(limit.package).on(limit.day)._replace(limits=(limit,)) for limit in exact]
     others = [name for name in selection.packages if all(name != pin.package for pin in exact)]
     return [*parts, selection.of(*others)] if others or not exact else parts
+
+
+def _names_one_file(selection: Selection) -> bool:
+    """Then whatever was found is the whole answer. `linux` alone names several processors."""
+    is_one_target = (
+        len(selection.variants) == len(selection.pythons) == len(selection.platforms) == 1
+    )
+    return bool(selection.pin and is_one_target and selection.platforms[0].processor)
 
 
 def is_covered(settings: Settings, selection: Selection) -> bool:

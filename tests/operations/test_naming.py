@@ -11,7 +11,7 @@ import pytest
 from crawler import Catalog
 from tests.support import wheels
 from tests.support.days import ago
-from tests.support.history import HERE, NEW, OLD, TAGS, path_of, version
+from tests.support.history import HERE, MACHINES, NEW, OLD, PYTHON, TAGS, path_of, version
 from tests.support.repository import Repository
 from tests.support.wheels import nightly
 
@@ -41,6 +41,38 @@ def test_an_exact_pin_needs_no_search(cli, index, what):
     assert urls(cli("resolve --online --strict", *what))[0] == TORCH
     assert len(index.seen) <= 60
     assert [w["filename"] for w in cli("query --format json", *what).json] == [TORCH[6:]]
+
+
+@pytest.mark.parametrize(
+    ("what", "variants", "tags"),
+    [
+        (f"{PIN} --python {PYTHON}", ["cu128"], TAGS[:2]),
+        (f"{PIN} --python {PYTHON},3.10 --platform {MACHINES[0]}", ["cu128"], TAGS[::2]),
+        (f"{PIN} --python {PYTHON} --platform linux,windows", ["cu128"], TAGS[:2]),
+        (
+            f"torch=={version(OLD)} --python {PYTHON} --platform {MACHINES[0]}",
+            ["cpu", "cu128"],
+            [HERE],
+        ),
+    ],
+    ids=["any platform", "two Pythons", "two platforms", "any variant"],
+)
+def test_one_file_of_a_pin_does_not_pass_for_all_of_them(cli, what, variants, tags):
+    cli(f"resolve {PIN} --online")
+    assert "There may be more" in cli(f"query {what}").err
+    result = cli(f"query {what} --online --format json")
+    assert {unquote(wheel["url"]).partition("/nightly/")[2] for wheel in result.json} == {
+        path_of(OLD, "torch", *series) for series in product(variants, tags)
+    }
+    assert "There may be more" not in result.err
+
+
+@pytest.mark.parametrize("machine", [MACHINES[0], "linux", "windows"])
+def test_a_pin_is_looked_up_for_one_target_in_few_requests(cli, index, machine):
+    result = cli(f"query {PIN} --python {PYTHON} --platform {machine} --online --format json")
+    assert len(result.json) == 1
+    assert "There may be more" not in result.err
+    assert len(index.seen) <= 60
 
 
 def test_a_pin_that_was_never_built_is_a_quick_and_lasting_no(cli, index):
