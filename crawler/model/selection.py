@@ -58,6 +58,10 @@ class Selection(NamedTuple):
         return bool(self.variants or self.pythons or self.platforms)
 
     @property
+    def is_one_target(self) -> bool:
+        return len(self.variants) == len(self.pythons) == len(self.platforms) == 1
+
+    @property
     def pin(self) -> Limit | None:
         """The exact nightly, if that is all that is selected."""
         own = (limit for limit in self.limits if self.packages == (limit.package,))

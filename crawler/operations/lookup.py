@@ -68,10 +68,7 @@ def _parts(selection: Selection) -> list[Selection]:
 
 def _names_one_file(selection: Selection) -> bool:
     """Then whatever was found is the whole answer. `linux` alone names several processors."""
-    is_one_target = (
-        len(selection.variants) == len(selection.pythons) == len(selection.platforms) == 1
-    )
-    return bool(selection.pin and is_one_target and selection.platforms[0].processor)
+    return bool(selection.pin and selection.is_one_target and selection.platforms[0].processor)
 
 
 def is_covered(settings: Settings, selection: Selection) -> bool:

@@ -169,8 +169,7 @@ class History:
 def _names_one_target(selection: Selection) -> bool:
     """A short range is searched more widely, since it has no other days to learn from."""
     is_long = not selection.first or len(selection.days()) > REACH
-    parts = selection.variants, selection.pythons, selection.platforms
-    return is_long and all(len(part) == 1 for part in parts)
+    return is_long and selection.is_one_target
 
 
 # A million wheels have few distinct lines and sets of Pythons, so the caches share them.
