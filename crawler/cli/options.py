@@ -203,7 +203,7 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
     given = {name: value for name, value in vars(arguments).items() if name in names}
     said = vars(arguments).setdefault("said", set())  # One command can run several operations.
 
-    def notify(notice: Notice) -> None:
+    def notify(notice: Notice | str) -> None:
         lines = [line for line in describe_notice(notice) if line not in said]
         said.update(lines)
         note(*lines)

@@ -28,7 +28,9 @@ from crawler.model.variants import variant_suggestion
 _MOST_SETBACKS = 10
 
 
-def describe_notice(notice: Notice) -> list[str]:
+def describe_notice(notice: Notice | str) -> list[str]:
+    if isinstance(notice, str):
+        return [notice]
     return _of_the_catalog(notice) or _of_an_install(notice)
 
 

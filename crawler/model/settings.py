@@ -29,7 +29,7 @@ class Settings(NamedTuple):
     wheelhouse: str | None = None
     network: NetworkSettings = NetworkSettings()
     progress: Callable[[str], None] = _ignore  # Told the stage's name at each step.
-    notify: Callable[[Notice], None] = _ignore
+    notify: Callable[[Notice | str], None] = _ignore
 
 
 def catalog_path(given: str | os.PathLike[str] | None = None) -> str:

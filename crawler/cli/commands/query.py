@@ -34,7 +34,8 @@ def run(arguments: argparse.Namespace) -> int:
     settings, named = options.settings_from(arguments), options.named_from(arguments)
     request = interpret(settings, named)
     selection, latest = request.selection, request.latest
-    notices: list[Notice] = []  # They follow the wheels, where a long table cannot hide them.
+    # They follow the wheels, where a long table cannot hide them.
+    notices: list[Notice | str] = []
     if not settings.online:
         settings = settings._replace(notify=notices.append)
     hides_gone = arguments.format == "urls" and "gone" not in selection.states
