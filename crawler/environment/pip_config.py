@@ -1,0 +1,67 @@
+"""Read pip's settings, from its variables and its configuration files."""
+
+from __future__ import annotations
+
+import configparser
+import os
+import sys
+from collections.abc import Iterator
+
+from crawler.model.errors import InputError
+
+
+def pip_settings(prefix: str | None = None) -> dict[str, str]:
+    """Return what `pip install` would use, by option name, such as `index-url`.
+
+    `prefix` is an environment, whose own configuration file then counts too. We read the files
+    ourselves, as `pip config list` needs a pip, and takes longer than a whole cached `run`.
+    """
+    parser = configparser.RawConfigParser(strict=False)
+    for path in pip_config_files(prefix):
+        try:
+            parser.read(path, encoding="locale")
+        except (configparser.Error, UnicodeError):  # Its message could quote a password.
+            raise InputError(f"pip's configuration file {path} is not valid") from None
+    sections = [parser[name].items() for name in ("global", "install") if name in parser]
+    variables = [(name[4:], value) for name, value in os.environ.items() if name[:4] == "PIP_"]
+    return {
+        name.lower().replace("_", "-").removeprefix("--"): value.strip()
+        for source in (*sections, variables)
+        for name, value in source
+        if value
+    }
+
+
+def pip_setting(name: str, prefix: str | None = None) -> str | None:
+    return pip_settings(prefix).get(name)
+
+
+def is_true(value: str | None) -> bool:
+    return (value or "").lower() in ("1", "y", "yes", "t", "true", "on")
+
+
+def pip_config_files(prefix: str | None = None) -> Iterator[str]:
+    """Yield the files that pip reads, weakest first, whether or not they exist."""
+    named = os.environ.get("PIP_CONFIG_FILE")
+    if named == os.devnull:
+        return
+    home, name = os.path.expanduser("~"), "pip.conf"
+    if sys.platform == "win32":
+        name = "pip.ini"
+        system = [os.path.join(os.environ.get("PROGRAMDATA", ""), "pip")]
+        user = [os.path.join(home, "pip"), os.path.join(os.environ.get("APPDATA", home), "pip")]
+    elif sys.platform == "darwin":
+        system = ["/Library/Application Support/pip"]
+        native = f"{home}/Library/Application Support/pip"
+        user = [f"{home}/.pip", native if os.path.isdir(native) else f"{home}/.config/pip"]
+    else:
+        shared = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
+        system = [*(f"{folder}/pip" for folder in shared), "/etc"]
+        own = os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
+        user = [f"{home}/.pip", f"{own}/pip"]
+    if named and os.path.exists(named):
+        user = []
+    for folder in (*system, *user, *filter(None, [prefix])):
+        yield os.path.join(folder, name)
+    if named:
+        yield named
