@@ -17,7 +17,7 @@ class Installed:
     def __init__(self, site: str, folder: str, place: int) -> None:
         self.site = site
         self.place = place  # Of `site` on the search path.
-        self._folder = os.path.join(site, folder)
+        self.folder = os.path.join(site, folder)
         name, _, self._named_version = os.path.splitext(folder)[0].partition("-")
         self.name = normalize_name(name)
 
@@ -43,7 +43,7 @@ class Installed:
         return [value.strip() for value in re.findall(rf"^{name}:(.*)$", headers, re.M | re.I)]
 
     def read(self, file: str) -> str:
-        return read_text(os.path.join(self._folder, file))
+        return read_text(os.path.join(self.folder, file))
 
     def path_of(self, file: str) -> str:
         return os.path.normpath(os.path.join(self.site, file))
@@ -55,6 +55,20 @@ def read_text(path: str) -> str:
             return file.read()
     except OSError:
         return ""
+
+
+def missing_files(distribution: Installed) -> list[str]:
+    """What its RECORD lists and the disk lacks, less the files that a sound install can lack.
+
+    Those are bytecode, scripts, which `--target` puts elsewhere, and the `__init__.py` that
+    NVIDIA's wheels share, which goes when any one of them is removed.
+    """
+    return [
+        file
+        for file in distribution.files
+        if not (file.endswith(".pyc") or file.startswith("../") or file == "nvidia/__init__.py")
+        and not os.path.exists(distribution.path_of(file))
+    ]
 
 
 def installed_on(search_path: Iterable[str]) -> list[Installed]:
