@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from types import ModuleType
+from typing import NoReturn
 
 from crawler import __version__
 from crawler.cli.output import note, print_lines, reopen_closed_streams
@@ -97,10 +98,17 @@ def _as_failure(error: Exception) -> CrawlerError:
     return CannotTellError(f"Internal error: {error!r}. CRAWLER_TRACEBACK=1 shows where.")
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """Through `note`, as the message quotes the arguments."""
+        note(*self.format_usage().splitlines(), f"{self.prog}: error: {message}")
+        raise SystemExit(InputError.exit_code)
+
+
 def command_parser(name: str) -> tuple[argparse.ArgumentParser, ModuleType]:
     """Import only the chosen command: most of a lookup's time is spent importing."""
     module = import_module(f"crawler.cli.commands.{'import_' if name == 'import' else name}")
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog=f"{PROGRAM} {name}",
         description=module.__doc__,
         epilog=f"example:\n  {PROGRAM} {name} {module.EXAMPLE}",

@@ -1,4 +1,4 @@
-"""Data to stdout, explanations to stderr."""
+"""Data to stdout, explanations to stderr. All of it is redacted here, so no command has to."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import TextIO
 
+from crawler.formats.urls import redact
 from crawler.model.errors import CannotTellError
 from crawler.model.text import plain, printable
 
@@ -18,16 +19,23 @@ def note(*lines: str) -> None:
     """If nobody can hear it, the exit code still tells."""
     try:
         for line in lines:
-            print(printable(line), file=sys.stderr, flush=True)
+            print(printable(redact(line)), file=sys.stderr, flush=True)
     except OSError:
         discard(sys.stderr)
 
 
 def print_lines(lines: Iterable[str]) -> bool:
     """False if the reader has left, as `head` does. The command's exit code is still its own."""
-    encoding, pending = sys.stdout.encoding or "utf-8", iter(lines)
+    pending = iter(lines)
+    texts = iter(lambda: "".join(f"{line}\n" for line in islice(pending, _LINES_AT_A_TIME)), "")
+    # A lookup prints URLs by the thousand, and none of them has either sign.
+    return _write(redact(text) if "@" in text or "?" in text else text for text in texts)
+
+
+def _write(texts: Iterable[str]) -> bool:
+    encoding = sys.stdout.encoding or "utf-8"
     try:
-        while text := "".join(f"{line}\n" for line in islice(pending, _LINES_AT_A_TIME)):
+        for text in texts:
             sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
         sys.stdout.flush()  # So that a note which follows also appears after it.
     except OSError as error:
@@ -56,7 +64,16 @@ def reopen_closed_streams() -> None:
 def print_json(value: object) -> None:
     import json
 
-    print_lines([json.dumps(value, indent=2, default=plain)])
+    _write([json.dumps(_redacted(value), indent=2), "\n"])
+
+
+def _redacted(value: object) -> object:
+    """Each string on its own: redacting the finished JSON could break its quotes."""
+    if isinstance(value, dict):
+        return {_redacted(key): _redacted(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_redacted, value))
+    return value if value is None or isinstance(value, int | float) else redact(plain(value))
 
 
 def print_paths(paths: Sequence[object], form: str) -> None:

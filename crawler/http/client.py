@@ -15,7 +15,7 @@ import tenacity
 from yarl import URL
 
 from crawler import __version__
-from crawler.formats.urls import IndexAddress, origin_of, redact
+from crawler.formats.urls import IndexAddress, origin_of, without_credentials
 from crawler.http.access import Access
 from crawler.http.download import Download
 from crawler.http.failures import (
@@ -170,7 +170,7 @@ class Client:
             if reply.status not in _REDIRECTS:
                 return replace(reply, was_redirected=True) if redirects else reply
             try:
-                url = redact(urljoin(url, reply.headers["Location"]))
+                url = without_credentials(urljoin(url, reply.headers["Location"]))
                 origin = origin_of(url)
             except (KeyError, ValueError):
                 raise FetchError("a redirect to no usable URL") from None

@@ -25,7 +25,7 @@ from crawler.catalog.storage import damage_error
 from crawler.catalog.writer import Writer, open_writer
 from crawler.files import SQLITE_HEADER
 from crawler.formats.mentions import MAX_MENTIONS_BYTES, MAX_PINS
-from crawler.formats.urls import LinkScope, redact, without_query
+from crawler.formats.urls import LinkScope, without_credentials, without_query
 from crawler.formats.user_text import decode
 from crawler.formats.wheel_urls import describe_skipped, parse_wheel_urls
 from crawler.http.documents import fetch_document
@@ -104,7 +104,7 @@ class _Spool(io.FileIO):
 def _fetched(url: str, settings: Settings, cleanup: ExitStack) -> tuple[str, IO[bytes]]:
     """A folder's URL means the catalog that an export put there, and a wheel's URL names it."""
     url += "catalog.db" if url.endswith("/") else ""
-    name = without_query(redact(url))
+    name = without_query(without_credentials(url))
     if re.search(r"\.whl(#|$)", name):
         return name, io.BytesIO(name.encode())
     spool = cleanup.enter_context(_Spool(_scratch_file(cleanup), "w+"))
