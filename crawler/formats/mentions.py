@@ -17,6 +17,7 @@ from crawler.formats.urls import LinkScope
 from crawler.formats.user_text import tidy
 from crawler.formats.wheel_urls import parse_wheel_urls
 from crawler.model.errors import InputError
+from crawler.model.makers import other_maker
 from crawler.model.names import (
     WheelPath,
     build_date,
@@ -190,7 +191,7 @@ def _is_ours(pin: Mention, nightlies: Collection[str]) -> bool:
     if is_triton(package):
         return bool(local_version(version))
     is_on_index = package in nightlies or bool(pin.wheel and pin.variant)
-    return is_on_index and build_date(package, version) is not None
+    return is_on_index and bool(build_date(package, version)) and not other_maker(package, version)
 
 
 def _reported_variant(text: str) -> list[str]:

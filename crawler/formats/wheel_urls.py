@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from crawler.formats.urls import UPSTREAM_PATH, LinkScope
 from crawler.formats.user_text import tidy
 from crawler.model.days import ONE_DAY, utc_today
+from crawler.model.makers import SOURCE, built_by, other_maker
 from crawler.model.names import MAX_PATH_LENGTH, WheelPath, local_version, parse_wheel_path
 from crawler.model.packages import CORE_PACKAGES
 from crawler.model.variants import plain_variant
@@ -39,7 +40,11 @@ def parse_wheel_urls(text: str, scope: LinkScope) -> WheelUrls:
     for word in _wheel_words(text):
         path = _path_below_index(word, scope)
         wheel = parse_wheel_path(unquote(path)) if path is not None else None
-        if wheel and (wheel.date or tomorrow) > tomorrow:  # It would be "the latest" for ever.
+        named = wheel or parse_wheel_path(unquote(word.rpartition("/")[2]))
+        # The index has a few undated builds from source.
+        if named and (maker := other_maker(named.package, named.version)) and maker != SOURCE:
+            skipped[named.filename] = built_by(maker)
+        elif wheel and (wheel.date or tomorrow) > tomorrow:  # It would be "the latest" for ever.
             skipped[str(wheel)] = FUTURE
         elif wheel:
             found[wheel] = None

@@ -32,7 +32,8 @@ def other_maker(package: str, version: str) -> str | None:
         return "AMD"
     if public_version(version).endswith("a0"):
         return SOURCE
-    return UNKNOWN_MAKER if package in CORE_PACKAGES and not variant_named_by(local) else None
+    is_usual = variant_named_by(local) or re.fullmatch("[0-9a-f]{7}", local)  # Or a commit's hash.
+    return UNKNOWN_MAKER if package in CORE_PACKAGES and not is_usual else None
 
 
 def built_by(maker: str) -> str:

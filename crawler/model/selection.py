@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from crawler.model.days import each_day, utc_today
+from crawler.model.makers import other_maker
 from crawler.model.names import build_date, exact_version
 from crawler.model.packages import CORE_PACKAGES
 from crawler.model.tags import Platform, Python
@@ -28,7 +29,9 @@ class Limit(NamedTuple):
 
     @property
     def day(self) -> dt.date | None:
-        return build_date(self.package, self.version or "")
+        """None unless it names one of PyTorch's nightlies."""
+        version = self.version or ""
+        return None if other_maker(self.package, version) else build_date(self.package, version)
 
 
 class Selection(NamedTuple):

@@ -25,6 +25,7 @@ from crawler.catalog.storage import damage_error
 from crawler.catalog.writer import Writer, open_writer
 from crawler.files import SQLITE_HEADER
 from crawler.formats.mentions import MAX_MENTIONS_BYTES, MAX_PINS
+from crawler.formats.other_builds import other_builds_in
 from crawler.formats.urls import LinkScope, without_credentials, without_query
 from crawler.formats.user_text import decode
 from crawler.formats.wheel_urls import describe_skipped, parse_wheel_urls
@@ -32,6 +33,7 @@ from crawler.http.documents import fetch_document
 from crawler.http.failures import FetchError, TooLargeError
 from crawler.model.days import tomorrow
 from crawler.model.errors import CannotTellError, CrawlerError, InputError
+from crawler.model.makers import built_by
 from crawler.model.names import WheelPath, public_version
 from crawler.model.settings import Settings
 from crawler.operations.pasted import mentions_in, nightly_packages
@@ -140,6 +142,8 @@ def _read(
     text = decode(data).text
     found = parse_wheel_urls(text, scope)
     leads = _leads(name, text, found.wheels, nightlies)
+    if len(text) <= MAX_MENTIONS_BYTES and ".whl" not in text:  # Those are counted already.
+        found.skipped.update(built_by(build.maker) for build in other_builds_in(text, nightlies))
     if not (found.wheels or leads):
         raise InputError(
             f"{name} has no nightly wheel's URL or name, and no pin of a nightly"

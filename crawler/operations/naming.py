@@ -16,6 +16,8 @@ from crawler.formats.selectors import (
 )
 from crawler.model.days import describe_days
 from crawler.model.errors import InputError
+from crawler.model.makers import SOURCE
+from crawler.model.packages import KNOWN_NIGHTLIES
 from crawler.model.selection import Limit, Selection
 from crawler.model.settings import Settings
 from crawler.model.variants import AUTO
@@ -116,6 +118,7 @@ def interpret_literally(settings: Settings, named: Named) -> Request:
 
 def day_named(settings: Settings, value: DateLike, selection: Selection) -> dt.date:
     """A date as it is, and `latest` or a release as the catalog has it."""
+    refuse_other_builds(value)
     if not (is_latest(value) or release_named(value)):
         return parse_date(value)
     from crawler.operations.named_days import last_nightly_of, latest_day
@@ -126,8 +129,20 @@ def day_named(settings: Settings, value: DateLike, selection: Selection) -> dt.d
     return latest_day(settings, selection._replace(variants=variants))
 
 
+def refuse_other_builds(*values: DateLike | None) -> None:
+    """Or the version would be read as a release or a day of PyTorch's, which is another build."""
+    for value in values:
+        if isinstance(value, str) and ("+" in value or "%2" in value):
+            from crawler.formats.other_builds import other_builds_in
+
+            for build in other_builds_in(value.strip("'\" "), KNOWN_NIGHTLIES):
+                if build.maker != SOURCE:  # The index has a few undated builds that look like one.
+                    raise InputError(f"{build} Name a day, or a release such as 2.9, instead.")
+
+
 def sorted_out(named: Named) -> tuple[Named, list[str]]:
     """Each word under the option that it stands for, and the pins apart."""
+    refuse_other_builds(*named.what, named.date, named.start, named.end)
     words = {
         word: "pin"
         if is_pin(word) and not release_named(word)

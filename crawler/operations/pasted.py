@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import dropwhile, product
 
@@ -11,6 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from crawler.catalog.reader import Reader
 from crawler.formats.mentions import MAX_MENTIONS_BYTES, Mention, Mentions, find_mentions
+from crawler.formats.other_builds import other_builds_in
 from crawler.formats.pins import applies
 from crawler.formats.selectors import tidy_value
 from crawler.formats.user_text import read_user_text
@@ -30,6 +31,8 @@ from crawler.model.target import (
 from crawler.model.variants import AUTO, plain_variant
 from crawler.pin_files.other_requirements import is_requirements, read_requirements
 
+_MOST_OTHER_BUILDS = 5
+
 
 def with_pasted(
     settings: Settings,
@@ -39,13 +42,28 @@ def with_pasted(
     has_day: bool,
 ) -> tuple[Selection, dict[str, str]]:
     """The selection has its days set only if the pins give one. Also returns each file's text."""
-    found, texts = read_mentions(words, files, nightly_packages(settings))
+    nightlies = nightly_packages(settings)
+    found, texts = read_mentions(words, files, nightlies)
+    has_torch = has_day or any(pin.limit.package == "torch" for pin in found.pins)
+    needed = () if has_torch else ("torch",) if found else nightlies
+    name_other_builds(settings, texts.values(), nightlies, refused=needed)
     if not (found or has_day):
         raise InputError(
             f"{' and '.join('standard input' if name == '-' else name for name in files)} names no"
             " PyTorch nightly, such as torch==2.10.0.dev20251101. Give a day, or a release: 2.9"
         )
     return _narrowed(selection, found, has_day), texts
+
+
+def name_other_builds(
+    settings: Settings, texts: Iterable[str], nightlies: Collection[str], refused: Collection[str]
+) -> None:
+    """Say which builds in the texts are other makers'. One of a `refused` package is an error."""
+    builds = dict.fromkeys(build for text in texts for build in other_builds_in(text, nightlies))
+    if fatal := [build for build in builds if build.package in refused]:
+        raise InputError(f"{fatal[0]} This tool can neither find nor move it.")
+    for build in list(builds)[:_MOST_OTHER_BUILDS]:
+        settings.notify(str(build))
 
 
 def read_mentions(

@@ -16,10 +16,11 @@ from crawler.files import replacing
 from crawler.formats.user_text import UserText, read_user_text
 from crawler.model.absence import Absence
 from crawler.model.errors import CrawlerError, InputError
+from crawler.model.packages import CORE_PACKAGES
 from crawler.model.settings import Settings
 from crawler.operations.bump import bump
 from crawler.operations.mend import Mended, mend
-from crawler.operations.pasted import nightly_packages
+from crawler.operations.pasted import name_other_builds, nightly_packages
 from crawler.operations.pin_targets import Pinned
 from crawler.pin_files.entries import PinFile, PinOptions
 from crawler.pin_files.requirements import MAX_PIN_FILE_BYTES, RequirementsFile
@@ -59,6 +60,9 @@ def plan_edits(
     """Nothing is written, so that one file that cannot be mended can stop them all."""
     nightlies = nightly_packages(settings)
     files = _read_all(paths or _usual_files(), nightlies)
+    # Moving the rest, or adding PyTorch's index, would break a set that another maker built.
+    texts = (file.text for _, file in files.values())
+    name_other_builds(settings, texts, nightlies, refused=CORE_PACKAGES if to else ())
     # An index is often named once, in the file that includes the others.
     shared = tuple(
         dict.fromkeys(name for _, file in files.values() for name in file.index_variants)

@@ -39,7 +39,12 @@ from crawler.model.wheel import LIVE, Record
 from crawler.operations.answering import Inquiry, answer, need_fresh_pages
 from crawler.operations.named_days import latest_day
 from crawler.operations.naming import Named, interpret, sorted_out
-from crawler.operations.pasted import mentions_in, nightly_packages, read_mentions
+from crawler.operations.pasted import (
+    mentions_in,
+    name_other_builds,
+    nightly_packages,
+    read_mentions,
+)
 from crawler.operations.pin_targets import search_widely
 from crawler.resolve.candidates import suits_variant
 from crawler.resolve.links import find_links_of
@@ -73,6 +78,8 @@ def plan_offer(settings: Settings, named: Named, command: Sequence[str]) -> Offe
     named, words = sorted_out(named)
     given, _ = read_mentions(words, named.files, nightlies)
     request = interpret(settings, named._replace(files=()))
+    has_ours = found or given or request.selection.first or request.latest
+    name_other_builds(settings, texts.values(), nightlies, refused=() if has_ours else nightlies)
     variant = _variant(request.selection, given, found, _bare_variants(command, texts.values()))
     selection = request.selection._replace(variants=(variant,), limits=())
     selection = selection._replace(platforms=selection.platforms or (running_platform().machine,))

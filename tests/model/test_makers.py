@@ -22,6 +22,7 @@ from crawler.model.makers import other_maker
         ("torch", "2.1.0+cpu.cxx11.abi", None),
         ("torch", "2.1.0+cu121.with.pypi.cudnn", None),
         ("torch", "2.9.0", None),
+        ("torchvision", "0.24.0+0429d73", None),
         ("triton", "3.6.0+git1a2b3c4d", None),
     ],
 )
