@@ -84,6 +84,12 @@ def gpu_tools(monkeypatch, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tools")
     monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setattr("crawler.environment.hardware._PCI_DEVICES", str(folder))
+    monkeypatch.setattr("crawler.environment.hardware._KFD_NODES", str(folder))
+    monkeypatch.setattr("crawler.environment.hardware._TOOLS_OFF_PATH", ())
+    monkeypatch.setattr("crawler.environment.hardware._COMPAT_FOLDERS", ())
+    for name in ("CUDA", "HIP", "ROCR"):
+        monkeypatch.delenv(f"{name}_VISIBLE_DEVICES", raising=False)
+    monkeypatch.delenv("CUDA_DEVICE_ORDER", raising=False)
 
     def write(script, name="nvidia-smi"):
         (folder / name).write_text(f"#!/bin/sh\n{script}\n")

@@ -37,6 +37,7 @@ _OWN_DRIVER: dict[Numbers, int] = {
     (13, 0): 580,
     (13, 1): 590,
 }
+NEWEST_KNOWN_CUDA = max(_OWN_DRIVER)
 _RENAMED = {(10, 1): (11, 0)}
 
 
@@ -46,10 +47,20 @@ class Gpu(NamedTuple):
     capability: tuple[int, int] | None = None  # NVIDIA's compute capability.
 
 
+class Compat(NamedTuple):
+    """NVIDIA's forward-compatible libcuda, with which a data centre GPU runs a newer CUDA."""
+
+    driver: Numbers  # That it stands in for.
+    folder: str
+
+
 class Hardware(NamedTuple):
     gpus: tuple[Gpu, ...] = ()
     driver: Numbers = ()  # NVIDIA's. Empty if it is not known.
     failure: str = ""  # What nvidia-smi said, if it failed. Then there may be more GPUs.
+    compat: Compat | None = None
+    is_order_unknown: bool = False  # Only some NVIDIA GPUs are visible, and it is not known which.
+    hidden_by: str = ""  # The variable that hides every GPU of one vendor.
 
     def made_by(self, vendor: Vendor) -> list[Gpu]:
         return [gpu for gpu in self.gpus if gpu.vendor == vendor]
@@ -68,6 +79,8 @@ Why = Literal[
     "not in the wheel",
     "unknown capability",
     "unknown driver",
+    "unknown order",
+    "compat driver",
 ]
 
 
@@ -77,6 +90,7 @@ class Fit(NamedTuple):
     gpu: Gpu | None = None
     least_driver: Numbers = ()
     is_driver_behind: bool = False  # It runs, but torch.compile may not.
+    is_cuda_unknown: bool = False  # It is newer than the table of drivers.
 
     @property
     def is_misfit(self) -> bool:
@@ -106,16 +120,33 @@ def fit_of(
         return Fit(None, "undetected") if is_unknown else Fit(False, "no such gpu")
     if not (cuda := numbers_in(cuda_of(variant) or "")):
         return Fit(None, "not in the wheel")
-    fits = (_cuda_fit(cuda, architectures, gpu, hardware.driver, system) for gpu in gpus)
+    fits = [_fit_by_any_driver(cuda, architectures, gpu, hardware, system) for gpu in gpus]
     # All must run, so the worst decides.
-    return min(fits, key=lambda fit: ((False, None, True).index(fit.runs), fit.why != "has ptx"))
+    worst = min(fits, key=lambda fit: ((False, None, True).index(fit.runs), fit.why != "has ptx"))
+    if hardware.is_order_unknown and worst.runs is False and any(f.runs is not False for f in fits):
+        return Fit(None, "unknown order", worst.gpu)
+    return worst._replace(is_cuda_unknown=cuda > NEWEST_KNOWN_CUDA)
+
+
+def _fit_by_any_driver(
+    cuda: Numbers, architectures: Sequence[str] | None, gpu: Gpu, hardware: Hardware, system: str
+) -> Fit:
+    fit = _cuda_fit(cuda, architectures, gpu, hardware.driver, system)
+    if not (hardware.compat and fit.why in ("old driver", "old driver for ptx")):
+        return fit
+    with_compat = _cuda_fit(cuda, architectures, gpu, hardware.compat.driver, system)
+    if with_compat.why in ("no code", "unread"):
+        return with_compat
+    return fit if with_compat.runs is False else fit._replace(runs=None, why="compat driver")
 
 
 def _cuda_fit(
     cuda: Numbers, architectures: Sequence[str] | None, gpu: Gpu, driver: Numbers, system: str
 ) -> Fit:
     major, *_ = cuda
-    own = (max((b for toolkit, b in _OWN_DRIVER.items() if toolkit <= cuda), default=0),)
+    branch = max((b for toolkit, b in _OWN_DRIVER.items() if toolkit <= cuda), default=0)
+    # Of a toolkit past the table's end, all that is known is that its driver came later still.
+    own = (branch + 1 if cuda > NEWEST_KNOWN_CUDA else branch,)
     known = _LEAST_DRIVER.get(system, {}).get(major)
     least = known or own
     if _is_older(driver, least):

@@ -58,8 +58,16 @@ class AwaitingWriter(Notice):
 
 
 class VariantChosen(Notice):
-    def __init__(self, hardware: "Hardware", choice: "VariantFit | None") -> None:
+    def __init__(
+        self,
+        hardware: "Hardware",
+        choice: "VariantFit | None",
+        passed_over: Iterable[str] = (),
+        packages: Iterable[str] = (),
+    ) -> None:
         self.hardware, self.choice = hardware, choice  # None for cpu, as there is no GPU to use.
+        self.passed_over = list(passed_over)  # Newer variants, which lack one of the packages.
+        self.packages = list(packages)
 
 
 class NoVariantSuits(Notice):

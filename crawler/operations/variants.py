@@ -6,6 +6,7 @@ from functools import partial
 
 from crawler.catalog.architectures import known_architectures
 from crawler.model.absence import Absence
+from crawler.model.days import ONE_DAY
 from crawler.model.errors import CannotTellError, NotFoundError
 from crawler.model.gpus import VENDOR_OF_FAMILY, Hardware, VariantFit, fit_of
 from crawler.model.names import numbers_in
@@ -17,9 +18,11 @@ from crawler.model.variants import cuda_of, family_of, is_preview, plain_variant
 from crawler.model.wheel import LIVE
 from crawler.operations.answering import Inquiry, answer, need_fresh_pages
 from crawler.operations.lookup import up_to_today
+from crawler.operations.resolve import resolvers_for
+from crawler.resolve.obstacles import LONGEST_LAG
 
 # No reading could settle these doubts, so they are no reason to go without the GPU.
-_LASTING_DOUBTS = ("unknown capability", "unknown driver")
+_LASTING_DOUBTS = ("unknown capability", "unknown driver", "compat driver")
 
 
 def judge_variants(
@@ -34,7 +37,11 @@ def judge_variants(
 
 
 def best_variant(fits: list[VariantFit], hardware: Hardware) -> VariantFit | None:
-    """Never cpu where there may be a GPU to use, and never xpu, as most of those are integrated."""
+    return next(iter(_usable(fits, hardware)), None)
+
+
+def _usable(fits: list[VariantFit], hardware: Hardware) -> list[VariantFit]:
+    """Best first. Never cpu where there may be a GPU, nor xpu, as most of those are integrated."""
     family = _family_for(hardware)
     own = [one for one in fits if _is_choosable(one.variant, family) and not one.is_retired]
     sure = (one for one in own if one.fit.runs)
@@ -43,11 +50,11 @@ def best_variant(fits: list[VariantFit], hardware: Hardware) -> VariantFit | Non
         for one in own
         if one.fit.runs is None and (family == "rocm" or one.fit.why in _LASTING_DOUBTS)
     )
-    return next(sure, None) or next(likely, None)
+    return [*sure, *likely]
 
 
 def choose_variant(settings: Settings, selection: Selection, hardware: Hardware) -> str:
-    """For a range, one that suits both its ends."""
+    """The newest that runs and has the selected packages: for a range, at both its ends."""
     if (family := _family_for(hardware)) == "cpu":
         settings.notify(VariantChosen(hardware, None))
         return "cpu"
@@ -60,13 +67,46 @@ def choose_variant(settings: Settings, selection: Selection, hardware: Hardware)
         of_day = {one.variant: one for one in judged if _is_choosable(one.variant, family)}
         fits = _worse(fits or {}, of_day) if fits is not None else of_day
     own = list((fits or {}).values())
-    if best := best_variant(own, hardware):
-        settings.notify(VariantChosen(hardware, best))
+    if usable := _usable(own, hardware):
+        wanted = selection.or_core_packages()
+        best = _first_with_a_set(settings, wanted, usable)
+        passed_over = (one.variant for one in usable[: usable.index(best)])
+        settings.notify(VariantChosen(hardware, best, passed_over, wanted.packages))
         return best.variant
     settings.notify(NoVariantSuits(hardware, own))
     if any(one.fit.runs is None and not one.is_retired for one in own):
         raise CannotTellError("Cannot tell which variant suits this GPU: give --variant, or --gpu.")
     raise NotFoundError("No build suits this GPU. `--variant cpu` runs without it.")
+
+
+def _first_with_a_set(
+    settings: Settings, wanted: Selection, usable: list[VariantFit]
+) -> VariantFit:
+    """If none has a set, the first, whose reason the command then gives."""
+    if len(usable) == 1 or wanted.packages == ("torch",):
+        return usable[0]
+
+    def question(inquiry: Inquiry) -> VariantFit:
+        with_other_days = []
+        for one in usable:
+            own = wanted._replace(variants=(one.variant,))
+            [resolver] = resolvers_for(inquiry, own)
+            if ends := [day for day in (wanted.first, wanted.last) if day]:
+                if all(map(resolver.works, ends)):
+                    return one
+                with inquiry.gaps.ignoring():
+                    day = resolver.first_working(filter(wanted.includes, resolver.days()))
+            else:
+                need_fresh_pages(inquiry, own)
+                day = resolver.first_working(reversed(resolver.days()))
+                # A package that stopped being built for this variant still has its old days.
+                if day and one.date - day <= LONGEST_LAG * ONE_DAY:
+                    return one
+            if day:
+                with_other_days.append(one)
+        return next(iter(with_other_days), usable[0])
+
+    return answer(settings, wanted._replace(variants=()), question)
 
 
 def _worse(first: dict[str, VariantFit], last: dict[str, VariantFit]) -> dict[str, VariantFit]:

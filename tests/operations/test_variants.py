@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from crawler.formats.gpu_facts import CUDA_HEADER
@@ -5,6 +7,7 @@ from tests.support.days import ago
 from tests.support.wheels import cuda_header, nightly, wheel
 
 TARGET = "--python 3.11 --platform linux"
+JSON = ("--format", "json")
 
 
 @pytest.fixture(autouse=True)
@@ -85,3 +88,91 @@ def test_auto_never_falls_back_silently(cli, gpu_tools):
 def test_a_range_gets_a_variant_that_suits_both_ends(cli):
     line = f"resolve torch --from {ago(7)} --to {ago(3)} --variant auto --gpu 7.0 --online"
     assert {day["variant"] for day in cli(f"{line} {TARGET} --format json").json} == {"cu126"}
+
+
+TWO_GPUS = """case $1 in
+*uuid) echo GPU-aaa1-11; echo GPU-bbb2-22;;
+*) echo K80, 3.7, 580.65.06; echo A100, 8.0, 580.65.06;;
+esac"""
+
+
+@pytest.mark.parametrize(
+    ("visible", "order", "code", "words"),
+    [
+        ("1", "PCI_BUS_ID", 0, "is cu130"),
+        ("1,-1,0", "PCI_BUS_ID", 0, "is cu130"),
+        ("0", "PCI_BUS_ID", 1, "No build suits"),
+        ("GPU-bbb2-22", "", 0, "is cu130"),
+        ("GPU-b", "", 0, "is cu130"),
+        ("MIG-GPU-bbb2-22/1/0", "", 0, "is cu130"),
+        ("1", "", 3, "CUDA_DEVICE_ORDER=PCI_BUS_ID"),
+        ("MIG-ccc3", "", 3, "may or may not name"),
+        ("1,0", "", 1, "No build suits"),
+        ("", "", 0, "CUDA_VISIBLE_DEVICES leaves no GPU visible"),
+        ("2", "", 0, "is cpu"),
+    ],
+)
+def test_only_the_visible_gpus_count(cli, gpu_tools, monkeypatch, visible, order, code, words):
+    gpu_tools(TWO_GPUS)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    monkeypatch.setenv("CUDA_DEVICE_ORDER", order)
+    assert words in cli(f"resolve torch latest {TARGET} --online --variant auto", code=code).err
+
+
+def test_amd_is_found_by_its_kernel_driver(cli, tmp_path, monkeypatch):
+    for node, target in enumerate((0, 90010, 110000)):
+        (tmp_path / str(node)).mkdir()
+        (tmp_path / f"{node}/properties").write_text(f"simd_count 0\ngfx_target_version {target}\n")
+    monkeypatch.setattr("crawler.environment.hardware._KFD_NODES", str(tmp_path))
+    assert chosen(cli) == "rocm7.0"
+    assert "For gfx90a and gfx1100," in cli(f"variants {TARGET}").err
+    monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "1")
+    assert "For gfx1100," in cli(f"variants {TARGET}").err
+    monkeypatch.setenv("HIP_VISIBLE_DEVICES", "1")  # Of the one that is left.
+    assert chosen(cli) == "cpu"
+
+
+def test_nvidia_smi_is_found_off_the_path(cli, gpu_tools, monkeypatch):
+    gpu_tools("echo GTX 1080, 6.1, 580.65.06")
+    tools, *_ = os.get_exec_path()
+    monkeypatch.setattr("crawler.environment.hardware._TOOLS_OFF_PATH", (tools,))
+    monkeypatch.setenv("PATH", os.devnull)
+    assert chosen(cli) == "cu126"
+
+
+@pytest.mark.parametrize("driver", ["N/A", "[N/A]"])
+def test_a_jetson_is_judged_by_its_architecture(cli, index, gpu_tools, driver):
+    gpu_tools(f"echo 'Orin (nvgpu), 8.7, {driver}'")
+    assert "no code for Orin (nvgpu) (sm_87)" in chosen(cli, code=1).err
+    path = nightly(ago(3), variant="cu132")
+    index.add(path, content=wheel(path, members={CUDA_HEADER: cuda_header("sm_80")}))
+    cli("crawl --probe-budget 0")
+    assert chosen(cli) == "cu132"
+
+
+@pytest.mark.parametrize(
+    ("driver", "words"), [("590", "as driver 590 is older"), ("600", "if the")]
+)
+def test_a_cuda_past_the_table_is_judged_and_the_doubt_named(cli, index, driver, words):
+    path = nightly(ago(3), variant="cu132")
+    index.add(path, content=wheel(path, members={CUDA_HEADER: cuda_header("sm_80")}))
+    newest = verdicts(cli, f"--gpu 8.0 --driver {driver} --online")["cu132"]
+    assert newest["runs"] is True
+    assert "torch.compile may fail" in newest["reason"]
+    assert words in newest["reason"]
+    assert "ends at CUDA 13.1" in newest["reason"]
+
+
+@pytest.mark.parametrize("days", ["latest", str(ago(4)), f"--from {ago(5)} --to {ago(3)}"])
+def test_auto_has_all_that_was_asked_for(cli, index, days):
+    index.add(*(nightly(ago(back), "torchrec", "1.5.0", "cu128") for back in range(3, 9)))
+    result = cli(f"resolve torch torchrec {days} {TARGET} --online --variant auto --gpu 8.0", *JSON)
+    assert "Passing over cu130" in result.err
+    assert "The variant is cu128" in result.err
+
+
+def test_auto_passes_over_a_variant_that_lost_a_package_long_ago(cli, index):
+    index.add(nightly(ago(40)), nightly(ago(40), "torchrec", "1.5.0"))
+    index.add(nightly(ago(3), "torchrec", "1.5.0", "cu128"))
+    assert chosen(cli, "--package torchrec --gpu 8.0") == "cu128"
+    assert chosen(cli, "--package torchrec --gpu 12.0") == "cu130"
