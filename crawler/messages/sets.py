@@ -88,9 +88,13 @@ def _nothing_built_error(nothing: NothingBuilt) -> CrawlerError:
 
 
 def blocked_error(blocked: Blocked, heading: str = "") -> CrawlerError:
-    no_set, before, after, pythons = blocked
+    no_set, before, after, pythons, unverified = blocked
     verdict = "No set for" if no_set.is_certain else "Cannot tell for"
-    nearest = f"Nearest days that work: {before or 'none'} before, {after or 'none'} after."
+    works = "may work" if unverified else "work"
+    nearest = f"Nearest days that {works}: {before or 'none'} before, {after or 'none'} after."
+    if unverified:
+        days = " and ".join(map(str, unverified))
+        nearest += f" Unverified: {days}. `resolve --online` checks a day."
     return error_for(
         no_set.is_certain,
         heading,

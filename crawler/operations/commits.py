@@ -59,6 +59,7 @@ class Containing(NamedTuple):
     is_certain: bool  # False if the clone cannot show that no earlier nightly has it.
     first_installable: dt.date | None = None
     earlier: NoSet | None = None  # A day before that one which may install too.
+    or_earlier: bool = False  # The commit is older than the first nightly that the branch dates.
 
 
 class NotContained(NamedTuple):
@@ -164,7 +165,8 @@ def first_containing(
         earlier = cuts[: cuts.index(first)]
         if clone.is_shallow or (earlier and earlier[-1].main not in mains):
             return Containing(commit, first, is_certain=False)
-        found = Containing(commit, first, is_certain=True)
+        or_earlier = not earlier and commit not in (first.nightly, mains.get(first.main))
+        found = Containing(commit, first, is_certain=True, or_earlier=or_earlier)
         return _with_installable(inquiry, selection, found, hits) if selection.variants else found
 
     return answer(settings, selection, question)

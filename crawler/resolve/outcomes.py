@@ -129,6 +129,7 @@ class Blocked(NamedTuple):
     before: dt.date | None  # The nearest days that work.
     after: dt.date | None
     other_pythons: list[Python]
+    unverified: tuple[dt.date, ...] = ()  # Of those two days, any that is matched by date alone.
 
 
 def in_doubt(outcomes: Iterable[Outcome]) -> Iterator[NoSet]:

@@ -75,7 +75,9 @@ class Resolver:
             before = self.first_working(d for d in reversed(days) if d < day)
             after = self.first_working(d for d in days if d > day)
         of_day = self.candidates.selection(outcome.package).on(day)
-        return Blocked(outcome, before, after, self.evidence.reader.other_pythons(of_day))
+        unverified = tuple(d for d in (before, after) if d and not self._is_verified(d))
+        pythons = self.evidence.reader.other_pythons(of_day)
+        return Blocked(outcome, before, after, pythons, unverified)
 
     def days(self) -> Sequence[dt.date]:
         """The days on which the first package was built, which are all that can have a set."""
@@ -86,6 +88,14 @@ class Resolver:
 
     def first_working(self, days: Iterable[dt.date]) -> dt.date | None:
         return next(filter(self.works, days), None)
+
+    def _is_verified(self, day: dt.date) -> bool:
+        found = self.on(day)
+        return (
+            isinstance(found, Resolution)
+            and not found.unverified
+            and all(wheel.state != "unchecked" for wheel in found.wheels)
+        )
 
     def _as_set(self, day: dt.date, picks: Picks) -> Outcome:
         ordered = tuple([picks[name] for name in dict.fromkeys((*self.packages, *picks))])

@@ -89,3 +89,15 @@ def test_of_two_cuts_on_one_day_the_wheels_own_counts(cli, index, repo):
     assert repo.main[4] in cli(f"commits --date {ago(1)} --online --variant cpu").out
     found = cli(f"commits --repo pytorch --contains main {TARGET} --format json").json
     assert found["first_installable"] == str(ago(0))
+
+
+def test_a_commit_older_than_the_first_dated_nightly_may_be_in_an_earlier_one(cli, tmp_path):
+    clone = Repository(tmp_path / "pytorch")
+    clone.commit("A nightly with no date in its title", "nightly")
+    old, first, second = (clone.commit(f"Change {n}") for n in range(3))
+    clone.cut(ago(2), first)
+    clone.cut(ago(1), second)
+    line = "commits --repo pytorch --contains"
+    assert f"{ago(2)} or earlier" in cli(line, old).out
+    bounds = [cli(line, one, "--format=json").json["or_earlier"] for one in (old, first, second)]
+    assert bounds == [True, False, False]

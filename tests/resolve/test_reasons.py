@@ -204,3 +204,14 @@ def test_bisect_reports_the_pins_of_the_torch_that_it_chose(cli, index):
         index.add(vision(back), requires=[f"torch==2.9.0.dev{ago(back):%Y%m%d}"])
     line = f"bisect start --good {ago(2)} --bad {ago(1)} {TARGET} --with torchvision --format json"
     assert cli(line).json["pins"] == []
+
+
+def test_nearest_days_whose_pins_are_unread_are_called_unverified(cli, index):
+    stale = [f"torch==2.9.0.dev{ago(40):%Y%m%d}"]
+    for back in range(2, 7):
+        index.add(torch(back))
+        index.add(nightly(ago(back), "executorch", "1.1.0"), requires=stale)
+    cli(CRAWL)
+    error = cli(f"resolve torch executorch {ago(4)} {TARGET} --online", code=1).err
+    assert "days that work" not in error
+    assert f"Unverified: {ago(5)}" in error

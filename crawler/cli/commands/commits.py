@@ -135,6 +135,9 @@ def _require(found: Containing | NotContained, branch: Branch) -> Containing:
 
 def _show_containing(found: Containing, form: str, *, has_variant: bool) -> None:
     day, nightly, main = found.first
+    bound = " or earlier" if found.or_earlier else ""
+    if bound:
+        note(f"The branch dates no nightly before {day}, so the first is of that day or earlier.")
     if found.earlier:
         reason, step = reason_of(found.earlier), advice(found.earlier.remedy)
         note(f"An earlier one may install: {reason}. {step}")
@@ -144,15 +147,17 @@ def _show_containing(found: Containing, form: str, *, has_variant: bool) -> None
                 "commit": found.commit,
                 "date": day,
                 "first_nightly": day,
+                "or_earlier": found.or_earlier,
                 "nightly": nightly,
                 "main": main,
                 "first_installable": found.first_installable,
             }
         )
     else:
-        rows = [("First nightly", str(day)), ("nightly branch", nightly), ("main", main)]
+        rows = [("First nightly", f"{day}{bound}"), ("nightly branch", nightly), ("main", main)]
         if has_variant:
-            rows.append(("First that installs", str(found.first_installable or "none known")))
+            installs = f"{found.first_installable}{bound}" if found.first_installable else None
+            rows.append(("First that installs", installs or "none known"))
         print_lines(align(rows))
     if not has_variant:
         note("Add --variant to learn the first one that installs.")
