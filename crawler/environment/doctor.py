@@ -9,14 +9,18 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from crawler.environment.build import Build, installed_build
+from crawler.environment.companions import installed_companions, mismatches
+from crawler.environment.damage import duplicates_on, lost_code
 from crawler.environment.fixes import Fixes
+from crawler.environment.installed import missing_files
 from crawler.environment.interpreter import Interpreter
 from crawler.environment.nvidia import libraries_of, split_name
 from crawler.environment.ownership import sharing_files_with
 from crawler.environment.pin_checks import PinCheck, check_pin
 from crawler.formats.pins import Pin, Pins, pins_for, satisfies
-from crawler.model.names import base_version
+from crawler.model.names import base_version, build_date
 from crawler.model.packages import COMPANIONS, CORE_PACKAGES, is_triton
+from crawler.model.text import count
 
 
 class Problem(NamedTuple):
@@ -25,10 +29,18 @@ class Problem(NamedTuple):
     fix: str
 
 
+def _then(first: str, second: str) -> str:
+    """Two fixes as one line. The second may be only a comment."""
+    return f"{first}  {second}" if second.startswith("#") else f"{first} && {second}"
+
+
 class Doctor:
     def __init__(self, interpreter: Interpreter) -> None:
         self._interpreter = interpreter
-        self._installed = interpreter.installed
+        self._duplicates = duplicates_on(interpreter.search_path)
+        current = {name: one.current for name, one in self._duplicates.items() if one.current}
+        self._installed = {**interpreter.installed, **current}
+        self._companions = installed_companions(self._installed)
         torch = self._installed.get("torch")
         self.build = installed_build(torch) if torch else None
         self.pins = [check_pin(by, pin, self._installed.get(pin.name)) for by, pin in self._pins()]
@@ -38,9 +50,11 @@ class Doctor:
         if not self.build:
             return [Problem("error", "torch is not installed.", fixes.whole_set())]
         found = [
+            *self._second_records(fixes),
+            *self._lost_files(fixes),
             *(self._broken_pin(check, fixes) for check in self.pins if check.status != "ok"),
             *self._double_owners(fixes),
-            *self._other_variants(self.build, fixes),
+            *self._other_builds(self.build, fixes),
             *self._shadowed_libraries(fixes),
             *self._unreadable_pins(fixes),
         ]
@@ -77,12 +91,47 @@ class Doctor:
         if name != "torch":
             fix = fixes.package(name, pin, force=status == "damaged")
             return Problem("note" if status == "newer" else "error", message, fix)
-        if by in COMPANIONS:  # Their compiled code fits that one torch, and no newer.
-            return Problem("error", message, fixes.whole_set())
+        # Their compiled code fits that one torch, and no newer.
+        if by in COMPANIONS or (self._is_nightly(by) and pin.startswith("==")):
+            return Problem("error", message, fixes.whole_set(by))
         # `2.10.0.dev...` is below `2.10`, though it is what such a bound is written for.
         release = base_version(installed or "")
         is_only_early = "==" not in pin and satisfies(release, pin)
         return Problem("note" if is_only_early else "error", message, fixes.removal(by))
+
+    def _is_nightly(self, name: str) -> bool:
+        return name in self._companions and bool(build_date(name, self._installed[name].version))
+
+    def _reinstall(self, name: str, fixes: Fixes) -> str:
+        if name in CORE_PACKAGES or self._is_nightly(name):
+            return fixes.whole_set(name)
+        pins = (check.pin for check in self.pins if check.package == name and check.pin)
+        return fixes.package(name, next(pins, f"=={self._installed[name].version}"), force=True)
+
+    def _second_records(self, fixes: Fixes) -> Iterator[Problem]:
+        ours = {"torch", *self._companions, *(check.package for check in self.pins)}
+        for name in sorted(ours & self._duplicates.keys()):
+            records, current = self._duplicates[name]
+            folders = " and ".join(os.path.basename(one.folder) for one in records)
+            message = f"{name} is recorded more than once, by {folders}."
+            if current:  # Uninstalling the other would take this one's files with it.
+                stale = (one.folder for one in records if one is not current)
+                message += f" Its files are those of {current.version}."
+                yield Problem("error", message, fixes.folder_removal(*stale))
+            else:
+                removal = fixes.folder_removal(*(one.folder for one in records))
+                back = self._reinstall(name, fixes)
+                yield Problem("error", message, _then(removal, back))
+
+    def _lost_files(self, fixes: Fixes) -> Iterator[Problem]:
+        pinned = {check.package for check in self.pins if check.status == "damaged"}
+        for name in ("torch", *self._companions):
+            if name in pinned or not (missing := missing_files(self._installed[name])):
+                continue
+            code = lost_code(self._installed[name])
+            first, *_ = code or missing
+            message = f"{name} has lost {count(len(missing), 'file')}, such as {first}."
+            yield Problem("error" if code else "note", message, self._reinstall(name, fixes))
 
     def _double_owners(self, fixes: Fixes) -> Iterator[Problem]:
         pinned = {check.package: check.pin for check in self.pins}
@@ -100,7 +149,7 @@ class Doctor:
             # Removing one takes the shared files with it, so all go, and one comes back.
             pin = pinned.get(kept) or f"=={self._installed[kept].version}"
             back = fixes.whole_set() if kept in CORE_PACKAGES else fixes.package(kept, pin)
-            fix, both = f"{fixes.removal(*names)} && {back}", " and ".join(names)
+            fix, both = _then(fixes.removal(*names), back), " and ".join(names)
             if " " in library:
                 yield Problem("error", f"{both} both own some of the same files.", fix)
             elif self._lie_apart(names):
@@ -114,14 +163,11 @@ class Doctor:
         suffixed = sum(split_name(name).cuda is not None for name in names)
         return len(names) == 2 and suffixed == 1 and all(folders) and not folders[0] & folders[1]
 
-    def _other_variants(self, build: Build, fixes: Fixes) -> Iterator[Problem]:
-        # The xpu folder has held companions that are named +cpu.
-        fitting = (None, build.variant, "cpu" if build.variant == "xpu" else None)
-        for name in filter(self._installed.__contains__, COMPANIONS):
-            variant = installed_build(self._installed[name]).variant
-            if build.variant and variant not in fitting:
-                message = f"{name} is built for {variant}, but torch for {build.variant}."
-                yield Problem("error", message, fixes.whole_set())
+    def _other_builds(self, torch: Build, fixes: Fixes) -> Iterator[Problem]:
+        for name in self._companions:
+            pins = [pin for pin in self._pins_of(name).applicable if pin.name == "torch"]
+            for message, is_error in mismatches(torch, self._installed[name], pins):
+                yield Problem("error" if is_error else "note", message, fixes.whole_set(name))
 
     def _shadowed_libraries(self, fixes: Fixes) -> Iterator[Problem]:
         folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import datetime as dt
 import os
 import shlex
+import shutil
 from collections.abc import Sequence
 
+from uv import find_uv_bin
+
 from crawler.environment.build import Build
-from crawler.environment.installed import read_text
 from crawler.environment.interpreter import Interpreter
 from crawler.environment.processes import command_line
+from crawler.model.makers import built_by
 from crawler.model.names import public_version
 from crawler.model.packages import CORE_PACKAGES, is_triton
 
@@ -29,14 +32,14 @@ class Fixes:
         self._python, self._build, self._index = interpreter.executable, build, index
         self._day, self._options = day, options
         self._installed = interpreter.installed
-        self._has_only_uv = "pip" not in self._installed and "\nuv = " in read_text(
-            os.path.join(interpreter.prefix, "pyvenv.cfg")
-        )
+        self._maker = build.maker if build else None
 
     def pip(self, *arguments: str) -> str:
-        if self._has_only_uv:
+        """Where the environment has no pip, by uv: the user's own, or else this tool's."""
+        if "pip" not in self._installed:
+            uv = "uv" if shutil.which("uv") else find_uv_bin()
             own = (argument for argument in arguments if argument != "-y")
-            return command_line(("uv", "pip", *own, "--python", self._python))
+            return command_line((uv, "pip", *own, "--python", self._python))
         return command_line((self._python, "-m", "pip", *arguments))
 
     def removal(self, *packages: str) -> str:
@@ -44,34 +47,57 @@ class Fixes:
 
     def package(self, name: str, pin: str, *, force: bool = False) -> str:
         is_nightly = is_triton(name) and ("+" in pin or name != "triton")
+        is_rocm = name == "rocm" or name.startswith("rocm-")  # The registry's rocm is unrelated.
+        if self._maker and (is_triton(name) or is_rocm or "+" in pin):
+            return self._from_the_maker(name + pin)
+        if is_rocm and self._build and self._build.date and not force:
+            return self.whole_set()
         options = ["--force-reinstall"] if force else []
         options += ["--no-deps"] if force or is_nightly else []
         options += ["--index-url", self._index] if is_nightly else []
+        if is_rocm and self._build and self._build.variant:
+            index = self._index if self._build.date else self._index.removesuffix("nightly/")
+            options += ["--index-url", index + self._build.variant]
         return self.pip("install", *options, name + pin)
 
-    def whole_set(self) -> str:
+    def whole_set(self, *also: str) -> str:
         """The installed torch with companions that fit it, or else the latest nightly."""
         if not (build := self._build):
             return self._install("latest")
-        packages = [name for name in CORE_PACKAGES if name in self._installed]
+        core = [name for name in CORE_PACKAGES if name in self._installed]
+        packages = list(dict.fromkeys((*core, *also)))
+        if self._maker:
+            return self._from_the_maker(*packages)
         variant = build.variant or "cpu"
         if build.date:
             day = ["--date", str(self._day or build.date), "--variant", variant]
-            return self._install(*packages, *day, *([] if self._day else ["--nearest"]))
+            is_known = self._day and packages == core
+            return self._install(*packages, *day, *([] if is_known else ["--nearest"]))
         _, *companions = packages
         stable = self._index.removesuffix("nightly/") + variant
         torch = f"torch=={public_version(build.version)}"
         return self.pip("install", "--force-reinstall", "--index-url", stable, torch, *companions)
 
     def for_the_gpu(self, described: Sequence[str]) -> str:
+        if self._maker:
+            return f"# This torch was {built_by(self._maker)}: get one for this GPU the same way."
         day = str(self._build.date) if self._build and self._build.date else "latest"
         packages = (name for name in CORE_PACKAGES if name in self._installed)
         return self._install(*packages, day, "--nearest", "--variant", "auto", *described)
+
+    def folder_removal(self, *folders: str) -> str:
+        remove = ("rmdir", "/s", "/q") if os.name == "nt" else ("rm", "-r")
+        return command_line((*remove, *folders))
 
     def library_path(self, folders: Sequence[str]) -> str:
         if not (rest := os.pathsep.join(folders)):
             return "unset LD_LIBRARY_PATH"
         return f"export LD_LIBRARY_PATH={shlex.quote(rest)}"
+
+    def _from_the_maker(self, *requirements: str) -> str:
+        """Only a comment, since anything from PyTorch's index would replace the maker's build."""
+        made = built_by(self._maker or "")
+        return f"# This torch was {made}: install {' '.join(requirements)} the way that it came."
 
     def _install(self, *arguments: str) -> str:
         where = ("--python-exe", self._python, *self._options)

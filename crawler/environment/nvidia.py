@@ -16,6 +16,8 @@ from crawler.model.names import normalize_name
 
 KNOWN_LIBRARIES = {"nccl": "libnccl.so", "nvshmem": "libnvshmem_host.so"}
 _FIRST_UNSUFFIXED_CUDA = 13
+# Below a root that a variable names: a wheel's, a toolkit's, a build tree's or the system's.
+_LIBRARY_FOLDERS = ("lib", "lib64", "", "lib/*", "targets/*/lib", "build/lib", "bin")
 
 
 @overload
@@ -32,7 +34,7 @@ def find_pkg_root(name: str, lib_name: str | None = None, optional: bool = False
     returns None when `optional`. A variable that points nowhere always raises InputError.
     """
     try:
-        return locate(name, lib_name, sys.path)
+        return locate(name, lib_name, sys.path).root
     except NotFoundError:
         if optional:
             return None
@@ -56,6 +58,11 @@ class LibraryName(NamedTuple):
     cuda: int | None
 
 
+class Location(NamedTuple):
+    root: str
+    lib: str | None = None  # The file that was asked for, under the name that it really has.
+
+
 def split_name(name: str) -> LibraryName:
     """`nvidia-nccl-cu12` is nccl for CUDA 12."""
     bare = normalize_name(name.strip()).removeprefix("nvidia-")
@@ -77,7 +84,7 @@ def _is_library(file: str) -> bool:
     return re.search(r"\.(so(\.[0-9]+)*|dll|a|lib|dylib)$", file) is not None
 
 
-def locate(name: str, lib_name: str | None, search_path: Iterable[str]) -> str:
+def locate(name: str, lib_name: str | None, search_path: Iterable[str]) -> Location:
     library, cuda = split_name(name)
     if not re.fullmatch(r"[a-z0-9-]+", library):
         raise InputError(f"{name!r} is not a library's name: try nccl or cudnn")
@@ -87,7 +94,12 @@ def locate(name: str, lib_name: str | None, search_path: Iterable[str]) -> str:
         if value := os.environ.get(variable, "").strip():
             if not os.path.isdir(path := os.path.expanduser(value)):
                 raise InputError(f"{variable} is set to {value!r}, which is not a folder")
-            return os.path.abspath(path)
+            root = os.path.abspath(path)
+            if not lib_name:
+                return Location(root)
+            if lib := _first_named(lib_name, _files_below(root)):
+                return Location(root, lib)
+            raise NotFoundError(f"{variable} is set to {value!r}, which has no {lib_name}.")
     installed = installed_on(search_path)
     owners = [
         found
@@ -99,8 +111,10 @@ def locate(name: str, lib_name: str | None, search_path: Iterable[str]) -> str:
     wanted = _cuda_wanted_by(by_name(installed).get("torch"), library)
     owners.sort(key=lambda found: (found.place, _cuda_of(found) != wanted, -_cuda_of(found)))
     for owner in owners:
-        if root := _root_with(owner, lib_name) if lib_name else _root_of(owner):
-            return root
+        if lib_name and (lib := _first_named(lib_name, _files_of(owner))):
+            return Location(_above_lib(os.path.dirname(lib)), lib)
+        if not lib_name and (folder := _root_of(owner)):
+            return Location(folder)
     problem = f"nvidia-{library} is not installed"
     if owners:
         problem = f"{owners[0].name} is installed, but has no {lib_name or 'library'}"
@@ -135,17 +149,26 @@ def _usual_folders(owner: Installed) -> list[str]:
     return [folder for folder in folders if os.path.isdir(owner.path_of(folder))]
 
 
-def _root_with(owner: Installed, lib_name: str) -> str | None:
+def _files_of(owner: Installed) -> Iterable[str]:
     files = owner.files or [
         f"{folder}/{file}"
         for folder in _usual_folders(owner)
         for file in sorted(glob.glob("**", root_dir=owner.path_of(folder), recursive=True))
     ]
+    by_depth = sorted(files, key=lambda file: file.count("/"))  # lib/ before lib/stubs/
+    return map(owner.path_of, by_depth)
+
+
+def _files_below(root: str) -> Iterable[str]:
+    for folder in _LIBRARY_FOLDERS:
+        yield from sorted(glob.glob(os.path.join(glob.escape(root), folder, "*")))
+
+
+def _first_named(lib_name: str, paths: Iterable[str]) -> str | None:
+    """`libnccl.so` also matches `libnccl.so.2`, which is the only name that a wheel has."""
     versioned = re.compile(rf"{re.escape(lib_name)}(\.[0-9]+)*")
-    for file in sorted(files, key=lambda file: file.count("/")):  # lib/ before lib/stubs/
-        if versioned.fullmatch(os.path.basename(file)) and os.path.isfile(owner.path_of(file)):
-            return _above_lib(os.path.dirname(owner.path_of(file)))
-    return None
+    named = (path for path in paths if versioned.fullmatch(os.path.basename(path)))
+    return next(filter(os.path.isfile, named), None)
 
 
 def _root_of(owner: Installed) -> str | None:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from crawler.environment.damage import lost_code
 from crawler.environment.installed import Installed
 from crawler.environment.nvidia import lost_its_libraries
 from crawler.formats.pins import Pin
@@ -30,7 +31,8 @@ def check_pin(by: str, pin: Pin, installed: Installed | None) -> PinCheck:
 def _status(pin: Pin, installed: Installed | None) -> PinStatus:
     if installed is None:
         return "missing"
-    if lost_its_libraries(installed):
+    # torch is pinned by many, and its files are checked once, by themselves.
+    if pin.name != "torch" and (lost_its_libraries(installed) or lost_code(installed)):
         return "damaged"
     if pin.accepts(installed.version):
         return "ok"

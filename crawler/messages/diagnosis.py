@@ -6,6 +6,7 @@ import re
 
 from crawler.environment.doctor import Problem
 from crawler.messages.gpus import describe_fit
+from crawler.model.makers import built_by
 from crawler.model.text import align, printable
 from crawler.operations.doctor import Diagnosis
 
@@ -13,6 +14,7 @@ _LABELS = {
     "version": "torch",
     "date": "Nightly of",
     "variant": "Variant",
+    "maker": "Maker",
     "commit": "Commit (git_version)",
     "main_commit": "Commit on main",
     "state": "State",
@@ -32,7 +34,9 @@ def diagnosis_json(found: Diagnosis) -> dict[str, object]:
 def diagnosis_lines(found: Diagnosis) -> list[str]:
     known = [(_LABELS[name], str(value)) for name, value in _facts(found).items() if value]
     lines = align([("Python", found.python), *known])
-    if found.build and not found.build.date:
+    if found.build and found.build.maker:
+        lines.append(f"This torch was {built_by(found.build.maker)}, and is not a PyTorch nightly.")
+    elif found.build and not found.build.date:
         lines.append("This torch is not a nightly.")
     if found.pins:
         rows = [
@@ -55,6 +59,9 @@ def _problems(found: Diagnosis) -> list[Problem]:
         return found.problems
     fit, hardware, fix = found.misfit
     reason = describe_fit(found.build.variant or "", fit, hardware)
+    if not fit.is_misfit:
+        doubt = Problem("note", f"Cannot tell whether this torch runs on the GPU: {reason}.", fix)
+        return [*found.problems, doubt]
     return [Problem("error", f"This torch cannot run on the GPU: {reason}.", fix), *found.problems]
 
 
@@ -65,6 +72,7 @@ def _facts(found: Diagnosis) -> dict[str, object]:
         "version": build.version,
         "date": build.date,
         "variant": build.variant,
+        "maker": build.maker,
         "commit": build.commit,
         "main_commit": found.main_commit,
         "state": found.wheel and found.wheel.state,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import os
 from typing import NamedTuple
 
 from crawler.catalog.commits import commits_of
@@ -13,7 +14,7 @@ from crawler.environment.build import Build
 from crawler.environment.doctor import Doctor, Problem
 from crawler.environment.fixes import Fixes
 from crawler.environment.interpreter import Interpreter, python_to_examine
-from crawler.environment.nvidia import locate
+from crawler.environment.nvidia import Location, locate
 from crawler.environment.pin_checks import PinCheck
 from crawler.formats.selectors import parse_several
 from crawler.formats.urls import UPSTREAM_INDEX
@@ -33,7 +34,7 @@ from crawler.resolve.resolver import Resolver
 
 
 class Misfit(NamedTuple):
-    """The installed torch cannot run on this GPU."""
+    """The installed torch cannot run on this GPU, or else it is not certain that it can."""
 
     fit: Fit
     hardware: Hardware
@@ -51,7 +52,8 @@ class Diagnosis(NamedTuple):
 
     @property
     def has_errors(self) -> bool:
-        return bool(self.misfit) or any(problem.severity == "error" for problem in self.problems)
+        is_misfit = self.misfit is not None and self.misfit.fit.is_misfit
+        return is_misfit or any(problem.severity == "error" for problem in self.problems)
 
 
 def _day_with_a_set(
@@ -91,11 +93,17 @@ def diagnose(settings: Settings, python_exe: str | None, named: Named) -> Diagno
             gpus = [f"--gpu={gpu}" for gpu in parse_several(named.gpu, str)]
             driver = [f"--driver={named.driver}"] if named.driver else []
             misfit = Misfit(fit, hardware, fixes.for_the_gpu([*gpus, *driver]))
+        elif fit.why == "compat driver" and hardware.compat:
+            folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+            first = dict.fromkeys(filter(None, (hardware.compat.folder, *folders)))
+            misfit = Misfit(fit, hardware, fixes.library_path(list(first)))
+        elif fit.why == "unknown order":
+            misfit = Misfit(fit, hardware, "export CUDA_DEVICE_ORDER=PCI_BUS_ID")
     problems = doctor.problems(fixes)
     return Diagnosis(interpreter.executable, build, doctor.pins, problems, main, wheel, misfit)
 
 
-def locate_library(name: str, lib_name: str | None, python_exe: str | None) -> str:
+def locate_library(name: str, lib_name: str | None, python_exe: str | None) -> Location:
     return locate(name, lib_name, python_to_examine(python_exe).search_path)
 
 

@@ -1,3 +1,6 @@
+import os
+import shutil
+import subprocess
 import sysconfig
 
 import pytest
@@ -86,7 +89,7 @@ def test_a_healthy_environment(doctor, cli, index):
             [],
             "error",
             "both own triton",
-            "uninstall -y pytorch-triton triton",
+            "uninstall pytorch-triton triton",
         ),
         (
             ("nvidia-nvtx-cu12", "12.8", "nvidia/nvtx/lib/libx.so.1"),
@@ -109,9 +112,9 @@ def test_a_healthy_environment(doctor, cli, index):
             "pins torch==2.8.0",
             "--nearest",
         ),
-        (("xformers", "1"), ["torch==2.8.0"], "error", "xformers pins torch", "-y xformers"),
-        (("eager", "1"), ["torch>=2.9"], "note", "eager pins torch>=2.9", "-y eager"),
-        (("fork", "1", NCCL), [], "error", "same files", "-y fork nvidia-nccl-cu13"),
+        (("xformers", "1"), ["torch==2.8.0"], "error", "xformers pins torch", "uninstall xformers"),
+        (("eager", "1"), ["torch>=2.9"], "note", "eager pins torch>=2.9", "uninstall eager"),
+        (("fork", "1", NCCL), [], "error", "same files", "uninstall fork nvidia-nccl-cu13"),
     ],
 )
 def test_each_problem_comes_with_its_fix(doctor, env, change, requires, severity, words, fix):
@@ -209,4 +212,133 @@ def test_a_library_whose_files_are_gone(doctor, cli, env):
 def test_a_stable_torch_is_not_told_to_become_a_nightly(doctor, env):
     env.install("torch", "2.9.0+cu130")
     [problem] = doctor(code=1).json["problems"]
-    assert problem["fix"].endswith("/whl/cu130 torch==2.9.0 torchvision")
+    assert "/whl/cu130 torch==2.9.0 torchvision " in problem["fix"]
+
+
+def dated(back, variant="cu130", base="0.9.0"):
+    return f"{base}.dev{ago(back):%Y%m%d}+{variant}"
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "requires", "tags", "severity", "words"),
+    [
+        ("torchcodec", dated(56), [], TAGS, "error", "55 days apart"),
+        ("torchaudio", dated(56), ["torch"], TAGS, "error", "55 days apart"),
+        ("newcomer", dated(56), ["torch>=2"], TAGS, "error", "55 days apart"),
+        ("torchcodec", dated(2), [], TAGS, "note", "1 day apart"),
+        ("torchtune", dated(56, "cpu"), [], "py3-none-any", "note", "55 days apart"),
+        ("torchcodec", dated(1, "cu126"), [], TAGS, "error", "built for cu126"),
+        ("executorch", dated(1, "cpu"), [], TAGS, "note", "built for cpu"),
+        ("executorch", dated(9), ["torch==2.8.0"], TAGS, "error", "pins torch==2.8.0"),
+        ("torchaudio", "2.9.0+rocm7.14.0a20261226", [], TAGS, "error", "built by AMD"),
+    ],
+)
+def test_a_companion_of_another_day_or_variant(
+    doctor, env, name, version, requires, tags, severity, words
+):
+    env.install(name, version, requires=requires, tags=tags)
+    [problem] = doctor(code=int(severity == "error")).json["problems"]
+    assert (problem["severity"], words in problem["message"]) == (severity, True)
+    assert f"torchvision {name} --date {ago(1)} --variant cu130" in problem["fix"]
+
+
+def test_companions_that_install_would_choose_are_sound(doctor, env):
+    env.install("torchcodec", dated(1), tags=TAGS)
+    env.install("torchaudio", dated(4), requires=["torch>=2.8"], tags=TAGS)
+    env.install("executorch", dated(0), requires=[f"torch=={PUBLIC}"], tags=TAGS)
+    env.install("torchtitan", dated(1, "cpu"))
+    env.install("scipy", f"1.17.0.dev{ago(50):%Y%m%d}", tags=TAGS)
+    assert doctor().json["problems"] == []
+
+
+@pytest.mark.parametrize("stale", ["2.6.0", "2.99.0"])
+def test_a_second_dist_info_folder(doctor, env, stale):
+    (env.site / "torch/version.py").write_text(f"__version__ = '{PUBLIC}+cu130'")
+    (env.site / f"torch-{stale}.dist-info").mkdir()
+    report = doctor(code=1).json
+    [problem] = report["problems"]
+    assert report["torch"]["date"] == str(ago(1))
+    assert f"torch-{stale}.dist-info" in problem["message"]
+    assert f"torch-{PUBLIC}+cu130.dist-info" in problem["message"]
+    subprocess.run(problem["fix"], shell=True, check=True)
+    assert doctor().json["problems"] == []
+
+
+def test_two_records_that_the_files_do_not_decide(doctor, env):
+    (env.site / "nvidia_nccl_cu13-2.30.0.dist-info").mkdir()
+    [problem] = doctor(code=1).json["problems"]
+    assert "--force-reinstall --no-deps nvidia-nccl-cu13==2.28.3" in problem["fix"]
+
+
+def test_a_torch_whose_files_are_gone(doctor, env):
+    shutil.rmtree(env.site / "torch")
+    [problem] = doctor(code=1).json["problems"]
+    assert "torch has lost 2 files" in problem["message"]
+    assert f"install torch torchvision --date {ago(1)}" in problem["fix"]
+
+
+def test_a_slimmed_torch_is_a_note_and_a_gutted_triton_an_error(doctor, env):
+    slimmed = ("torch/include/a.h", "torch/test/a.py")
+    env.install("torch", f"{PUBLIC}+cu130", *slimmed, requires=PINS)
+    shutil.rmtree(env.site / "torch")
+    assert [problem["severity"] for problem in doctor().json["problems"]] == ["note"]
+    shutil.rmtree(env.site / "triton")
+    assert "(damaged)" in doctor("text", code=1).out
+
+
+@pytest.mark.parametrize(
+    ("version", "installer", "maker"),
+    [
+        ("2.10.0+rocm7.14.0a20261226", "uv", "AMD"),
+        ("2.9.0.dev20250821+rocm7.0.0.lw.git125803b7", "uv", "AMD"),
+        ("2.6.0a0+ecf3bae40a.nv25.1", "uv", "NVIDIA"),
+        ("2.9.0", "conda", "a conda channel"),
+    ],
+)
+def test_no_fix_replaces_another_makers_build(cli, env, version, installer, maker):
+    env.install("torch", version, requires=["triton==3.5.1+rocm7.14.0a20261226", "rocm==7.14.0"])
+    env.install("torchvision", "0.25.0", requires=["torch==2.8.0"])
+    next(env.site.glob("torch-*/INSTALLER")).write_text(installer)
+    report = cli("doctor --format json --python-exe", env.python, code=1).json
+    assert (report["torch"]["maker"], report["torch"]["date"]) == (maker, None)
+    assert len(report["problems"]) == 3
+    assert all(
+        p["fix"].startswith(f"# This torch was built by {maker}") for p in report["problems"]
+    )
+
+
+def test_rocms_runtime_does_not_come_from_the_registry(cli, env):
+    env.install("torch", f"{PUBLIC}+rocm7.14", requires=["rocm[libraries]==7.14.*"])
+    [problem] = cli("doctor --format json --python-exe", env.python, code=1).json["problems"]
+    assert problem["fix"].startswith(f"torch-nightlies install torch --date {ago(1)}")
+
+
+def test_a_fix_runs_with_no_pip_there_and_no_uv_on_the_path(doctor, env, monkeypatch):
+    monkeypatch.setenv("PATH", os.environ["PATH"].split(os.pathsep)[0])
+    env.install("xformers", "1", requires=["torch==2.8.0"])
+    [problem] = doctor(code=1).json["problems"]
+    subprocess.run(problem["fix"], shell=True, check=True)
+    assert doctor().json["problems"] == []
+
+
+def test_a_fix_uses_the_environments_own_pip(doctor, env):
+    env.install("pip", "25.0")
+    env.install("xformers", "1", requires=["torch==2.8.0"])
+    assert f"{env.python} -m pip uninstall -y xformers" in doctor("text", code=1).out
+
+
+@pytest.mark.parametrize(
+    ("gpu", "libcuda", "code", "words"),
+    [
+        ("A100, 8.0", "580.65.06", 0, "note: Cannot tell"),
+        ("A100, 8.0", "570.86.10", 1, "needs driver 580"),
+        ("V100, 7.0", "580.65.06", 1, "no code for V100"),
+        ("NVIDIA GeForce RTX 3090, 8.6", "580.65.06", 1, "needs driver 580"),
+    ],
+)
+def test_a_compat_libcuda(cli, env, gpu_tools, tmp_path, monkeypatch, gpu, libcuda, code, words):
+    env.install("torch", f"{PUBLIC}+cu130", CUDA_HEADER, source=wheels.cuda_header("sm_80"))
+    gpu_tools(f"echo {gpu}, 535.104.05")
+    (tmp_path / f"libcuda.so.{libcuda}").touch()
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    assert words in cli("doctor --python-exe", env.python, code=code).out

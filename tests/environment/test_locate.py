@@ -108,3 +108,20 @@ def test_it_is_light_to_import():
 @pytest.mark.parametrize("exe", ["nowhere", "/bin/true"])
 def test_something_that_is_no_python(cli, exe):
     assert exe in cli(f"locate nccl --python-exe {exe}", code=2).err
+
+
+def test_the_real_file_is_named(cli, env):
+    env.install("nvidia-nccl-cu12", "1", NCCL)
+    found = cli("locate nccl --lib libnccl.so --format json --python-exe", env.python).json
+    assert found["lib"] == str(env.site / NCCL)
+
+
+@pytest.mark.parametrize("folder", ["lib", "lib64", "lib/x86_64-linux-gnu", "targets/sbsa/lib"])
+def test_the_file_must_be_in_a_root_that_a_variable_names(cli, tmp_path, monkeypatch, folder):
+    root = tmp_path / "nccl [2]"
+    (root / folder).mkdir(parents=True)
+    monkeypatch.setenv("NCCL_DIR", str(root))
+    line = "locate nccl --lib libnccl.so --format json"
+    assert "NCCL_DIR" in cli(line, code=1).err
+    (lib := root / folder / "libnccl.so.2").touch()
+    assert cli(line).json == {"name": "nccl", "root": str(root), "lib": str(lib)}

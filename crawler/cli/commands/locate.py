@@ -19,9 +19,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    root = locate_library(arguments.name, arguments.lib, arguments.python_exe)
+    root, lib = locate_library(arguments.name, arguments.lib, arguments.python_exe)
     if arguments.format == "json":
-        print_json({"name": arguments.name, "root": root})
+        print_json({"name": arguments.name, "root": root, "lib": lib})
     else:
         print_lines([root])
     return 0
