@@ -46,6 +46,23 @@ async def download_size(settings: Settings, records: Iterable[Record]) -> int | 
     return total
 
 
+async def first_refused(settings: Settings, records: Iterable[Record]) -> Record | None:
+    """A wheel that the index refuses just now. A request that fails is no refusal."""
+    if not (remote := [record for record in records if not record.is_kept]):
+        return None
+    with Reader(settings.db) as reader:
+        index = index_to_contact(reader, settings)
+    async with Client(index, NetworkSettings(retries=0, timeout=10)) as client:
+        for record in remote:
+            try:
+                reply = await client.peek(str(record.path), Budget(10))
+            except FetchError:
+                return None
+            if reply.status in (403, 404, 410):
+                return record
+    return None
+
+
 async def read_built_commit(run: Run, wheels: Iterable[WheelPath]) -> None:
     """Store `git_version` from the first of these torch wheels of one day that has one."""
     problems = []

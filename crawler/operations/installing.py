@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
+from crawler.crawl.wheel_facts import first_refused
 from crawler.environment.constraints import standing_constraints
 from crawler.environment.installer import Installer, Order, write_requirements
 from crawler.environment.interpreter import Interpreter, inspect_environment
@@ -24,6 +25,7 @@ from crawler.operations.wishes import Wishes
 from crawler.pin_files.other_requirements import Line, read_requirements
 from crawler.resolve.outcomes import Blocked, Resolution
 from crawler.resolve.resolver import Resolver
+from crawler.workers import run_until_stopped
 
 Notify = Callable[[Notice], None]
 NEAREST_DAYS = 7
@@ -41,8 +43,30 @@ class Supply(NamedTuple):
 def find_supply(
     settings: Settings, selection: Selection, spares: Sequence[str], *, nearest: bool = False
 ) -> Supply | NoLatest:
-    """Of the selection's day, or else the latest."""
+    """Of the selection's day, or else the latest that can be downloaded.
 
+    The index can list a wheel before it serves it. If it refuses a whole week's, the fault is not
+    the newest day's, and the installer is left to report it.
+    """
+    newest = supply = _catalog_supply(settings, selection, spares, nearest)
+    if selection.first or not settings.online:
+        return newest
+    notes = []
+    while isinstance(supply, Supply) and len(notes) < NEAREST_DAYS:
+        found = supply.found
+        if not (refused := run_until_stopped(first_refused(settings, found.records))):
+            for note in notes:
+                settings.notify(note)
+            return supply
+        notes.append(f"Note: {found.date} is passed over, as the index refuses {refused.path}.")
+        earlier = selection.between(None, found.date - ONE_DAY)
+        supply = _catalog_supply(settings, earlier, spares, nearest)
+    return newest
+
+
+def _catalog_supply(
+    settings: Settings, selection: Selection, spares: Sequence[str], nearest: bool
+) -> Supply | NoLatest:
     def question(inquiry: Inquiry) -> Supply | NoLatest:
         [resolver] = resolvers_for(inquiry, selection)
         if day := selection.first:
