@@ -14,8 +14,9 @@ from crawler.model.names import normalize_name
 class Installed:
     """One `.dist-info` folder. What cannot be read in it counts as empty."""
 
-    def __init__(self, site: str, folder: str, place: int) -> None:
+    def __init__(self, site: str, folder: str, place: int, is_linked: bool = False) -> None:
         self.site = site
+        self._is_linked = is_linked  # By an `.egg-link` file, as `setup.py develop` writes.
         self.place = place  # Of `site` on the search path.
         self.folder = os.path.join(site, folder)
         name, _, self._named_version = os.path.splitext(folder)[0].partition("-")
@@ -23,7 +24,23 @@ class Installed:
 
     @cached_property
     def version(self) -> str:
-        return next(iter(self.fields("METADATA", "Version")), self._named_version.partition("-")[0])
+        stated = self.fields("METADATA", "Version") or self.fields("PKG-INFO", "Version")
+        return next(iter(stated), self._named_version.partition("-")[0])
+
+    @cached_property
+    def editable_path(self) -> str | None:
+        """The source folder, if this is an editable install."""
+        # Imported only now, since build scripts load this module just to find a library.
+        import json
+        from urllib.parse import urlsplit
+        from urllib.request import url2pathname
+
+        try:
+            origin = json.loads(self.read("direct_url.json"))
+            is_editable = origin["dir_info"]["editable"]
+            return url2pathname(urlsplit(origin["url"]).path) if is_editable else None
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return self.site if self._is_linked else None
 
     @cached_property
     def requires(self) -> list[str]:
@@ -77,7 +94,7 @@ def installed_on(search_path: Iterable[str]) -> list[Installed]:
     Names come from the folders, where importlib.metadata would parse every METADATA to get
     them: that is slow, and one broken package would stop it.
     """
-    found = []
+    found, links = [], set[str]()
     sites = dict.fromkeys(os.path.abspath(entry) for entry in search_path if isinstance(entry, str))
     for place, site in enumerate(sites):
         try:
@@ -85,11 +102,16 @@ def installed_on(search_path: Iterable[str]) -> list[Installed]:
         except (OSError, ValueError):
             continue
         found += [
-            Installed(site, folder, place)
+            Installed(site, folder, place, _project_of(folder, ".egg-info") in links)
             for folder in folders
             if folder.lower().endswith((".dist-info", ".egg-info"))
         ]
+        links.update(filter(None, (_project_of(entry, ".egg-link") for entry in folders)))
     return found
+
+
+def _project_of(entry: str, suffix: str) -> str | None:
+    return normalize_name(entry.removesuffix(suffix)) if entry.endswith(suffix) else None
 
 
 def by_name(distributions: list[Installed]) -> dict[str, Installed]:

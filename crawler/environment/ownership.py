@@ -8,6 +8,27 @@ from collections.abc import Collection, Mapping
 from itertools import combinations
 
 from crawler.environment.installed import Installed
+from crawler.environment.nvidia import split_name
+from crawler.model.packages import is_triton
+
+
+def twin_of(name: str, wanted: Collection[str]) -> str | None:
+    """The wanted package that is the same library under another name.
+
+    That is triton's other name, or an NVIDIA library for another CUDA. NVIDIA's wheels without a
+    CUDA in their name have a folder of their own, and so have no twin.
+    """
+    library = _library_in(name)
+    if not library or name in wanted:
+        return None
+    return next((other for other in wanted if _library_in(other) == library), None)
+
+
+def _library_in(name: str) -> str | None:
+    if is_triton(name):
+        return "triton"
+    library, cuda = split_name(name)
+    return f"nvidia-{library}" if name.startswith("nvidia-") and cuda else None
 
 
 def sharing_files_with(

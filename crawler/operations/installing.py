@@ -51,7 +51,7 @@ def find_supply(
     newest = supply = _catalog_supply(settings, selection, spares, nearest)
     if selection.first or not settings.online:
         return newest
-    notes = []
+    notes: list[str] = []
     while isinstance(supply, Supply) and len(notes) < NEAREST_DAYS:
         found = supply.found
         if not (refused := run_until_stopped(first_refused(settings, found.records))):

@@ -1,0 +1,125 @@
+"""What an interrupted install leaves behind. Only what a RECORD proves to be that is removed."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from crawler.environment.installed import Installed
+from crawler.environment.journal import Journal
+from crawler.model.errors import CannotTellError
+from crawler.model.names import normalize_name
+
+
+def find_leftovers(
+    distributions: Sequence[Installed], journal: Journal, packages: Collection[str]
+) -> list[str]:
+    """Folders and files of `packages` and of the journal's, among these distributions."""
+    names = {*packages, *journal}
+    unfinished = [one for one in distributions if _is_unfinished(one, journal)]
+    sound = [one for one in distributions if one not in unfinished]
+    stashed = [one for one in sound if one.name.startswith("~") and _stated_name(one) in names]
+    # A package with no RECORD may own any file of its name.
+    opaque = {one.name for one in sound if not one.files}
+    abandoned: list[tuple[str, Sequence[str]]] = [(one.site, one.files) for one in unfinished]
+    abandoned += ((one.site, one.files) for name, one in journal.items() if name not in opaque)
+    current = [(one.site, one.files) for one in sound if one.name in names or one in stashed]
+    folders = {one.folder for one in unfinished}
+    folders.update(stash for record in (*abandoned, *current) for stash in _stashes(*record))
+    files = _unowned(abandoned, [one for one in sound if one not in stashed])
+    return [*sorted(folders), *(file for file in files if os.path.dirname(file) not in folders)]
+
+
+def paths_of_stale_copies(stale: Sequence[Installed], others: Sequence[Installed]) -> list[str]:
+    """Their `.dist-info` folders, and the files that none of the others owns."""
+    files = _unowned([(one.site, one.files) for one in stale], others)
+    return [*files, *(one.folder for one in stale)]
+
+
+def remove_paths(paths: Iterable[str]) -> None:
+    for path in paths:
+        try:
+            if os.path.isdir(path) and not os.path.islink(path):
+                shutil.rmtree(path)
+            else:
+                Path(path).unlink(missing_ok=True)
+        except OSError as error:
+            raise CannotTellError(f"cannot remove {path}: {error.strerror}") from None
+        if not _is_site(parent := os.path.dirname(path)):
+            with suppress(OSError):  # An empty folder would still import, as a namespace.
+                os.rmdir(parent)
+
+
+def _is_site(folder: str) -> bool:
+    return os.path.basename(folder) in ("site-packages", "dist-packages")
+
+
+def _is_unfinished(one: Installed, journal: Journal) -> bool:
+    """Installers write INSTALLER after a package's files, and remove a `.dist-info` piecemeal."""
+    before = journal.get(one.name)
+    if not before or not one.folder.endswith(".dist-info"):
+        return False
+    if before.folder == one.folder and not before.files:  # It never had a RECORD.
+        return False
+    return not (one.files and one.read("METADATA") and one.read("INSTALLER"))
+
+
+def _stated_name(one: Installed) -> str:
+    return normalize_name(next(iter(one.fields("METADATA", "Name")), ""))
+
+
+def _unowned(
+    records: Sequence[tuple[str, Sequence[str]]], owners: Sequence[Installed]
+) -> list[str]:
+    if not records:
+        return []
+    owned = {(one.site, file) for one in owners for file in one.files}
+    paths = {
+        os.path.normpath(os.path.join(site, file))
+        for site, files in records
+        for file in filter(_is_below, files)
+        if (site, file) not in owned
+    }
+    return sorted(filter(os.path.isfile, paths))
+
+
+def _stashes(site: str, files: Sequence[str]) -> Iterator[str]:
+    """pip renames `torch` to `~orch` until the new one is in place.
+
+    Such a folder is pip's only if the RECORD accounts for everything in it.
+    """
+    recorded = set(filter(_is_below, files))
+    children = defaultdict(set)
+    for folder in map(PurePosixPath, {file.rpartition("/")[0] for file in recorded}):
+        for one in filter(lambda one: one.name, (folder, *folder.parents)):
+            children[one.parent].add(one.name)
+    for parent, names in children.items():
+        for stash in Path(site, parent).glob("~*"):
+            originals = (parent / name for name in names if _is_stash_name(stash.name, name))
+            if any(_holds_only(stash, original, recorded) for original in originals):
+                yield str(stash)
+
+
+def _is_stash_name(stash: str, original: str) -> bool:
+    """When `~orch` is taken, pip goes on to `~-rch`, `~~rch` and so forth."""
+    rest = re.sub(r"^~[-~.=%0-9]*", "", stash)
+    return len(stash) == len(original) and original.endswith(rest)
+
+
+def _holds_only(stash: Path, original: PurePosixPath, recorded: Collection[str]) -> bool:
+    if stash.is_symlink() or not stash.is_dir():
+        return False
+    files = (path for path in stash.rglob("*") if path.is_symlink() or not path.is_dir())
+    return all(
+        file.suffix == ".pyc" or str(original / file.relative_to(stash).as_posix()) in recorded
+        for file in files
+    )
+
+
+def _is_below(file: str) -> bool:
+    return not (os.path.isabs(file) or ".." in file.split("/"))
