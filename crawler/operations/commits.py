@@ -60,6 +60,7 @@ class Containing(NamedTuple):
     first_installable: dt.date | None = None
     earlier: NoSet | None = None  # A day before that one which may install too.
     or_earlier: bool = False  # The commit is older than the first nightly that the branch dates.
+    is_unverified: bool = False  # The first installable set is matched by date alone.
 
 
 class NotContained(NamedTuple):
@@ -189,4 +190,8 @@ def _with_installable(
     days = [day for day in days if having.issuperset(candidate_commits(inquiry.reader, day))]
     first = resolver.first_working(days)
     passed = (resolver.on(day) for day in days if not first or day < first)
-    return found._replace(first_installable=first, earlier=next(in_doubt(passed), None))
+    return found._replace(
+        first_installable=first,
+        earlier=next(in_doubt(passed), None),
+        is_unverified=first is not None and not resolver.is_verified(first),
+    )

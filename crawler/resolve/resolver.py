@@ -75,7 +75,7 @@ class Resolver:
             before = self.first_working(d for d in reversed(days) if d < day)
             after = self.first_working(d for d in days if d > day)
         of_day = self.candidates.selection(outcome.package).on(day)
-        unverified = tuple(d for d in (before, after) if d and not self._is_verified(d))
+        unverified = tuple(d for d in (before, after) if d and not self.is_verified(d))
         pythons = self.evidence.reader.other_pythons(of_day)
         return Blocked(outcome, before, after, pythons, unverified)
 
@@ -89,7 +89,8 @@ class Resolver:
     def first_working(self, days: Iterable[dt.date]) -> dt.date | None:
         return next(filter(self.works, days), None)
 
-    def _is_verified(self, day: dt.date) -> bool:
+    def is_verified(self, day: dt.date) -> bool:
+        """Whether the day has a set whose wheels were seen, and whose pins were read."""
         found = self.on(day)
         return (
             isinstance(found, Resolution)

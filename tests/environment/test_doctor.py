@@ -1,4 +1,5 @@
 import os
+import shlex
 import shutil
 import subprocess
 import sysconfig
@@ -8,6 +9,7 @@ import pytest
 from crawler.formats.gpu_facts import CUDA_HEADER
 from tests.support import wheels
 from tests.support.days import ago
+from tests.support.history import HERE
 from tests.support.wheels import nightly
 
 PUBLIC = f"2.9.0.dev{ago(1):%Y%m%d}"
@@ -342,3 +344,16 @@ def test_a_compat_libcuda(cli, env, gpu_tools, tmp_path, monkeypatch, gpu, libcu
     (tmp_path / f"libcuda.so.{libcuda}").touch()
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     assert words in cli("doctor --python-exe", env.python, code=code).out
+
+
+def test_the_fix_for_a_left_behind_companion_mends_it(cli, index, env):
+    for back in (2, 30):
+        index.add(
+            nightly(ago(back), tags=HERE), nightly(ago(back), "torchcodec", "0.9.0", tags=HERE)
+        )
+    env.install("torch", dated(2, base="2.9.0"), tags=HERE)
+    env.install("torchcodec", dated(30), tags=HERE)
+    [problem] = cli("doctor --format json --python-exe", env.python, code=1).json["problems"]
+    _, command, *arguments = shlex.split(problem["fix"])
+    cli(command, *arguments)
+    assert cli("doctor --format json --python-exe", env.python).json["problems"] == []

@@ -101,3 +101,11 @@ def test_a_commit_older_than_the_first_dated_nightly_may_be_in_an_earlier_one(cl
     assert f"{ago(2)} or earlier" in cli(line, old).out
     bounds = [cli(line, one, "--format=json").json["or_earlier"] for one in (old, first, second)]
     assert bounds == [True, False, False]
+
+
+@pytest.mark.usefixtures("repo")
+@pytest.mark.parametrize("requires", [[], ["not a requirement"]])
+def test_a_first_installable_day_may_be_unverified(cli, index, requires):
+    index.add(nightly(ago(2)), requires=requires)
+    said = cli(f"commits --repo pytorch --contains main~3 {TARGET} --online").err
+    assert (f"The set of {ago(2)} is unverified" in said) == bool(requires)

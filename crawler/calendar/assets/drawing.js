@@ -88,7 +88,11 @@ function waysOn(view, date) {
     const other = date && nearestWorking(rowOf(view), date, step);
     return other ? [element("span", {}, link({ ...view, date: other }, other), ` ${side}`)] : [];
   });
-  if (around.length) ways.push(paragraph("Nearest days that work: ", ...joined(around, ", "), "."));
+  const unverified = [-1, 1]
+    .map((step) => date && nearestWorking(rowOf(view), date, step))
+    .filter((other) => other && stateOf(rowOf(view), other) === "unverified");
+  const [works, doubt] = unverified.length ? ["may work", ` Unverified: ${unverified.join(" and ")}.`] : ["work", ""];
+  if (around.length) ways.push(paragraph(`Nearest days that ${works}: `, ...joined(around, ", "), `.${doubt}`));
   const others = targets.filter((target) => rowOf(target) !== rowOf(view) && (!date || detailOf(rowOf(target), date)));
   if (others.length) ways.push(otherTargets(view, date, others));
   else if (date && !detailOf(rowOf(view), date)) ways.push(paragraph("No build of that day is known for any other choice."));

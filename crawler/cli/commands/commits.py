@@ -138,6 +138,8 @@ def _show_containing(found: Containing, form: str, *, has_variant: bool) -> None
     bound = " or earlier" if found.or_earlier else ""
     if bound:
         note(f"The branch dates no nightly before {day}, so the first is of that day or earlier.")
+    if found.is_unverified:
+        note(f"The set of {found.first_installable} is unverified; --online reads what it can.")
     if found.earlier:
         reason, step = reason_of(found.earlier), advice(found.earlier.remedy)
         note(f"An earlier one may install: {reason}. {step}")
