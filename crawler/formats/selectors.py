@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from crawler.formats.urls import redact
 from crawler.model.days import EARLIEST_DAY, LATEST_DAY, ONE_DAY, Span, utc_today
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
@@ -29,7 +30,7 @@ def _as_text(value: object) -> str:
 
 def tidy_value(text: str) -> str:
     if len(_as_text(text)) > _MAX_VALUE_LENGTH:
-        raise InputError(f"{text[:40]!r}... is longer than {_MAX_VALUE_LENGTH} characters")
+        raise InputError(f"{redact(text)[:40]!r}... is longer than {_MAX_VALUE_LENGTH} characters")
     return text.translate(TYPOGRAPHY).strip().strip("'\"").strip().lower()
 
 

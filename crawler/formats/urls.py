@@ -20,7 +20,8 @@ _MASK = "****"
 _MOST_BYTES_HELD = 2**16
 # Patterns stay text until they are needed, as compiling them would slow a plain lookup.
 _USERINFO = r"""(?x)
-    (?<=\w://) (?:
+    # A URL that was taken for a file's path has lost a slash.
+    (?: (?<=\w://) | (?: (?<=http:[/\\]) | (?<=https:[/\\]) ) (?!/) ) (?:
         # After a colon that starts no port comes a password, even with a raw /, # or space in it.
         (?: [^\s/:\[]* : (?! \d* (?:[/?\#\s'"`),:;]|\.?$) | \$\{ ) | [\w-]+ : (?=/) )
         (?: (?:(?!://)\S)* (?=@ (?:(?:[\w-]+\.)+[a-z]{2,} | \d+\.\d+\.\d+\.\d+ | localhost) \b)

@@ -25,6 +25,8 @@ HIDDEN = {
     "http://a:s3@one.example,http://b:s3@two.example": (
         "http://****@one.example,http://****@two.example"
     ),
+    "cannot read /a/https:/s3cret@host/x": "cannot read /a/https:/****@host/x",
+    r"cannot read http:\bob:s3cret@host\x": r"cannot read http:\****@host\x",
     "pip --proxy=bob:s3cret@proxy:3128 install": "pip --proxy=****@proxy:3128 install",
     "(https://host/a.whl?token=s3cret&b=2).": "(https://host/a.whl?****).",
     "https://host/a.whl?s3cret#sha256=00": "https://host/a.whl?****#sha256=00",
