@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import TextIO
 
-from crawler.formats.urls import redact
+from crawler.formats.redaction import redact
 from crawler.model.errors import CannotTellError
 from crawler.model.text import plain, printable
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from crawler.formats.urls import redact
+from crawler.formats.redaction import redact
 from crawler.model.days import EARLIEST_DAY, LATEST_DAY, ONE_DAY, Span, utc_today
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
