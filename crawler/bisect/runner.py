@@ -32,14 +32,14 @@ class Runner:
         state: Bisection,
         resolver: Resolver,
         wishes: Wishes,
-        uv: str | None,
+        installer: str | None,
         say: Callable[..., None],
     ) -> None:
         self._settings, self._state, self._resolver, self._say = settings, state, resolver, say
         self._spares = spares_for(wishes)
         self._days = installable_days(resolver, state.question)
         pinned = exactly_pinned(resolver, self._days)
-        self._trials = Trials(settings, state, wishes, uv, pinned, say)
+        self._trials = Trials(settings, state, wishes, installer, pinned, say)
         if not self._steps_left():
             # Running a finished search again retries its failed installs: an outage may be over.
             failed = (NOT_INSTALLED, NOT_SET_UP)

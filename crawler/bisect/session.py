@@ -14,7 +14,6 @@ from crawler.bisect.report import BisectReport
 from crawler.bisect.runner import Runner, search_of
 from crawler.bisect.search import Verdict
 from crawler.bisect.state import MANUAL, Bisection, Question, Step
-from crawler.environment.installer import find_uv
 from crawler.messages.absence import PROGRAM
 from crawler.messages.sets import require
 from crawler.model.errors import CannotTellError, InputError
@@ -43,10 +42,9 @@ def bisect_automatically(
     installer: str | None,
     say: Callable[..., None],
 ) -> BisectReport:
-    uv = find_uv(installer)
     prepare(settings, question, spares_for(wishes))
     with _opened(settings, work_dir / question.name, question, restart) as (state, resolver):
-        runner = Runner(settings, state, resolver, wishes, uv, say)
+        runner = Runner(settings, state, resolver, wishes, installer, say)
         runner.announce()
         runner.run()
         return BisectReport(state, search_of(state, resolver), resolver)

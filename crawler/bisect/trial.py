@@ -12,7 +12,7 @@ from crawler.bisect.state import Bisection, Step
 from crawler.environment.build import installed_build
 from crawler.environment.foreign_tools import foreign_python
 from crawler.environment.installed import Installed
-from crawler.environment.installer import Installer, InstallError, cause_in
+from crawler.environment.installer import InstallError, cause_in, find_uv, installer_for
 from crawler.environment.interpreter import find_python, inspect_python
 from crawler.environment.private import PrivateEnvironment, shadowing_torch
 from crawler.environment.processes import run_logged
@@ -21,7 +21,7 @@ from crawler.model.errors import InputError
 from crawler.model.names import normalize_name, public_version
 from crawler.model.notices import TorchShadowed
 from crawler.model.settings import Settings
-from crawler.operations.installing import Supply, fill_private, order_for, point_out_changes
+from crawler.operations.installing import Supply, create_environment, order_for
 from crawler.operations.wishes import Wishes
 
 SKIP_CODE = 125
@@ -37,37 +37,36 @@ class Trials:
         settings: Settings,
         state: Bisection,
         wishes: Wishes,
-        uv: str | None,
+        installer: str | None,
         pinned: Collection[str],
         say: Callable[..., None],
     ) -> None:
-        self._settings, self._state, self._wishes, self._uv = settings, state, wishes, uv
+        self._settings, self._state, self._wishes = settings, state, wishes
+        self._installer = installer
         self._question, self._pinned, self._say = state.question, pinned, say
-        self._base = find_python(state.question.target.python, uv)
+        self._base = find_python(state.question.target.python, find_uv())
         self._scratch = state.folder / "scratch"
 
     def clean_up(self) -> None:
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def run(self, supply: Supply) -> Step:
-        day, notify = supply.found.date, self._settings.notify
+        day = supply.found.date
         folder = self._scratch / str(day)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         environment = PrivateEnvironment(folder)
-        order = order_for(supply, self._wishes, self._uv, notify)
+        order = order_for(self._settings, supply, self._wishes)
         order = order._replace(constraints=[*order.constraints, *(self._state.held or ())])
         with self._state.log_of(day).open("w+b") as log:
-            installer = Installer(self._uv, folder, log, cache=self._scratch / "uv")
+            installer = installer_for(self._installer, folder, log, cache=self._scratch / "uv")
             try:
-                point_out_changes(
-                    fill_private(environment, self._base, installer, order), order, notify
-                )
+                what = supply, order, self._wishes.reported
+                create_environment(self._settings, environment, self._base, installer, *what)
             except InstallError as error:
                 step = Step("skip", NOT_INSTALLED, cause=error.cause)
             else:
                 step = self._test(supply, environment, log)
-            installer.forget((*order.nightlies, *order.spares))
         shutil.rmtree(folder, ignore_errors=True)
         return step
 

@@ -105,7 +105,7 @@ def add_installing(parser: argparse.ArgumentParser) -> None:
         metavar="REQUIREMENT",
         help="a nightly companion, or any other requirement",
     )
-    add("--installer", type=str.lower, choices=("uv", "pip"), help="default: uv if present")
+    add("--installer", type=str.lower, choices=("uv", "pip"), help="default: uv")
     add("--as-of-day", action="store_true", help="take other packages as they were on that day")
     add_wheelhouse(parser)
     add_hardware(parser)

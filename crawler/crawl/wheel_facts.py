@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import io
+import re
 from collections.abc import Iterable
+from contextlib import suppress
+from urllib.parse import unquote
 
 from crawler.catalog.architectures import store_architectures
 from crawler.catalog.commits import store_built_commit
 from crawler.catalog.contents import Stored, content_of, store_contents
 from crawler.catalog.index import index_to_contact
 from crawler.catalog.reader import Reader
-from crawler.context import Run
+from crawler.context import Run, open_run
 from crawler.formats.commits import git_version
 from crawler.formats.gpu_facts import CUDA_HEADER, architectures_in
 from crawler.formats.remote_zip import NoSuchMemberError
 from crawler.http.client import Client
+from crawler.http.download import Download
 from crawler.http.failures import FetchError
 from crawler.http.ranges import RemoteWheel
 from crawler.http.throttle import Budget
@@ -26,6 +31,7 @@ from crawler.model.wheel import Content, Record
 from crawler.workers import for_each
 
 _MAX_SOURCE_FILE = 2**16
+_MAX_PAGE = 2**26
 
 
 async def download_size(settings: Settings, records: Iterable[Record]) -> int | None:
@@ -60,6 +66,30 @@ async def first_refused(settings: Settings, records: Iterable[Record]) -> Record
                 return None
             if reply.status in (403, 404, 410):
                 return record
+    return None
+
+
+async def declared_hashes(
+    settings: Settings, records: Iterable[Record]
+) -> dict[WheelPath, str | None]:
+    """Ask again for each wheel's hash, and store it. As for pip, a link's outranks the host's."""
+    contents = {}
+    async with open_run(settings) as run:
+        for wheel in (record.path for record in records):
+            with suppress(FetchError):
+                linked = await _linked_hash(run, wheel)
+                contents[wheel] = linked or await _content_with_hash(run, wheel, Stored())
+        async with run.writer.transaction():
+            await store_contents(run.writer, contents)
+    return {wheel: one.sha256.hex() if one.sha256 else None for wheel, one in contents.items()}
+
+
+async def _linked_hash(run: Run, wheel: WheelPath) -> Content | None:
+    for path in dict.fromkeys((f"{wheel.folder}{wheel.package}/", f"{wheel.package}/")):
+        await run.client.get(path, Download(page := io.BytesIO(), _MAX_PAGE), {})
+        links = unquote(page.getvalue().decode(errors="replace"))
+        if linked := re.search(re.escape(wheel.filename) + "#sha256=([0-9a-f]{64})", links):
+            return Content(bytes.fromhex(linked[1]))
     return None
 
 

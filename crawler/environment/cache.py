@@ -7,6 +7,7 @@ removing happen under the cache's one lock, which a run that finds its environme
 from __future__ import annotations
 
 import datetime as dt
+import hashlib
 import json
 import os
 import shutil
@@ -20,7 +21,7 @@ from crawler.environment.private import PrivateEnvironment
 from crawler.model.errors import InputError
 
 DEFAULT_LIMIT = 5
-_READY, _LEASE = "ready.json", "lease"
+_READY, _LEASE, _FILES = "ready.json", "lease", "files"
 
 
 class Cached(NamedTuple):
@@ -77,11 +78,15 @@ class EnvironmentCache:
     def making(self, wheels: list[str], others: list[str]) -> Iterator[PrivateEnvironment]:
         """Under the lock. Only an environment that was finished is kept."""
         limit = _limit()
+        if not all(map(_is_intact, self._folders())):  # An edit may have reached the linked files.
+            shutil.rmtree(self.downloads, ignore_errors=True)
         folder = self._environments / os.urandom(4).hex()
         folder.mkdir()
+        (folder / _LEASE).touch()  # Which marks it as ours.
         try:
             yield PrivateEnvironment(folder)
-            facts = {"wheels": wheels, "others": others, "holds": _distributions(folder)}
+            (folder / _FILES).write_bytes(b"\0".join(_installed_files(folder)))
+            facts = {"wheels": wheels, "others": others, "holds": _fingerprint(folder)}
             (folder / _READY).write_text(json.dumps(facts))
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
@@ -117,7 +122,9 @@ class EnvironmentCache:
             shutil.rmtree(self.downloads, ignore_errors=True)
 
     def _folders(self) -> list[Path]:
-        return list(self._environments.glob("*/"))
+        """Only those that we made, as the cache may be a link to a folder of the user's."""
+        leases = self._environments.glob(f"{'[0-9a-f]' * 8}/{_LEASE}")
+        return [lease.parent for lease in leases if not lease.parent.is_symlink()]
 
 
 def _limit() -> int:
@@ -137,17 +144,33 @@ def _last_used(folder: Path) -> float:
     return 0
 
 
-def _distributions(folder: Path) -> list[str]:
+def _sites(folder: Path) -> list[Path]:
     site = "Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"
-    sites = (folder / "venv").glob(site)
-    names = (name for site in sites for name in os.listdir(site))
-    return sorted(name for name in names if name.endswith(("-info", ".egg-link")))
+    return list((folder / "venv").glob(site))
+
+
+def _installed_files(folder: Path) -> Iterator[bytes]:
+    """Yield their paths below the folder. Bytecode is left out, as running rewrites it."""
+    for site in _sites(folder):
+        for parent, folders, files in os.walk(site):
+            folders[:] = [name for name in folders if name != "__pycache__"]
+            below = os.path.relpath(parent, folder)
+            yield from (os.fsencode(os.path.join(below, name)) for name in files)
+
+
+def _fingerprint(folder: Path) -> str:
+    """Return a digest that changes when a package comes or goes, or one of its files is edited."""
+    names = sorted({name for site in _sites(folder) for name in os.listdir(site)} - {"__pycache__"})
+    root = os.fsencode(os.path.join(folder, ""))
+    files = (root + file for file in (folder / _FILES).read_bytes().split(b"\0"))
+    stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, files)]
+    return hashlib.sha256(ascii((names, stamps)).encode()).hexdigest()
 
 
 def _is_intact(folder: Path) -> bool:
     with suppress(OSError, ValueError, KeyError, TypeError):
         has_python = os.path.exists(PrivateEnvironment(folder).python)
-        return has_python and bool(_facts(folder)["holds"] == _distributions(folder))
+        return has_python and bool(_facts(folder)["holds"] == _fingerprint(folder))
     return False
 
 
@@ -168,11 +191,23 @@ def _lease(folder: Path, *, alone: bool = False) -> IO[bytes]:
     return file
 
 
+def _is_running(folder: Path) -> bool:
+    """Whether a process still has the environment activated, having closed what it inherited."""
+    import psutil  # Slow to load.
+
+    environs = (process.info["environ"] for process in psutil.process_iter(["environ"]))
+    venv = PrivateEnvironment(folder).venv
+    return any(environ and environ.get("VIRTUAL_ENV") == venv for environ in environs)
+
+
 def _remove_unless_leased(folder: Path) -> bool:
     try:
         with _lease(folder, alone=True):
+            if _is_running(folder):
+                return False
             (folder / _READY).unlink(missing_ok=True)
     except OSError:
         return False
+    shutil.rmtree(folder / "venv", ignore_errors=True)  # First, so that the mark outlasts a kill.
     shutil.rmtree(folder, ignore_errors=True)
     return True

@@ -121,12 +121,12 @@ def python_to_examine(given: str | None) -> Interpreter:
     return inspect_python(activated) if os.path.isfile(python_in(activated)) else interpreter
 
 
-def find_python(python: Python, uv: str | None) -> Interpreter:
+def find_python(python: Python, uv: str) -> Interpreter:
     if python.series == running_python().series:
         return inspect_python(None)
     finders = (
         [f"python{python}", "-c", "import sys; print(sys.executable)"],
-        [uv, "python", "find", "--no-project", "--no-python-downloads", str(python)] if uv else [],
+        [uv, "python", "find", "--no-project", "--no-python-downloads", str(python)],
         ["py", f"-{python}", "-c", "import sys; print(sys.executable)"] if os.name == "nt" else [],
     )
     for finder in filter(None, finders):

@@ -5,9 +5,11 @@ from __future__ import annotations
 import configparser
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from crawler.model.errors import InputError
+
+REDIRECTING_OPTIONS = ("prefix", "python", "root", "target", "user")
 
 
 def pip_settings(prefix: str | None = None) -> dict[str, str]:
@@ -34,6 +36,13 @@ def pip_settings(prefix: str | None = None) -> dict[str, str]:
 
 def pip_setting(name: str, prefix: str | None = None) -> str | None:
     return pip_settings(prefix).get(name)
+
+
+def as_variables(settings: Mapping[str, str]) -> dict[str, str | None]:
+    """Return the variables that give pip exactly these settings. Those that are None must go."""
+    variables: dict[str, str | None] = {name: None for name in os.environ if name[:4] == "PIP_"}
+    variables |= {f"PIP_{name.upper().replace('-', '_')}": one for name, one in settings.items()}
+    return variables | {"PIP_CONFIG_FILE": os.devnull}
 
 
 def is_true(value: str | None) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from crawler.environment.foreign_tools import path_without_foreign_tools
 from crawler.environment.interpreter import python_in
+from crawler.environment.pip_config import REDIRECTING_OPTIONS, as_variables, pip_settings
 
 _COMPILE_CACHES = (
     "TORCHINDUCTOR_CACHE_DIR",
@@ -24,7 +25,6 @@ REDIRECTING = (
     "PIP_TARGET",
     "PIP_USER",
     "PYTHONHOME",
-    "UV_CONFIG_FILE",
     "UV_OVERRIDE",
     "UV_PROJECT_ENVIRONMENT",
     "UV_PYTHON",
@@ -49,8 +49,9 @@ class PrivateEnvironment:
         for folder in caches.values():
             os.makedirs(folder, exist_ok=True)
         path = [os.path.dirname(self.python), *path_without_foreign_tools(self.folder / "stubs")]
+        variables = {**os.environ, **dict.fromkeys(REDIRECTING), **_pip_without_redirection()}
         return {
-            **{name: value for name, value in os.environ.items() if name not in REDIRECTING},
+            **{name: value for name, value in variables.items() if value is not None},
             **caches,
             **dict.fromkeys(("PIP_CONSTRAINT", "UV_CONSTRAINT"), self.constraints.as_uri()),
             "VIRTUAL_ENV": self.venv,
@@ -59,6 +60,14 @@ class PrivateEnvironment:
             "UV_NO_SYNC": "1",
             "PATH": os.pathsep.join(path),
         }
+
+
+def _pip_without_redirection() -> dict[str, str | None]:
+    """No variable undoes a `target` in pip's files, so then their other settings replace them."""
+    settings = pip_settings()
+    if settings.keys().isdisjoint(REDIRECTING_OPTIONS):
+        return {}
+    return as_variables({k: v for k, v in settings.items() if k not in REDIRECTING_OPTIONS})
 
 
 def shadowing_torch() -> str | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crawler.crawl.wheel_facts import download_size
-from crawler.environment.installer import Installer, Order, find_uv
+from crawler.environment.installer import Order, installer_for
 from crawler.environment.interpreter import Interpreter, activated_environment, inspect_environment
 from crawler.environment.nvidia import split_name
 from crawler.environment.ownership import sharing_files_with
@@ -23,6 +23,7 @@ from crawler.model.settings import Settings
 from crawler.operations.installing import (
     Supply,
     find_supply,
+    install_order,
     order_for,
     point_out_changes,
     spares_for,
@@ -43,7 +44,7 @@ class InstallPlan(NamedTuple):
     into: Interpreter
     supply: Supply
     order: Order
-    uv: str | None
+    installer: str | None
     changes: list[Change]
     download_size: int | None  # Of the nightlies alone.
 
@@ -52,7 +53,7 @@ def plan_install(
     settings: Settings, named: Named, installing: Installing, python_exe: str | None, nearest: bool
 ) -> InstallPlan | NoLatest:
     """Nothing is changed yet."""
-    into, uv = _destination(python_exe), find_uv(installing.installer)
+    into = _destination(python_exe)
     named = named._replace(python=str(into.python), platform=str(into.platform))
     request, wishes = request_to_install(settings, named, installing)
     selection = request.selection.or_core_packages()
@@ -63,7 +64,9 @@ def plan_install(
     supply = find_supply(settings, selection, spares_for(wishes), nearest=nearest)
     if not isinstance(supply, Supply):
         return supply
-    order, records = order_for(supply, wishes, uv, settings.notify), supply.found.records
+    order, records = order_for(settings, supply, wishes), supply.found.records
+    if wishes.reported:
+        settings.notify("Note: the report's other packages are left as they are. `run` adds them.")
     new = [record for record in records if before.get(record.wheel.package) != record.wheel.version]
     after = {**supply.pinned, **{record.wheel.package: record.wheel.version for record in records}}
     changes = [
@@ -73,7 +76,7 @@ def plan_install(
     ]
     changes += (Change(name, before[name], None) for name in before if _clashes(name, after))
     size = run_until_stopped(download_size(settings, new))
-    return InstallPlan(into, supply, order, uv, changes, size)
+    return InstallPlan(into, supply, order, installing.installer, changes, size)
 
 
 def carry_out(settings: Settings, plan: InstallPlan) -> list[Change]:
@@ -84,8 +87,8 @@ def carry_out(settings: Settings, plan: InstallPlan) -> list[Change]:
         tempfile.TemporaryFile() as log,
         unwinding_on_termination(),
     ):
-        installer = Installer(plan.uv, Path(scratch), log, echo=sys.stderr.isatty())
-        installer.install(into, order)
+        installer = installer_for(plan.installer, Path(scratch), log, echo=sys.stderr.isatty())
+        install_order(settings, installer, into, plan.supply, order)
         installed = into.installed
         wanted = {*order.nightlies, *plan.supply.pinned} & installed.keys()
         sharers = sharing_files_with(wanted, installed)

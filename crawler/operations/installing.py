@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
+from urllib.parse import quote
 
-from crawler.crawl.wheel_facts import first_refused
-from crawler.environment.constraints import standing_constraints
-from crawler.environment.installer import Installer, Order, write_requirements
+from crawler.catalog.index import asked_index
+from crawler.crawl.wheel_facts import declared_hashes, first_refused
+from crawler.environment.installer import HashMismatchError, Installer, InstallError, Order
+from crawler.environment.installer.process import write_requirements
+from crawler.environment.installer.settings import standing_constraints
 from crawler.environment.interpreter import Interpreter, inspect_environment
 from crawler.environment.private import PrivateEnvironment
 from crawler.formats.pins import pins_for, satisfies
+from crawler.formats.urls import IndexAddress, origin_of, redact
 from crawler.model.days import ONE_DAY
 from crawler.model.notices import CompanionAdded, Notice, SetAside
 from crawler.model.packages import COMPANIONS, is_triton
@@ -27,7 +32,7 @@ from crawler.resolve.outcomes import Blocked, Resolution
 from crawler.resolve.resolver import Resolver
 from crawler.workers import run_until_stopped
 
-Notify = Callable[[Notice], None]
+Notify = Callable[[Notice | str], None]
 NEAREST_DAYS = 7
 
 
@@ -108,25 +113,39 @@ def supply_of(resolver: Resolver, found: Resolution, spares: Iterable[str]) -> S
 
 
 def spares_for(wishes: Wishes) -> tuple[str, ...]:
-    entries = (line.entry for line in wishes.lines if not line.is_constraint)
+    entries = (line.entry for line in (*wishes.lines, *wishes.reported) if not line.is_constraint)
     has_others = any(not entry or entry.limit.package not in wishes.companions for entry in entries)
     return COMPANIONS if has_others else ()
 
 
-def order_for(supply: Supply, wishes: Wishes, uv: str | None, notify: Notify) -> Order:
+def order_for(settings: Settings, supply: Supply, wishes: Wishes) -> Order:
     """Whatever the user's files say of the nightlies, or of what those pin, gives way."""
-    standing = (
-        read_requirements(name, constraints=True).lines for name in standing_constraints(uv)
-    )
-    lines = list(_without_nightlies(chain(wishes.lines, *standing), supply, notify))
+    standing = (read_requirements(name, constraints=True).lines for name in standing_constraints())
+    lines = list(_without_nightlies(chain(wishes.lines, *standing), supply, settings.notify))
+    url_of = partial(_url_to_install, asked_index(settings))
+    nightlies = {record.wheel.package: url_of(record) for record in supply.found.records}
     return Order(
-        nightlies={record.wheel.package: record.wheel.url for record in supply.found.records},
-        find_links=supply.found.find_links,
+        nightlies=nightlies,
+        find_links=[_with_login(asked_index(settings), url) for url in supply.found.find_links],
         others=[line.text for line in lines if not line.is_constraint],
         constraints=[line.text for line in lines if line.is_constraint],
-        spares={name: record and record.wheel.url for name, record in supply.spares.items()},
+        spares={name: record and url_of(record) for name, record in supply.spares.items()},
         published_by=supply.found.date if wishes.as_of_day else None,
+        extras={name: extras for name, extras in wishes.extras.items() if name in nightlies},
     )
+
+
+def _url_to_install(index: IndexAddress | None, record: Record) -> str:
+    url = _with_login(index, record.wheel.url)
+    return f"{url}#sha256={record.sha256}" if record.sha256 else url
+
+
+def _with_login(index: IndexAddress | None, url: str) -> str:
+    """The index's password goes to its own host alone."""
+    if not (index and index.credentials and url.startswith(f"{origin_of(index.root)}/")):
+        return url
+    login = ":".join(quote(part, safe="") for part in index.credentials)
+    return url.replace("://", f"://{login}@", 1)
 
 
 def _without_nightlies(lines: Iterable[Line], supply: Supply, notify: Notify) -> Iterator[Line]:
@@ -146,19 +165,83 @@ def _without_nightlies(lines: Iterable[Line], supply: Supply, notify: Notify) ->
             notify(SetAside(name + specifier, line.source))
 
 
-def fill_private(
-    environment: PrivateEnvironment, base: Interpreter, installer: Installer, order: Order
+def install_order(
+    settings: Settings, installer: Installer, into: Interpreter, supply: Supply, order: Order
+) -> None:
+    """Install the order. If a hash is wrong, try once more with what the index declares now."""
+    try:
+        installer.install(into, order)
+    except HashMismatchError:
+        records = [r for r in (*supply.found.records, *supply.spares.values()) if r]
+        now = run_until_stopped(declared_hashes(settings, [r for r in records if not r.is_kept]))
+        replaced = [r for r in records if r.sha256 and now.get(r.path, r.sha256) != r.sha256]
+        if not replaced:
+            raise
+        urls = {}
+        for record in replaced:
+            settings.notify(f"Note: the index has replaced {record.wheel.filename}.")
+            fresh = record._replace(sha256=now[record.path])
+            urls[record.wheel.package] = _url_to_install(asked_index(settings), fresh)
+        nightlies = {name: urls.get(name, url) for name, url in order.nightlies.items()}
+        spares = {name: urls.get(name, url) for name, url in order.spares.items()}
+        installer.install(into, order._replace(nightlies=nightlies, spares=spares))
+
+
+def create_environment(
+    settings: Settings,
+    environment: PrivateEnvironment,
+    base: Interpreter,
+    installer: Installer,
+    supply: Supply,
+    order: Order,
+    reported: Sequence[Line] = (),
 ) -> Interpreter:
-    installer.create(environment.venv, base)
-    interpreter = inspect_environment(environment.python)
-    if order.published_by:
-        installer.upgrade_pip_for_dates(interpreter)
-    installer.install(interpreter, order)
+    """Make a private environment that holds the order, and what it can of a report's packages."""
+    try:
+        installer.create(environment.venv, base)
+        interpreter = inspect_environment(environment.python)
+        installer.prepare(interpreter, order)
+        install_order(settings, installer, interpreter, supply, order)
+        order = _add_reported(settings, installer, interpreter, supply, order, reported)
+    finally:
+        installer.forget((*order.nightlies, *order.spares))
     installed = interpreter.installed
     ours = (name for name in (*order.nightlies, *order.spares) if name in installed)
-    held = (f"{name}=={installed[name].version}" for name in ours)
-    write_requirements(environment.constraints, (*order.constraints, *held))
+    held = [f"{name}=={installed[name].version}" for name in ours]
+    held += (line for line in order.constraints if redact(line) == line)  # No password is stored.
+    write_requirements(environment.constraints, held)
+    point_out_changes(interpreter, order, settings.notify)
     return interpreter
+
+
+def _add_reported(
+    settings: Settings,
+    installer: Installer,
+    into: Interpreter,
+    supply: Supply,
+    order: Order,
+    reported: Sequence[Line],
+) -> Order:
+    """Install a report's packages together, or else each that can be. Return the wider order."""
+    asked = {entry.limit.package for line in order.others if (entry := Line(line, "").entry)}
+    unasked = (line for line in reported if line.entry and line.entry.limit.package not in asked)
+    lines = list(_without_nightlies(unasked, supply, settings.notify))
+    # NVIDIA's libraries for another CUDA would overwrite those that this torch has brought.
+    left_out = [line for line in lines if line.text.startswith(("nvidia-", "torch=="))]
+    groups = [[line for line in lines if line not in left_out]]
+    while groups and (group := groups.pop(0)):
+        wider = order._replace(others=[*order.others, *(line.text for line in group)])
+        try:
+            installer.install(into, wider)
+            order = wider
+        except InstallError:
+            groups += ([line] for line in group if len(group) > 1)
+            left_out += group if len(group) == 1 else []
+    for line in left_out:
+        name, _, version = line.text.partition("==")
+        if name not in into.installed or into.installed[name].version != version:
+            settings.notify(f"Note: {line.text}, from {line.source}, could not be installed.")
+    return order
 
 
 def point_out_changes(interpreter: Interpreter, order: Order, notify: Notify) -> None:

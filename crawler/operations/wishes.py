@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from crawler.model.errors import InputError
+from crawler.model.names import normalize_name
 from crawler.model.notices import NotRequirements
 from crawler.model.packages import CORE_PACKAGES
 from crawler.model.settings import Settings
@@ -30,6 +31,8 @@ class Wishes(NamedTuple):
     lines: Sequence[Line] = ()
     files: Sequence[str] = ()  # That the lines came from.
     as_of_day: bool = False
+    extras: Mapping[str, frozenset[str]] = {}  # As in `torch[opt-einsum]`.
+    reported: Sequence[Line] = ()  # The other packages of a bug report, which may not be public.
 
 
 def request_to_install(
@@ -37,9 +40,9 @@ def request_to_install(
 ) -> tuple[Request, Wishes]:
     """One day, or the latest, for the variant that suits the GPU unless one is named."""
     pins = [word for word in installing.extras if re.search(r"==.*dev20[0-9]{6}", word)]
-    named = named._replace(what=(*named.what, *pins))
-    request = interpret_literally(settings, named).or_latest()
-    wishes = wishes_of(settings, installing, request.texts)
+    words = [re.sub(r"\[[\w, .-]*]", "", word, count=1) for word in (*named.what, *pins)]
+    request = interpret_literally(settings, named._replace(what=words)).or_latest()
+    wishes = wishes_of(settings, installing, request.texts, named.what)
     selection = request.selection._replace(variants=request.selection.variants or (AUTO,))
     if wishes.companions:
         packages = (*(selection.packages or ("torch",)), *wishes.companions)
@@ -48,8 +51,10 @@ def request_to_install(
     return request._replace(selection=chosen, is_by_hardware=AUTO in selection.variants), wishes
 
 
-def wishes_of(settings: Settings, installing: Installing, texts: Mapping[str, str]) -> Wishes:
-    """Of the texts, only requirements files are installed."""
+def wishes_of(
+    settings: Settings, installing: Installing, texts: Mapping[str, str], words: Sequence[str] = ()
+) -> Wishes:
+    """Of the texts, only requirements files and reports have packages to install."""
     # Imported only now, since a cached run needs `Installing` and must start quickly.
     from crawler.operations.pasted import nightly_packages
     from crawler.pin_files.other_requirements import (
@@ -78,7 +83,33 @@ def wishes_of(settings: Settings, installing: Installing, texts: Mapping[str, st
     # A stable torchvision never loads beside a nightly torch, whatever version a file asks for.
     asked = (line.entry for line in lines if not line.is_constraint)
     companions += (e.limit.package for e in asked if e and e.limit.package in CORE_PACKAGES)
-    return Wishes(tuple(dict.fromkeys(companions)), lines, files, installing.as_of_day)
+    prose = {name: text for name, text in texts.items() if not is_requirements(text)}
+    wanted = (line.text for line in lines if not line.is_constraint)
+    extras = _extras_in((*words, *wanted, *prose.values()), nightlies)
+    reported = [
+        Line(requirement, "standard input" if name == "-" else name)
+        for name, text in prose.items()
+        for requirement in _packages_of_report(text)
+    ]
+    companions = list(dict.fromkeys(companions))
+    return Wishes(tuple(companions), lines, files, installing.as_of_day, extras, reported)
+
+
+def _extras_in(texts: Iterable[str], nightlies: Collection[str]) -> dict[str, frozenset[str]]:
+    extras: dict[str, frozenset[str]] = {}
+    for text in texts:
+        for name, asked in re.findall(r"(?<![\w.-])([\w.-]{1,60}) ?\[([\w, .-]+)]", text):
+            if (name := normalize_name(name)) in nightlies:
+                extras[name] = extras.get(name, frozenset()).union(asked.replace(",", " ").split())
+    return extras
+
+
+def _packages_of_report(text: str) -> list[str]:
+    """Return the packages that `torch.utils.collect_env` lists, less those only conda can have."""
+    by_pip = re.findall(r"\[pip3?] +([\w.-]+) *(?:==| \()(\d[\w.!+-]*)", text)
+    by_conda = re.findall(r"\[conda] +([\w.-]+) +(\d[\w.!+-]*) +(?:pypi_0|py[\dh])", text)
+    versions = {normalize_name(name): version for name, version in (*by_conda, *by_pip)}
+    return [f"{name}=={version}" for name, version in versions.items() if name != "pytorch"]
 
 
 def _words(extras: Sequence[str]) -> Iterator[str]:

@@ -39,7 +39,7 @@ def test_a_report_runs_on_a_new_machine_and_again_with_no_network(cli, index, de
     index.seen.clear()
     delisted.seen.clear()
     assert holdings(cli, "-r report.txt") == (held, "")
-    assert holdings(cli, f"torch {ago(OLD)} --variant cu128")[0] == held
+    assert holdings(cli, f"torch {ago(OLD)} --variant cu128 -r report.txt")[0] == held
     assert not delisted.seen
     assert not index.asked("GET", ".whl")
     assert len(cli("cache --format json").json) == 1
@@ -238,3 +238,33 @@ def test_an_environment_that_a_kill_cut_short_is_never_used(cli, delisted, seed)
     assert len(cli("cache --format json").json) == 1
     cli("cache clear")
     assert cli("cache --format json").json == []
+
+
+def test_only_folders_that_run_made_are_removed(cli, delisted, monkeypatch):
+    monkeypatch.setenv("CRAWLER_CACHE_LIMIT", "1")
+    mine = [Path("envs", name, "notes.txt") for name in ("myenv", "20260101")]
+    for file in mine:
+        file.parent.mkdir(parents=True)
+        file.touch()
+    Path("cache/torch-nightlies").mkdir(parents=True)
+    Path("cache/torch-nightlies/environments").symlink_to(Path("envs").absolute())
+    for back in (4, 5):
+        cli(f"run torch {ago(back)} -- true")
+    cli("cache clear")
+    assert sorted(Path("envs").glob("*/*")) == sorted(mine)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "env -i cat fifo >/dev/null 2>&1 &",
+        'python -c \'import subprocess as s; s.Popen(["cat", "fifo"], stdout=-3, stderr=-3)\'',
+    ],
+)
+def test_a_job_left_running_keeps_its_environment(cli, delisted, start):
+    os.mkfifo("fifo")
+    cli(f"run {CPU} -- sh -c", start)
+    with open("fifo", "w"):
+        assert len(cli("cache clear --format json").json) == 1
+    while cli("cache clear --format json").json:
+        time.sleep(0.01)

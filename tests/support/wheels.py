@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 import zipfile
 
 
@@ -25,6 +26,8 @@ def metadata(path, requires=()):
     name, version, _ = parts(path)
     lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
     lines += [r if r.startswith("Requires-Python") else f"Requires-Dist: {r}" for r in requires]
+    extras = re.findall(r"extra == .(\w+)", " ".join(requires))
+    lines += [f"Provides-Extra: {extra}" for extra in dict.fromkeys(extras)]
     return "\n".join([*lines, "", "A long description."]).encode()
 
 
