@@ -19,12 +19,12 @@ _USERINFO = r"""(?x)
       | [^\s/]+ (?=@)
     )
     # A proxy is often given without a scheme.
-    | (?<![^\s='"]) [\w.%-]+ : [^\s/'"]{1,4096} (?=@ (?!sha256:) [\w.-]+ (?::\d|/))
+    | (?<![^\s='"]) [\w.%@\\-]+ : (?!\\) [^\s/'"]{1,4096} (?=@ (?!sha256:) [\w.-]+ (?::\d|/))
 """
 # The user of ssh, and a variable that pip expands, are no secrets.
 _PUBLIC_USERINFO = r"git|(?:[\w.-]+:|\$\{\w+\}:)?\$\{\w+\}"
 # pip's errors show a query after a path alone.
-_QUERY = r"""(/[\w.%+~:@*-]*\?)[\w%][^\s'"`<>#]*(?<![).,:;])"""
+_QUERY = r"""(://(?:(?!://)[^\s?'"])*\?|/[\w.%+~-]*\?(?=[\w.-]+=))[\w%][^\s'"`<>#]*(?<![).,:;])"""
 
 
 def redact(text: str) -> str:

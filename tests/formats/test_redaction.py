@@ -27,6 +27,7 @@ HIDDEN = {
     ),
     "cannot read /a/https:/s3cret@host/x": "cannot read /a/https:/****@host/x",
     r"cannot read http:\bob:s3cret@host\x": r"cannot read http:\****@host\x",
+    r"--proxy CORP\bob:s3cret@proxy:80": "--proxy ****@proxy:80",
     "pip --proxy=bob:s3cret@proxy:3128 install": "pip --proxy=****@proxy:3128 install",
     "(https://host/a.whl?token=s3cret&b=2).": "(https://host/a.whl?****).",
     "https://host/a.whl?s3cret#sha256=00": "https://host/a.whl?****#sha256=00",
@@ -43,6 +44,7 @@ KEPT = [
     "http://host: refused, as was http://[::1]:80 and http://host:80.",
     "file:///C:/Users/bob@corp/a.whl",
     "FAILED test_mail.py::test_address[bob@corp.example]",
+    r"/data/why?not/a.whl and C:\Users\bob@corp/a.whl",
     "FROM python:3.12@sha256:00",
     "Did you mean http://host/a? Give http(s)://host:port",
 ]
