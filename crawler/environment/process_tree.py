@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import signal
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+
+Start = Callable[[], subprocess.Popen[bytes]]
 
 if sys.platform == "win32":
     import ctypes
@@ -40,14 +40,24 @@ if sys.platform == "win32":
             kernel.CloseHandle(handle)
             kernel.CloseHandle(job)
 
+    @contextmanager
+    def process_tree(start: Start) -> Iterator[subprocess.Popen[bytes]]:
+        """Start a process, and end it and all its descendants when the block is left."""
+        process = start()
+        with ending_with_its_tree(process):
+            yield process
+
 else:
     START_FLAGS = 0
+    ending_with_its_tree = nullcontext  # A command in the foreground gets our signals instead.
 
     @contextmanager
-    def ending_with_its_tree(process: subprocess.Popen[bytes]) -> Iterator[None]:
-        """For a process started in a new session."""
-        try:
-            yield
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+    def process_tree(start: Start) -> Iterator[subprocess.Popen[bytes]]:
+        """Start a process, and end it and all its descendants when the block is left.
+
+        `start` must give it a new session.
+        """
+        from crawler.environment.descendants import Descendants  # A cached run needs no psutil.
+
+        with Descendants() as descendants:
+            yield descendants.follow(start())

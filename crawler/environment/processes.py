@@ -11,11 +11,11 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import IO
+from typing import IO, cast
 
 from crawler.environment.foreground import handling, on_path
-from crawler.environment.process_tree import START_FLAGS, ending_with_its_tree
-from crawler.formats.urls import redact
+from crawler.environment.process_tree import START_FLAGS, process_tree
+from crawler.formats.urls import redact, redact_stream
 
 
 def run_logged(
@@ -26,32 +26,41 @@ def run_logged(
     timeout: float | None = None,
     echo: bool = False,
 ) -> int | None:
-    """The exit code, or None after a timeout. Raises OSError if it cannot start.
+    """Run a command into a log, and then end whatever it started.
 
+    Returns the exit code, or None after a timeout. Raises OSError if it cannot start.
     A string is a line for the shell.
     """
-    shown = command if isinstance(command, str) else command_line(command)
-    log.write(f"$ {redact(shown)}\n".encode(errors="replace"))
-    process = subprocess.Popen(
-        command if isinstance(command, str) else on_path(command, environ),
-        shell=isinstance(command, str),
-        env=environ,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-        creationflags=START_FLAGS,
-    )
-    copier = threading.Thread(target=_copy, args=(process.stdout, log, echo), daemon=True)
-    copier.start()
+    log.write(heading_of(command))
+
+    def start() -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            command if isinstance(command, str) else on_path(command, environ),
+            shell=isinstance(command, str),
+            env=environ,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            creationflags=START_FLAGS,
+        )
+
+    copier = _Copier((log, sys.stderr.buffer) if echo else (log,))
     try:
-        with ending_with_its_tree(process):
+        with process_tree(start) as process:
+            copier.start_on(cast("IO[bytes]", process.stdout))
             return process.wait(timeout)
     except subprocess.TimeoutExpired:
+        process.wait()
         return None
     finally:
-        process.wait()
-        copier.join(2)  # Bounded, as a daemon that left the group may hold the pipe open.
+        copier.finish()
+
+
+def heading_of(command: Sequence[str] | str) -> bytes:
+    """What `run_logged` writes before the command's output."""
+    shown = command if isinstance(command, str) else command_line(command)
+    return f"$ {redact(shown)}\n".encode(errors="replace")
 
 
 def command_line(words: Sequence[str]) -> str:
@@ -61,14 +70,39 @@ def command_line(words: Sequence[str]) -> str:
     return " ".join(f'"{word}"' if re.search(r"[\s<>|&^(),;]|^$", word) else word for word in words)
 
 
-def _copy(output: IO[bytes], log: IO[bytes], echo: bool) -> None:
-    with output:
-        while chunk := os.read(output.fileno(), 2**16):
+class _Copier(threading.Thread):
+    """Copies a program's output to the sinks, without the passwords of its URLs."""
+
+    def __init__(self, sinks: Sequence[IO[bytes]]) -> None:
+        super().__init__(daemon=True)
+        self._sinks = sinks
+        self._is_writing = False
+
+    def start_on(self, output: IO[bytes]) -> None:
+        self._output = output
+        self.start()
+
+    def finish(self) -> None:
+        """Wait for a slow sink, but not for a process beyond our reach that holds the pipe."""
+        while self.is_alive():
+            was_writing = self._is_writing
+            self.join(2)
+            if not (was_writing or self._is_writing):
+                return
+
+    def run(self) -> None:
+        with self._output:
+            for chunk in redact_stream(iter(lambda: os.read(self._output.fileno(), 2**16), b"")):
+                self._write(chunk)
+
+    def _write(self, data: bytes) -> None:
+        self._is_writing = True
+        for sink in self._sinks:
             # Keep draining whatever fails, or the program would block and look like a hang.
-            for sink in (log, sys.stderr.buffer) if echo else (log,):
-                with suppress(OSError, ValueError):
-                    sink.write(chunk)
-                    sink.flush()
+            with suppress(OSError, ValueError):
+                sink.write(data)
+                sink.flush()
+        self._is_writing = False
 
 
 @contextmanager
