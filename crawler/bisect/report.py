@@ -6,6 +6,7 @@ import datetime as dt
 import shlex
 from dataclasses import dataclass
 
+from crawler.bisect.bisector import Unconfirmed
 from crawler.bisect.search import Search
 from crawler.bisect.state import Bisection
 from crawler.catalog.commits import Commits, commits_of
@@ -30,8 +31,14 @@ class Side:
 
 
 class BisectReport:
-    def __init__(self, state: Bisection, search: Search, resolver: Resolver) -> None:
-        self._state = state
+    def __init__(
+        self,
+        state: Bisection,
+        search: Search[dt.date],
+        resolver: Resolver,
+        unconfirmed: Unconfirmed[dt.date] | None = None,
+    ) -> None:
+        self._state, self._unconfirmed = state, unconfirmed
         self._is_fix = search.old == "bad"
         bracket = search.bracket()
         self._old, self._new = (_side(state, resolver, day) for day in (bracket[0], bracket[-1]))
@@ -52,7 +59,8 @@ class BisectReport:
             **dict.fromkeys(("last_good", "first_bad", "last_bad", "first_good")),
             **dict(zip(ends, (old.day, new.day), strict=True)),
             "skipped": list(self._skipped),
-            "certain": not self._skipped,
+            "certain": not self._doubts(),
+            "doubts": self._doubts(),
             "versions": {"before": old.version, "after": new.version},
             "pins": self._pins and [change._asdict() for change in self._pins],
             "commits": {"before": old.commits._asdict(), "after": new.commits._asdict()},
@@ -67,7 +75,7 @@ class BisectReport:
         }
 
     def as_lines(self) -> list[str]:
-        question = self._state.question
+        question = self._state.question.redacted()
         labels = ("Last bad", "First good") if self._is_fix else ("Last good", "First bad")
         sides = zip(labels, (self._old, self._new), strict=True)
         lines = align(
@@ -78,13 +86,32 @@ class BisectReport:
                 *([("Command", shlex.join(question.command))] if question.command else []),
             ]
         )
-        if self._skipped:
-            lines.append(f"The change may have come on {self._new.day} or on any skipped day.")
+        if doubts := self._doubts():
+            lines += ["", "This is not certain.", *doubts]
+        else:
+            lines += ["", "Both days were installed and run again, with the same verdicts."]
         if self._pins:
             lines += ["", "Pins that changed:", *align(list(map(describe_change, self._pins)))]
         else:
             lines += ["", "The pins are not known." if self._pins is None else "No pin changed."]
         return [printable(line) for line in (*lines, "", *self._commit_lines())]
+
+    def _doubts(self) -> list[str]:
+        """Why the answer is not certain, in a sentence each."""
+        doubts = []
+        if not self._state.question.command:
+            doubts.append("The verdicts were given by hand, and no day was run again.")
+        if self._unconfirmed:
+            doubts.append(_describe(self._unconfirmed))
+        if self._skipped:
+            doubts.append(f"The change may have come on {self._new.day} or on any skipped day.")
+        steps = (self._state.steps.get(day) for day in self._skipped)
+        if any(step and step.fails_otherwise for step in steps):
+            doubts.append(
+                "There may be two faults, as a skipped day fails in another way."
+                " --fails-with REGEX says which one to look for, and --fails-with '' takes both."
+            )
+        return doubts
 
     def _commit_lines(self) -> list[str]:
         old, new = self._old.commits, self._new.commits
@@ -119,8 +146,18 @@ class BisectReport:
         return f"git bisect start{terms} {new} {old}" if old and new and old != new else None
 
 
+def _describe(unconfirmed: Unconfirmed[dt.date]) -> str:
+    day, first, again = unconfirmed.build, unconfirmed.first, unconfirmed.again
+    if not again.runs:
+        return f"{day} could not be tested again: {again.reason}."
+    return (
+        f"A verdict did not repeat: {day} was {first}, and then {again}, so others may be wrong"
+        " too. For a failure that shows only in some runs, use --repeat, or raise it."
+    )
+
+
 def _side(state: Bisection, resolver: Resolver, day: dt.date) -> Side:
-    installed = state.steps[day].commit if day in state.steps else None
+    installed = state.commits.get(day)
     torch, *_ = require(resolver.explained(day)).wheels
     return Side(day, torch.version, commits_of(resolver.evidence.reader, day, installed))
 

@@ -4,16 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import filelock
 
 from crawler.bisect.days import prepare
+from crawler.bisect.judge import Step
 from crawler.bisect.report import BisectReport
 from crawler.bisect.runner import Runner, search_of
 from crawler.bisect.search import Verdict
-from crawler.bisect.state import MANUAL, Bisection, Question, Step
+from crawler.bisect.state import (
+    MANUAL,
+    Bisection,
+    Question,
+    folders_of_other_versions,
+    keep_unreadable_state,
+)
+from crawler.bisect.trial import scratch_folder
+from crawler.environment.processes import unwinding_on_termination
 from crawler.messages.absence import PROGRAM
 from crawler.messages.sets import require
 from crawler.model.errors import CannotTellError, InputError
@@ -43,11 +53,17 @@ def bisect_automatically(
     say: Callable[..., None],
 ) -> BisectReport:
     prepare(settings, question, spares_for(wishes))
-    with _opened(settings, work_dir / question.name, question, restart) as (state, resolver):
-        runner = Runner(settings, state, resolver, wishes, installer, say)
-        runner.announce()
-        runner.run()
-        return BisectReport(state, search_of(state, resolver), resolver)
+    folder = work_dir / question.name
+    if not Bisection.exists(folder):
+        for other in folders_of_other_versions(work_dir, question.ends):
+            say(f"The verdicts in {other} are another version's. They are kept, but not used.")
+    with (
+        _opened(settings, folder, question, restart, say) as (state, resolver),
+        unwinding_on_termination(),
+        scratch_folder(folder) as scratch,
+    ):
+        unconfirmed = Runner(settings, state, resolver, wishes, installer, scratch, say).run()
+        return BisectReport(state, search_of(state, resolver), resolver, unconfirmed)
 
 
 def start_by_hand(
@@ -59,7 +75,7 @@ def start_by_hand(
     say: Callable[..., None],
 ) -> NextDay | BisectReport:
     prepare(settings, question)
-    with _opened(settings, work_dir / MANUAL, question, restart) as (state, resolver):
+    with _opened(settings, work_dir / MANUAL, question, restart, say) as (state, resolver):
         return _next_step(state, resolver)
 
 
@@ -68,18 +84,18 @@ def go_on_by_hand(
 ) -> NextDay | BisectReport:
     if not Bisection.exists(work_dir / MANUAL):
         raise InputError(f"no bisection was started in {work_dir}: run `{PROGRAM} bisect start`")
-    with _opened(settings, work_dir / MANUAL, None, restart=False) as (state, resolver):
+    with _opened(settings, work_dir / MANUAL, None, False, say) as (state, resolver):
         if verdict and not state.asked:
             raise InputError(f"no day awaits a verdict; `{PROGRAM} bisect status` has the report")
         if verdict and state.asked:
             step = state.steps[state.asked] = Step(verdict)
-            say(f"{state.asked} is {step.adjective}.")
+            say(f"{state.asked} is {step}.")
         return _next_step(state, resolver)
 
 
 def _next_step(state: Bisection, resolver: Resolver) -> NextDay | BisectReport:
     search = search_of(state, resolver)
-    state.asked = search.next_day()
+    state.asked = search.next_build()
     state.save()
     if not state.asked:
         return BisectReport(state, search, resolver)
@@ -88,9 +104,15 @@ def _next_step(state: Bisection, resolver: Resolver) -> NextDay | BisectReport:
 
 @contextmanager
 def _opened(
-    settings: Settings, folder: Path, question: Question | None, restart: bool
+    settings: Settings,
+    folder: Path,
+    question: Question | None,
+    restart: bool,
+    say: Callable[..., None],
 ) -> Iterator[tuple[Bisection, Resolver]]:
     with _locked(folder), inquire(settings, Selection()) as inquiry:
+        if restart and (kept := keep_unreadable_state(folder)):
+            say(f"The state file could not be read, and is kept as {kept}.")
         state = _state(folder, question, restart)
         [resolver] = resolvers_for(inquiry, state.question.selection)
         yield state, resolver
@@ -113,8 +135,10 @@ def _locked(folder: Path) -> Iterator[None]:
 
 def _state(folder: Path, question: Question | None, restart: bool) -> Bisection:
     saved = None if restart and question else Bisection.load(folder)
-    if saved and question in (None, saved.question):
+    if saved and not question:
         return saved
+    if saved and question and saved.question == question.redacted():
+        return replace(saved, question=question)
     if not question:
         raise InputError(f"no bisection was started in {folder.parent}")
     if saved and saved.asked and saved.steps:

@@ -5,25 +5,31 @@ from __future__ import annotations
 import datetime as dt
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from itertools import count
 from pathlib import Path
-from typing import Self, get_args
+from typing import Any, Self, get_args
 
+from crawler.bisect.judge import Step
+from crawler.bisect.outcome import Outcome
 from crawler.bisect.search import Verdict
 from crawler.files import write_atomically
 from crawler.formats.selectors import parse_date, parse_selection
+from crawler.formats.urls import redact
 from crawler.model.days import Span
 from crawler.model.errors import InputError
 from crawler.model.selection import Selection
 from crawler.model.target import Target, one_target
 
 MANUAL = "bisect-by-hand"
+FORMAT = 2  # Of the state file. The first had no number.
 _FILE = "state.json"
 
 
 @dataclass(frozen=True)
 class Question:
-    """Everything that a verdict depends on. With no command, a person gives the verdicts."""
+    """The settings that a verdict depends on. With no command, a person gives the verdicts."""
 
     good: str
     bad: str
@@ -33,10 +39,10 @@ class Question:
     packages: list[str]
     command: list[str]
     requirements: str | None = None
-    requirements_sha256: str | None = None
     repeat: int = 1
     timeout: float | None = None
-    on_timeout: Verdict = "bad"
+    on_timeout: Verdict | None = None
+    fails_with: str | None = None
     extras: list[str] = field(default_factory=list)
     setup: str | None = None
     as_of_day: bool = False
@@ -57,40 +63,38 @@ class Question:
 
     @property
     def old(self) -> Verdict:
-        return "good" if self.good < self.bad else "bad"
+        return "good" if parse_date(self.good) < parse_date(self.bad) else "bad"
 
     @property
     def name(self) -> str:
+        """The name of its folder."""
         if not self.command:
             return MANUAL
-        # Searches that were saved without these fields keep their folders.
-        optional = ("extras", "setup", "as_of_day")
-        facts = {k: value for k, value in asdict(self).items() if value or k not in optional}
-        digest = hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+        digest = hashlib.sha256(json.dumps(asdict(self.redacted())).encode()).hexdigest()
         return "{}_{}_{}".format(*self.ends, digest[:8])
 
-
-@dataclass(frozen=True)
-class Step:
-    verdict: Verdict
-    reason: str = ""
-    commit: str | None = None  # torch's git_version, as installed.
-    cause: str = ""  # What the installer or the setup command said, if it failed.
-
-    @property
-    def adjective(self) -> str:
-        return "skipped" if self.verdict == "skip" else self.verdict
+    def redacted(self) -> Self:
+        """As it is saved, compared and shown: without the passwords of its URLs."""
+        return replace(
+            self,
+            command=list(map(redact, self.command)),
+            extras=list(map(redact, self.extras)),
+            setup=self.setup and redact(self.setup),
+            fails_with=self.fails_with and redact(self.fails_with),
+        )
 
 
 @dataclass
 class Bisection:
-    """It has a folder of its own in the work folder, and touches nothing outside that."""
+    """A search and its verdicts. It touches nothing outside its own folder in the work folder."""
 
     folder: Path
     question: Question
     steps: dict[dt.date, Step] = field(default_factory=dict)
+    commits: dict[dt.date, str | None] = field(default_factory=dict)  # torch's git_version.
     asked: dt.date | None = None  # The day that a person is testing.
     held: list[str] | None = None  # Versions of the other packages, fixed by the first install.
+    files: dict[str, str] = field(default_factory=dict)  # Digests of those that the command names.
 
     @property
     def verdicts(self) -> dict[dt.date, Verdict]:
@@ -99,12 +103,19 @@ class Bisection:
     def log_of(self, day: dt.date) -> Path:
         return self.folder / f"{day}.log"
 
+    def forget_verdicts(self) -> None:
+        self.steps.clear()
+        self.held = None
+
     def save(self) -> None:
         saved = {
-            "question": asdict(self.question),
+            "format": FORMAT,
+            "question": asdict(self.question.redacted()),
             "steps": {str(day): asdict(step) for day, step in self.steps.items()},
+            "commits": {str(day): commit for day, commit in self.commits.items()},
             "asked": self.asked and str(self.asked),
             "held": self.held,
+            "files": self.files,
         }
         write_atomically(self.folder / _FILE, json.dumps(saved, indent=2) + "\n")
 
@@ -117,12 +128,48 @@ class Bisection:
         path = folder / _FILE
         if not path.exists():
             return None
+        advice = "--restart starts again, and keeps that file under another name"
         try:
             saved = json.loads(path.read_bytes())
-            steps = {parse_date(day): Step(**step) for day, step in saved["steps"].items()}
-            if any(step.verdict not in get_args(Verdict) for step in steps.values()):
-                raise ValueError("a verdict is not good, bad or skip")
-            asked = saved["asked"] and parse_date(saved["asked"])
-            return cls(folder, Question(**saved["question"]), steps, asked, saved["held"])
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{path} is damaged ({error}); start again with --restart") from None
+            if saved.get("format") == FORMAT:
+                return cls(
+                    folder,
+                    Question(**saved["question"]),
+                    {parse_date(day): _step_from(step) for day, step in saved["steps"].items()},
+                    {parse_date(day): commit for day, commit in saved["commits"].items()},
+                    saved["asked"] and parse_date(saved["asked"]),
+                    saved["held"],
+                    dict(saved["files"]),
+                )
+            verdicts = [f"{day} {step['verdict']}" for day, step in saved["steps"].items()]
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{path} is damaged ({error}); {advice}") from None
+        raise InputError(
+            f"{path} was saved by another version, which alone can go on from it."
+            f" Its verdicts: {', '.join(verdicts) or 'none'}. {advice}"
+        )
+
+
+def keep_unreadable_state(folder: Path) -> Path | None:
+    """Rename a state file that cannot be read, as it may hold a person's work or be their own."""
+    with suppress(InputError):
+        Bisection.load(folder)
+        return None
+    names = (folder / f"state.{number}.json" for number in count(1))
+    return (folder / _FILE).rename(next(name for name in names if not name.exists()))
+
+
+def folders_of_other_versions(work_dir: Path, ends: Span) -> list[Path]:
+    """The searches between these ends whose state has another format."""
+    folders = []
+    for path in sorted(work_dir.glob(f"{ends.first}_{ends.last}_*/{_FILE}")):
+        with suppress(OSError, ValueError, AttributeError):
+            if json.loads(path.read_bytes()).get("format") != FORMAT:
+                folders.append(path.parent)
+    return folders
+
+
+def _step_from(saved: dict[str, Any]) -> Step:
+    if saved["verdict"] not in get_args(Verdict):
+        raise ValueError("a verdict is not good, bad or skip")
+    return Step(**{**saved, "runs": tuple(Outcome(*run) for run in saved["runs"])})

@@ -1,21 +1,26 @@
-"""Testing one day: install its set, confirm it, and run the command."""
+"""Testing one day: install its set, check it, and run the command."""
 
 from __future__ import annotations
 
 import os
 import re
 import shutil
-from collections.abc import Callable, Collection, Mapping
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import IO
 
-from crawler.bisect.state import Bisection, Step
+from crawler.bisect.bisector import UntestableError
+from crawler.bisect.outcome import Outcome, outcome_of
+from crawler.bisect.state import Bisection
 from crawler.environment.build import installed_build
 from crawler.environment.foreign_tools import foreign_python
 from crawler.environment.installed import Installed
 from crawler.environment.installer import InstallError, cause_in, find_uv, installer_for
 from crawler.environment.interpreter import find_python, inspect_python
 from crawler.environment.private import PrivateEnvironment, shadowing_torch
-from crawler.environment.processes import run_logged
+from crawler.environment.processes import heading_of, run_logged
 from crawler.formats.pins import pins_for, satisfies
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name, public_version
@@ -24,13 +29,28 @@ from crawler.model.settings import Settings
 from crawler.operations.installing import Supply, create_environment, order_for
 from crawler.operations.wishes import Wishes
 
-SKIP_CODE = 125
-NOT_INSTALLED = "it did not download or install"
-NOT_SET_UP = "the setup command failed"
+MAX_OUTPUT_BYTES = 2**26  # Of a run's output, the last so many are judged.
+_SCRATCH_MARK = "made-by-torch-nightlies-bisect"
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A new folder for environments. Any that a killed invocation left is removed first."""
+    for mark in parent.glob(f"scratch-*/{_SCRATCH_MARK}"):
+        shutil.rmtree(mark.parent, ignore_errors=True)  # It refuses a link.
+    folder = Path(tempfile.mkdtemp(prefix="scratch-", dir=parent))
+    try:
+        (folder / _SCRATCH_MARK).touch()
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class Trials:
-    """`pinned` names what some nightly of the range pins exactly, which must be free to move."""
+    """Installs days into `scratch`, and runs the command on them.
+
+    `pinned` names what some nightly of the range pins exactly, which must be free to move.
+    """
 
     def __init__(
         self,
@@ -39,38 +59,41 @@ class Trials:
         wishes: Wishes,
         installer: str | None,
         pinned: Collection[str],
+        scratch: Path,
         say: Callable[..., None],
     ) -> None:
         self._settings, self._state, self._wishes = settings, state, wishes
         self._installer = installer
         self._question, self._pinned, self._say = state.question, pinned, say
         self._base = find_python(state.question.target.python, find_uv())
-        self._scratch = state.folder / "scratch"
+        self._scratch = scratch
 
-    def clean_up(self) -> None:
-        shutil.rmtree(self._scratch, ignore_errors=True)
-
-    def run(self, supply: Supply) -> Step:
+    @contextmanager
+    def installed(self, supply: Supply) -> Iterator[Callable[[], Outcome]]:
+        """Give a function that runs the command once on that day. Raises UntestableError."""
         day = supply.found.date
         folder = self._scratch / str(day)
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
+        folder.mkdir(exist_ok=True)
         environment = PrivateEnvironment(folder)
         order = order_for(self._settings, supply, self._wishes)
         order = order._replace(constraints=[*order.constraints, *(self._state.held or ())])
-        with self._state.log_of(day).open("w+b") as log:
+        mode = "a+b" if day in self._state.steps else "w+b"  # A confirmation adds to the log.
+        with self._state.log_of(day).open(mode) as log:
             installer = installer_for(self._installer, folder, log, cache=self._scratch / "uv")
             try:
                 what = supply, order, self._wishes.reported
                 create_environment(self._settings, environment, self._base, installer, *what)
+                environ = self._set_up(supply, environment, log)
+                yield lambda: self._run_command(environment, environ, log)
             except InstallError as error:
-                step = Step("skip", NOT_INSTALLED, cause=error.cause)
-            else:
-                step = self._test(supply, environment, log)
-        shutil.rmtree(folder, ignore_errors=True)
-        return step
+                raise UntestableError("it did not download or install", error.cause) from None
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
 
-    def _test(self, supply: Supply, environment: PrivateEnvironment, log: IO[bytes]) -> Step:
+    def _set_up(
+        self, supply: Supply, environment: PrivateEnvironment, log: IO[bytes]
+    ) -> Mapping[str, str]:
+        """Run --setup, check what is then installed, and return the command's variables."""
         # With the command's own variables, so that a torch on PYTHONPATH is noticed.
         environ = environment.environ()
         interpreter = inspect_python(environment.python, environ)
@@ -79,7 +102,7 @@ class Trials:
             self._state.held = _versions_to_hold(interpreter.installed, moving, interpreter.markers)
         start = log.tell()
         if self._question.setup and run_logged(self._question.setup, environ, log, echo=True):
-            return Step("skip", NOT_SET_UP, cause=cause_in(log, start))
+            raise UntestableError("the setup command failed", cause_in(log, start))
         installed = interpreter.installed
         for wheel in supply.found.wheels:
             version = installed[wheel.package].version if wheel.package in installed else "nothing"
@@ -88,19 +111,10 @@ class Trials:
                 not satisfies(wheel.version, f"=={version}")
                 and public_version(version) != wheel.version
             ):
-                return Step("skip", f"{wheel.package} is {version}, not {wheel.version}")
+                raise UntestableError(f"{wheel.package} is {version}, not {wheel.version}")
         self._check_command(environment)
-        commit = installed_build(installed["torch"]).commit
-        outcome = Step("good", commit=commit)
-        for _ in range(self._question.repeat):
-            code = self._run_command(environ, log)
-            if code is None:
-                outcome = Step(self._question.on_timeout, "it timed out", commit)
-            elif code:
-                outcome = Step("skip" if code == SKIP_CODE else "bad", f"exit {code}", commit)
-            if outcome.verdict == "bad":  # One failure shows that a flaky fault is there.
-                break
-        return outcome
+        self._state.commits[supply.found.date] = installed_build(installed["torch"]).commit
+        return environ
 
     def _check_command(self, environment: PrivateEnvironment) -> None:
         """A verdict on some other torch would be worse than none."""
@@ -114,12 +128,22 @@ class Trials:
         if folder := shadowing_torch():
             self._settings.notify(TorchShadowed(folder))
 
-    def _run_command(self, environ: Mapping[str, str], log: IO[bytes]) -> int | None:
+    def _run_command(
+        self, environment: PrivateEnvironment, environ: Mapping[str, str], log: IO[bytes]
+    ) -> Outcome:
         command, timeout = self._question.command, self._question.timeout
+        start = log.seek(0, os.SEEK_END)
         try:
-            return run_logged(command, environ, log, timeout=timeout, echo=True)
+            code = run_logged(command, environ, log, timeout=timeout, echo=True)
         except OSError as error:
             raise InputError(f"cannot start {command[0]!r}: {error.strerror}") from None
+        if code == 0:
+            return Outcome(0)
+        # A fault in compiling would not show again while the compiled kernels are kept.
+        environment.empty_compile_caches()
+        start += len(heading_of(command))
+        log.seek(max(start, log.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
+        return outcome_of(code, log.read().decode(errors="replace"), self._question.fails_with)
 
 
 def _versions_to_hold(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from pathlib import Path
 
 from crawler.environment.foreign_tools import path_without_foreign_tools
@@ -42,6 +43,11 @@ class PrivateEnvironment:
         self.python = python_in(self.venv)
         # Holds the nightlies in place, whatever the command goes on to install.
         self.constraints = folder / "held-in-place.txt"
+
+    def empty_compile_caches(self) -> None:
+        for cache in list(self.folder.glob("caches/*")):
+            shutil.rmtree(cache, ignore_errors=True)
+            cache.mkdir(exist_ok=True)
 
     def environ(self) -> dict[str, str]:
         """For the user's command."""

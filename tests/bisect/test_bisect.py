@@ -3,76 +3,24 @@
 import os
 import signal
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
+from tests.support.bisecting import (
+    TAGS,
+    child_has_ended,
+    confirming,
+    ends,
+    eventually,
+    line,
+    runs,
+    stamp,
+    torch,
+)
 from tests.support.days import ago
 from tests.support.repository import Repository
 from tests.support.wheels import commit_of, nightly, wheel
-
-TAGS = "py3-none-any"
-# It fails from the day in its first argument, and hangs, with a child, on the day in its second.
-CHECK = """
-import os, subprocess, sys, time, torch
-day = torch.__version__.partition("dev")[2][:8]
-print("checking", day)
-with open("runs", "a") as runs:
-    print(day, os.environ["TORCHINDUCTOR_CACHE_DIR"], file=runs)
-if day in sys.argv[2:] and not os.path.exists("child"):
-    child = subprocess.Popen(["sleep", "60"])
-    with open("child.tmp", "w") as note:
-        print(child.pid, file=note)
-    os.rename("child.tmp", "child")
-    time.sleep(60)
-sys.exit(day >= sys.argv[1])
-"""
-
-
-def torch(back):
-    return nightly(ago(back), variant="cpu", tags=TAGS)
-
-
-def stamp(back):
-    return f"{ago(back):%Y%m%d}"
-
-
-def line(good, bad, options=""):
-    return f"bisect --good {ago(good)} --bad {ago(bad)} --variant cpu --work-dir work {options}"
-
-
-def ends(report):
-    return report["last_good"], report["first_bad"], report["skipped"]
-
-
-def runs():
-    return [row.split()[0] for row in Path("runs").read_text().splitlines()]
-
-
-def eventually(condition):
-    for _ in range(1200):
-        if condition():
-            return True
-        time.sleep(0.05)
-    return False
-
-
-def child_has_ended():
-    try:
-        return Path(f"/proc/{int(Path('child').read_text())}/stat").read_text().split()[2] == "Z"
-    except OSError:
-        return True
-
-
-@pytest.fixture
-def publish(cli, index):
-    def run(days, **facts):
-        Path("check.py").write_text(CHECK)
-        index.add(*(path for path in map(torch, days) if path not in index.files), **facts)
-        cli("crawl --probe-budget 0")
-
-    return run
 
 
 def test_thirty_days_and_the_report(cli, index, publish, tmp_path):
@@ -98,14 +46,14 @@ def test_thirty_days_and_the_report(cli, index, publish, tmp_path):
     assert "checking" in result.err
     assert "checking" not in result.out
     assert "kB of nightlies" in result.err
-    assert len(runs()) == len(set(Path("runs").read_text().split()[1::2])) <= 7
+    assert len(set(runs())) == len(set(Path("runs").read_text().split()[1::2])) <= 7
     assert (tmp_path / "work/mine").exists()
-    assert not list(tmp_path.glob("work/*/scratch"))
+    assert not list(tmp_path.glob("work/*/scratch*"))
     cli("commits --repo pytorch")
     before, again = runs(), cli(command).out
     assert f"git bisect start {mains[12]} {mains[13]}" in again
     assert f"https://github.com/pytorch/pytorch/compare/{mains[13]}...{mains[12]}" in again
-    assert runs() == before
+    assert runs() == before + confirming(13, 12)
 
 
 @pytest.mark.parametrize("installer", ["uv", "pip"])
@@ -121,11 +69,11 @@ def test_a_broken_wheel_and_a_gap_beside_the_culprit(cli, index, publish, instal
     assert "install" in Path(result.json["logs"], f"{ago(3)}.log").read_text()
 
 
-@pytest.mark.parametrize("installer", ["uv", "pip"])
-def test_a_timeout_ends_the_whole_process_group(cli, publish, installer):
+def test_a_timeout_ends_the_whole_process_group(cli, publish):
     publish([2, 1])
-    options = f"--installer {installer} --timeout 3 --format json"
+    options = "--timeout 2 --format json"
     report = cli(f"{line(2, 1, options)} -- python check.py 9 {stamp(1)}").json
+    assert "was bad (it timed out), and then good" in report["doubts"][0]  # It hangs only once.
     assert report["steps"][-1] == {"date": str(ago(1)), "verdict": "bad", "reason": "it timed out"}
     assert eventually(child_has_ended)
 
@@ -141,7 +89,7 @@ def test_an_interrupted_run_resumes(cli, publish, installer, stop):
         assert "Traceback" not in process.communicate()[1]
     assert eventually(child_has_ended)
     assert ends(cli(command).json) == (str(ago(3)), str(ago(2)), [])
-    assert runs() == [stamp(3), stamp(1), stamp(2), stamp(2)]
+    assert runs() == [stamp(3), stamp(1), stamp(2), stamp(2), *confirming(3, 2)]
 
 
 def test_ends_that_do_not_differ_are_tested_afresh_next_time(cli, publish):
@@ -165,6 +113,7 @@ def test_find_fix_with_a_flaky_command_and_unprobed_days(cli, index, publish):
     flaky = f"! python check.py {stamp(6)} || [ $(($(wc -l < runs) % 2)) = 1 ]"
     result = cli(f"{line(4, 9)} --find-fix --repeat 2 --format json -- sh -c", flaky)
     assert (result.json["last_bad"], result.json["first_good"]) == (str(ago(7)), str(ago(6)))
+    assert result.json["certain"] is True
     assert "Probing" in result.err
 
 
@@ -180,7 +129,7 @@ def test_companions_and_held_requirements(cli, index, publish, tmp_path):
     show = "import helper, torchvision; print('helper', helper.__version__)"
     script = f'python -c "{show}" && cp helper-2* links && python check.py {stamp(1)}'
     result = cli(f"{line(2, 1)} --with torchvision --requirements r.txt -- sh -c", script)
-    assert result.err.count("helper 1\n") == 2
+    assert result.err.count("helper 1\n") == len(runs())
 
 
 def test_a_torch_on_pythonpath_is_not_mistaken_for_the_nightly(cli, publish, tmp_path, monkeypatch):
@@ -202,6 +151,8 @@ def test_by_hand(cli, index, publish):
         shown = cli(f"bisect {verdict} --work-dir work").out
     report = cli("bisect status --work-dir work --format json").json
     assert ends(report) == (str(ago(4)), str(ago(3)), [])
+    assert report["certain"] is False
+    assert "by hand" in report["doubts"][0]
 
 
 @pytest.mark.parametrize("installer", ["uv", "pip"])
@@ -230,7 +181,7 @@ def test_running_again_retries_only_the_failed_installs(cli, index, publish):
     assert cli(command).json["skipped"] == [str(ago(2))]
     index.add(torch(2))
     assert ends(cli(command).json) == (str(ago(3)), str(ago(2)), [])
-    assert len(runs()) == 3
+    assert runs() == [stamp(3), stamp(1), *confirming(3, 1), stamp(2), *confirming(3, 2)]
 
 
 @pytest.mark.parametrize("installer", ["uv", "pip"])

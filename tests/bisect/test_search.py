@@ -14,7 +14,7 @@ def test_it_agrees_with_a_linear_scan(length, data, order):
     verdicts = {}
     search = Search(days, old, verdicts)
     estimate = search.steps_left()
-    while (day := search.next_day()) is not None:
+    while (day := search.next_build()) is not None:
         assert day not in verdicts
         verdicts[day] = truth[day]
     last_old = max(day for day in days if truth[day] == old)

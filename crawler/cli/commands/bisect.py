@@ -1,6 +1,6 @@
 """Find the nightly that changed a command's result.
 
-bisect --good D --bad D --variant V -- COMMAND...   exit 0 is good, 125 skip, the rest bad
+bisect --good D --bad D --variant V -- COMMAND...   exit 0 is good, the bad day's failure bad
 bisect start --good D --bad D --variant V           test by hand, then answer with:
 bisect good | bad | skip
 """
@@ -8,7 +8,7 @@ bisect good | bad | skip
 from __future__ import annotations
 
 import argparse
-import hashlib
+import re
 from pathlib import Path
 
 from crawler.bisect.days import ends_named
@@ -17,6 +17,7 @@ from crawler.bisect.session import NextDay, bisect_automatically, go_on_by_hand,
 from crawler.bisect.state import Question
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
+from crawler.formats.urls import redact
 from crawler.formats.user_text import read_user_text
 from crawler.messages.absence import PROGRAM
 from crawler.messages.set_formats import as_json
@@ -48,7 +49,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--requirements", type=Path, metavar="FILE", help="other packages, held at one version")
     add("--repeat", type=options.whole_number(1), default=1, metavar="N", help="runs on each day")
     add("--timeout", type=options.seconds, metavar="S", help="for each run of the command")
-    add("--on-timeout", choices=("bad", "skip"), default="bad", help="default: %(default)s")
+    add("--on-timeout", choices=("bad", "skip"), help="default: bad if the bad day times out too")
+    add(
+        "--fails-with",
+        type=_regex,
+        metavar="REGEX",
+        help="what a bad run prints; '' takes any failure. Default: a failure like the bad day's",
+    )
     add(
         "--work-dir",
         type=Path,
@@ -59,6 +66,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--restart", action="store_true", help="forget saved verdicts")
     options.add_index_url(parser)
     options.add_format(parser)
+
+
+def _regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a regular expression: {error}") from None
+    return text
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -115,7 +130,7 @@ def _question(settings: Settings, arguments: argparse.Namespace) -> tuple[Questi
     if file and not is_requirements(file.text):
         stray = stray_line(file.text)
         raise InputError(
-            f"{path} is not a requirements file" + (f": {stray[:80]!r}" if stray else "")
+            f"{path} is not a requirements file" + (f": {redact(stray)[:80]!r}" if stray else "")
         )
     texts = {path: file.text} if file else {}
     wishes = wishes_of(settings, options.installing_from(arguments), texts)
@@ -140,10 +155,10 @@ def _question(settings: Settings, arguments: argparse.Namespace) -> tuple[Questi
         packages=packages,
         command=arguments.command,
         requirements=path,
-        requirements_sha256=hashlib.sha256(file.encode(file.text)).hexdigest() if file else None,
         repeat=arguments.repeat,
         timeout=arguments.timeout,
         on_timeout=arguments.on_timeout,
+        fails_with=arguments.fails_with,
         extras=[text for text in extras if normalize_name(text) not in packages],
         setup=arguments.setup,
         as_of_day=arguments.as_of_day,
