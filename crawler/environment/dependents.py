@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from crawler.environment.installed import Installed
@@ -34,12 +34,16 @@ def unmet_after(
     return list(found.values())
 
 
+def extras_in(requires: Iterable[str]) -> list[str]:
+    """Return the extras that these Requires-Dist lines mention."""
+    return sorted(set(re.findall(r"""extra\s*==\s*["']([^"']+)""", "\n".join(requires))))
+
+
 def _requirements(
     package: Installed, installed: Mapping[str, Installed], markers: Mapping[str, str]
 ) -> Iterator[tuple[str, Pin, bool]]:
     """Installers do not record extras, so one counts as used if all that it names is there."""
-    extras = re.findall(r"""extra\s*==\s*["']([^"']+)""", "\n".join(package.requires))
-    for extra in dict.fromkeys(("", *extras)):
+    for extra in ("", *extras_in(package.requires)):
         pins = pins_for(package.requires, {**markers, "extra": extra}).applicable
         is_used = not extra or all(pin.name in installed for pin in pins)
         yield from ((extra, pin, is_used) for pin in pins)

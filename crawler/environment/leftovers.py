@@ -35,12 +35,6 @@ def find_leftovers(
     return [*sorted(folders), *(file for file in files if os.path.dirname(file) not in folders)]
 
 
-def paths_of_stale_copies(stale: Sequence[Installed], others: Sequence[Installed]) -> list[str]:
-    """Their `.dist-info` folders, and the files that none of the others owns."""
-    files = _unowned([(one.site, one.files) for one in stale], others)
-    return [*files, *(one.folder for one in stale)]
-
-
 def remove_paths(paths: Iterable[str]) -> None:
     for path in paths:
         try:

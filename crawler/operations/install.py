@@ -1,134 +1,144 @@
-"""Putting a set into an environment of the user's."""
+"""Carry out an install's plan, and check the result."""
 
 from __future__ import annotations
 
-import os
 import sys
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
-from crawler.crawl.wheel_facts import download_size
-from crawler.environment.installer import Order, installer_for
-from crawler.environment.interpreter import Interpreter, activated_environment, inspect_environment
-from crawler.environment.nvidia import split_name
+from crawler.environment.dependents import unmet_after
+from crawler.environment.doctor import Problem
+from crawler.environment.fixes import Fixes
+from crawler.environment.installed import Installed, missing_files
+from crawler.environment.installer import Installer, InstallError, Order, installer_for
+from crawler.environment.installer.base import is_version_of
+from crawler.environment.journal import is_half_changed, journaled
+from crawler.environment.leftovers import remove_paths
 from crawler.environment.ownership import sharing_files_with
 from crawler.environment.processes import unwinding_on_termination
 from crawler.formats.pins import satisfies
-from crawler.model.errors import InputError
-from crawler.model.notices import MovesAlong
-from crawler.model.packages import COMPANIONS, is_triton
+from crawler.formats.urls import UPSTREAM_INDEX
+from crawler.model.packages import is_triton
 from crawler.model.settings import Settings
-from crawler.operations.installing import (
-    Supply,
-    find_supply,
-    install_order,
-    order_for,
-    point_out_changes,
-    spares_for,
-)
+from crawler.operations.doctor import Diagnosis, diagnose
+from crawler.operations.install_plan import Change, InstallPlan
+from crawler.operations.installing import install_order, point_out_changes
 from crawler.operations.naming import Named
-from crawler.operations.resolve import NoLatest
-from crawler.operations.wishes import Installing, request_to_install
-from crawler.workers import run_until_stopped
-
-
-class Change(NamedTuple):
-    package: str
-    before: str | None
-    after: str | None  # None for a package that is removed.
-
-
-class InstallPlan(NamedTuple):
-    into: Interpreter
-    supply: Supply
-    order: Order
-    installer: str | None
-    changes: list[Change]
-    download_size: int | None  # Of the nightlies alone.
-
-
-def plan_install(
-    settings: Settings, named: Named, installing: Installing, python_exe: str | None, nearest: bool
-) -> InstallPlan | NoLatest:
-    """Nothing is changed yet."""
-    into = _destination(python_exe)
-    named = named._replace(python=str(into.python), platform=str(into.platform))
-    request, wishes = request_to_install(settings, named, installing)
-    selection = request.selection.or_core_packages()
-    before = {name: one.version for name, one in into.installed.items()}
-    for name in (name for name in COMPANIONS if name in before.keys() - selection.packages):
-        settings.notify(MovesAlong(name))
-        selection = selection.of(*selection.packages, name)
-    supply = find_supply(settings, selection, spares_for(wishes), nearest=nearest)
-    if not isinstance(supply, Supply):
-        return supply
-    order, records = order_for(settings, supply, wishes), supply.found.records
-    if wishes.reported:
-        settings.notify("Note: the report's other packages are left as they are. `run` adds them.")
-    new = [record for record in records if before.get(record.wheel.package) != record.wheel.version]
-    after = {**supply.pinned, **{record.wheel.package: record.wheel.version for record in records}}
-    changes = [
-        Change(name, before.get(name), after[name])
-        for name in dict.fromkeys((*order.nightlies, *supply.pinned))
-        if name not in before or not satisfies(before[name], f"=={after[name]}")
-    ]
-    changes += (Change(name, before[name], None) for name in before if _clashes(name, after))
-    size = run_until_stopped(download_size(settings, new))
-    return InstallPlan(into, supply, order, installing.installer, changes, size)
 
 
 def carry_out(settings: Settings, plan: InstallPlan) -> list[Change]:
-    """Clashes are removed last, so that a failed download changes nothing. Returns all removals."""
-    into, order = plan.into, plan.order
+    """Return what has changed beyond the plan, as when a registry got a new release meanwhile."""
+    if not (
+        plan.changes or plan.leftovers or plan.order.requirements or is_half_changed(plan.into)
+    ):
+        return []
+    into = plan.into
     with (
         tempfile.TemporaryDirectory() as scratch,
         tempfile.TemporaryFile() as log,
         unwinding_on_termination(),
+        journaled(into, (change.package for change in plan.changes)),
     ):
         installer = installer_for(plan.installer, Path(scratch), log, echo=sys.stderr.isatty())
-        install_order(settings, installer, into, plan.supply, order)
-        installed = into.installed
-        wanted = {*order.nightlies, *plan.supply.pinned} & installed.keys()
-        sharers = sharing_files_with(wanted, installed)
-        doomed = {change.package for change in plan.changes if not change.after}
-        doomed = (doomed | {name for pair in sharers for name in pair}) - wanted
-        if doomed:
-            installer.uninstall(into, sorted(doomed))
-        if hurt := {name for pair in sharers if doomed & set(pair) for name in pair} & wanted:
-            again = order._replace(
-                nightlies={name: url for name, url in order.nightlies.items() if name in hurt},
-                others=[f"{name}=={installed[name].version}" for name in hurt - {*order.nightlies}],
-            )
-            installer.reinstall(into, again)
-    point_out_changes(into, order, settings.notify)
-    return [
-        Change(name, installed[name].version, None) for name in sorted(doomed & installed.keys())
-    ]
+        remove_paths([*plan.leftovers, *(one.folder for one in plan.stale_copies)])
+        _restore(installer, plan, _to_restore(plan))
+        install_order(settings, installer, into, plan.supply, _order_for_the_rest(plan))
+        _remove_twins(installer, plan)
+        if faults := [f"  {fault}" for fault in _faults(plan)]:
+            raise InstallError("\n".join(faults))
+    point_out_changes(into, plan.order, settings.notify)
+    return _unplanned(plan)
 
 
-def _clashes(name: str, wanted: Collection[str]) -> bool:
-    """The same library under another name: triton's, or NVIDIA's for another CUDA."""
-    if name in wanted:
-        return False
-    if is_triton(name):
-        return any(map(is_triton, wanted))
-    library, cuda = split_name(name)
-    twins = (split_name(other) for other in wanted if other.startswith("nvidia-"))
-    return bool(name.startswith("nvidia-") and cuda) and any(
-        twin.library == library and twin.cuda for twin in twins
-    )
+def _to_restore(plan: InstallPlan) -> set[str]:
+    """Return the packages of the set that an installer would take to be in place, but are not."""
+    return {c.package for c in plan.changes if c.before == c.after and c.package in _set_of(plan)}
 
 
-def _destination(python_exe: str | None) -> Interpreter:
-    if python_exe is not None:
-        return inspect_environment(python_exe)
-    advice = "Activate the one to install into, or name it with --python-exe."
-    if not (activated := activated_environment()):
-        raise InputError(f"No environment is activated. {advice}")
-    into = inspect_environment(activated)
-    # People activate this tool's environment just to get the command.
-    if os.path.samefile(into.prefix, sys.prefix) and "torch" not in into.installed:
-        raise InputError(f"The activated environment, {activated}, is this tool's own. {advice}")
-    return into
+def _order_for_the_rest(plan: InstallPlan) -> Order:
+    restored = {name: plan.installed[name].version for name in _to_restore(plan)}
+    return plan.order._replace(in_place={**plan.order.in_place, **restored})
+
+
+def _remove_twins(installer: Installer, plan: InstallPlan) -> None:
+    """They go last, so that a failed download changes nothing. Then what they shared comes back."""
+    installed = plan.into.installed
+    if twins := {change.package for change in plan.changes if not change.after} & installed.keys():
+        sharers = {name for pair in sharing_files_with(twins, installed) for name in pair}
+        installer.uninstall(plan.into, sorted(twins))
+        _restore(installer, plan, sharers & _set_of(plan))
+    # A package that was replaced takes its files along, even those that another one owns too.
+    installed = plan.into.installed
+    _restore(installer, plan, {name for name in _set_of(plan) if _is_damaged(installed.get(name))})
+
+
+def _restore(installer: Installer, plan: InstallPlan, packages: Collection[str]) -> None:
+    if packages:
+        order = plan.order
+        pinned = [
+            f"{name}=={plan.supply.pinned[name]}" for name in {*packages} - {*order.nightlies}
+        ]
+        again = order.nightlies_alone()._replace(in_place={})
+        nightlies = {name: url for name, url in order.nightlies.items() if name in packages}
+        installer.reinstall(
+            plan.into, again._replace(nightlies=nightlies, others=[*again.others, *pinned])
+        )
+
+
+def _faults(plan: InstallPlan) -> Iterator[str]:
+    """Yield each way in which the set is not as the plan showed it."""
+    installed = plan.into.installed
+    for name, _, after in plan.changes:
+        one = installed.get(name)
+        if not after:
+            if one and one.folder == plan.installed[name].folder:
+                yield f"{name} is still installed."
+        elif name in _set_of(plan):
+            if not one:
+                yield f"{name} is not installed."
+            elif not (is_version_of(after, one.version) or satisfies(one.version, f"=={after}")):
+                yield f"{name} is {one.version}, not {after}."
+            elif _is_damaged(one):
+                yield f"{name} lacks some of its files."
+
+
+def _unplanned(plan: InstallPlan) -> list[Change]:
+    planned = {change.package for change in plan.changes}
+    before, after = _versions(plan.installed), _versions(plan.into.installed)
+    names = sorted({*before, *after} - planned)
+    changes = (Change(name, before.get(name), after.get(name)) for name in names)
+    return [change for change in changes if change.before != change.after]
+
+
+def _versions(installed: Mapping[str, Installed]) -> dict[str, str]:
+    return {name: one.version for name, one in installed.items() if not name.startswith("~")}
+
+
+def _set_of(plan: InstallPlan) -> set[str]:
+    return {*plan.order.nightlies, *plan.supply.pinned}
+
+
+def _is_damaged(one: Installed | None) -> bool:
+    return bool(one and not one.editable_path and missing_files(one))
+
+
+def check_after(settings: Settings, plan: InstallPlan, named: Named) -> Diagnosis:
+    """Return `doctor`'s findings, and the requirements that this install has broken."""
+    found, into = diagnose(settings, plan.into.executable, named), plan.into
+    now, fixes = into.installed, Fixes(into, found.build, UPSTREAM_INDEX, None, ())
+    changed = {
+        name: now[name].version if name in now else None
+        for name, one in plan.installed.items()
+        if name not in now or now[name].version != one.version
+    }
+    problems = []
+    for package, extra, pin, version in unmet_after(changed, plan.installed, into.markers):
+        if pin.name == "torch" and not extra:  # `doctor` has checked those.
+            continue
+        state = f"{version} is installed" if version else "it was removed"
+        message = f"{package}{f'[{extra}]' if extra else ''} needs {pin}, but {state}."
+        is_error = not (version or extra or is_triton(pin.name))  # triton's twin stands in for it.
+        problems.append(Problem("error" if is_error else "note", message, fixes.pip("check")))
+    ordered = sorted((*found.problems, *problems), key=lambda problem: problem.severity)
+    return found._replace(problems=ordered)

@@ -7,9 +7,18 @@ import argparse
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
 from crawler.messages.diagnosis import diagnosis_json, problem_lines
-from crawler.messages.installs import no_supply_error, plan_json, plan_lines, supply_notes
-from crawler.operations.doctor import diagnose
-from crawler.operations.install import InstallPlan, carry_out, plan_install
+from crawler.messages.installs import (
+    no_supply_error,
+    plan_json,
+    plan_lines,
+    plan_warnings,
+    state_of,
+    supply_notes,
+    unplanned_note,
+)
+from crawler.model.errors import CrawlerError
+from crawler.operations.install import carry_out, check_after
+from crawler.operations.install_plan import InstallPlan, plan_install
 
 EXAMPLE = "2026-04-13 --dry-run"
 
@@ -34,17 +43,26 @@ def run(arguments: argparse.Namespace) -> int:
     if not isinstance(plan, InstallPlan):
         raise no_supply_error(plan)
     note(*supply_notes(plan.supply))
-    if not is_json:
+    if is_json:
+        note(*plan_warnings(plan))  # The JSON comes only once everything has changed.
+    else:
         print_lines(plan_lines(plan))
     if arguments.dry_run:
         if is_json:
             print_json(plan_json(plan))
         return 0
-    unforeseen = [change for change in carry_out(settings, plan) if change not in plan.changes]
-    note(*(f"Removed {change.package} too, which owned the same files." for change in unforeseen))
-    found = diagnose(settings, plan.into.executable, named)
+    try:
+        unplanned = carry_out(settings, plan)
+    except KeyboardInterrupt as interrupt:
+        note(f"Stopped. {state_of(plan.into)}")
+        return 128 + next(iter(interrupt.args), 2)
+    except CrawlerError as error:
+        error.args = (f"{error}\n{state_of(plan.into)}",)
+        raise
+    note(*map(unplanned_note, unplanned))
+    found = check_after(settings, plan, named)
     if is_json:
-        done = plan._replace(changes=[*plan.changes, *unforeseen])
+        done = plan._replace(changes=[*plan.changes, *unplanned])
         print_json({**plan_json(done), "doctor": diagnosis_json(found)})
     else:
         print_lines(problem_lines(found))

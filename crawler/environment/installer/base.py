@@ -33,6 +33,8 @@ class Order(NamedTuple):
     spares: Mapping[str, str | None] = {}
     published_by: dt.date | None = None
     extras: Mapping[str, frozenset[str]] = {}  # Of the nightlies.
+    # The version of each nightly that is installed already. Given its URL, uv would replace it.
+    in_place: Mapping[str, str] = {}
 
     @property
     def excluded(self) -> list[str]:
@@ -61,7 +63,9 @@ class Order(NamedTuple):
 
     def nightly_lines(self) -> list[str]:
         extras = {name: f"[{','.join(sorted(asked))}]" for name, asked in self.extras.items()}
-        return [f"{name}{extras.get(name, '')} @ {url}" for name, url in self.nightlies.items()]
+        sources = {name: f" @ {url}" for name, url in self.nightlies.items()}
+        sources |= {name: f"=={version}" for name, version in self.in_place.items()}
+        return [f"{name}{extras.get(name, '')}{source}" for name, source in sources.items()]
 
     def build_constraints(self) -> list[str]:
         """Lines that give every isolated build this day's torch, in place of a stable one."""
