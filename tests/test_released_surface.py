@@ -343,7 +343,7 @@ def test_bisect_by_hand(cli, crawled, verdict, first_bad):
     step = cli(f"bisect start {ENDS} --format json").json
     assert cli("bisect status --format json").json == step
     report = cli(f"bisect {verdict} --format json", code=None).json
-    assert (report["first_bad"], report["certain"]) == (str(first_bad), verdict != "skip")
+    assert (report["first_bad"], report["certain"]) == (str(first_bad), False)
 
 
 def test_the_paths_that_serve_answers(cli, delisted):

@@ -78,10 +78,12 @@ class BisectReport:
         question = self._state.question.redacted()
         labels = ("Last bad", "First good") if self._is_fix else ("Last good", "First bad")
         sides = zip(labels, (self._old, self._new), strict=True)
+        failure = self._state.steps.get((self._old if self._is_fix else self._new).day)
         lines = align(
             [
                 *((label, f"{side.day}  torch {side.version}") for label, side in sides),
                 *(("Skipped", f"{day}  {reason}") for day, reason in self._skipped.items()),
+                *([("Failure", failure.reason)] if failure and failure.reason else []),
                 ("Target", str(question.target)),
                 *([("Command", shlex.join(question.command))] if question.command else []),
             ]

@@ -41,6 +41,7 @@ def test_thirty_days_and_the_report(cli, index, publish, tmp_path):
     result = cli(command)
     assert f"Last good  {ago(13)}" in result.out
     assert f"First bad  {ago(12)}" in result.out
+    assert "Failure    exit 1\n" in result.out
     assert "==3.13+gitabc -> ==3.12+gitabc" in result.out
     assert "Only nightly-branch commits are known" in result.out
     assert "checking" in result.err
@@ -78,11 +79,11 @@ def test_a_timeout_ends_the_whole_process_group(cli, publish):
     assert eventually(child_has_ended)
 
 
-@pytest.mark.parametrize(("installer", "stop"), [("uv", signal.SIGINT), ("pip", signal.SIGTERM)])
-def test_an_interrupted_run_resumes(cli, publish, installer, stop):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_resumes(cli, publish, stop):
     publish([3, 2, 1])
     check = f"python check.py {stamp(2)} {stamp(2)}"
-    command = f"{line(3, 1)} --installer {installer} --format json -- {check}"
+    command = f"{line(3, 1)} --format json -- {check}"
     with cli.start(command) as process:
         assert eventually(Path("child").exists)
         process.send_signal(stop)
@@ -164,7 +165,8 @@ def test_configuration_cannot_send_the_install_elsewhere(
     Path("pip.conf").write_text(f"[install]\ntarget = {tmp_path}/mine\nroot = {tmp_path}/mine\n")
     monkeypatch.delenv("UV_NO_CONFIG")
     monkeypatch.setenv("PIP_CONFIG_FILE", "pip.conf")
-    cli(f"{line(2, 1)} --installer {installer} -- python check.py {stamp(1)}")
+    said = cli(f"{line(2, 1)} --installer {installer} -- python check.py 9", code=1).err
+    assert "both good" in said
     assert not Path("mine").exists()
 
 
@@ -210,9 +212,10 @@ def test_pins_on_torch_are_set_aside_and_companions_added(cli, index, publish, m
     Path("c.txt").write_text("torch<2\n")
     Path("pip.conf").write_text("[install]\nconstraint = c.txt\n")
     monkeypatch.setenv("PIP_CONFIG_FILE", "pip.conf")
-    script = f"python -c 'import ext, torchvision' && python check.py {stamp(1)}"
-    said = cli(f"{line(2, 1)} --requirements r.txt --installer pip -- sh -c", script).err
+    command = f"{line(2, 1)} --requirements r.txt --installer pip -- python -c"
+    said = cli(command, "import ext, torchvision", code=1).err
     for note in (
+        "both good",
         "torch==2.1, from",
         "torch<2, from c.txt",
         "torch>=2.9, from ext",

@@ -128,6 +128,14 @@ def test_a_fault_that_needs_empty_caches_is_confirmed(cli, publish):
     assert answer(bisect(cli, 2)) == (str(ago(1)), True)
 
 
+def test_a_failure_that_poisons_later_runs_is_not_certain(cli, publish):
+    publish([3, 2, 1])
+    script(f"if day == '{stamp(1)}': open('corrupt', 'w')\nassert not os.path.exists('corrupt')")
+    result = bisect(cli, 3)
+    assert result.json["certain"] is False
+    assert f"{ago(3)} was good, and then bad" in result.json["doubts"][0]
+
+
 def test_a_side_that_no_longer_installs_is_not_certain_and_loses_no_verdict(cli, publish):
     publish([2, 1])
     script(f"assert day < '{stamp(1)}'")
