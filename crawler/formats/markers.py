@@ -2,11 +2,30 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
 from crawler.model.tags import Platform, Python
 from crawler.model.target import WINDOWS, Target, marker_environment
+
+_VALUE = r"""(?:'[^']*'|"[^"]*"|[\w.]+)"""
+_TOKEN = re.compile(rf"[()]|\b(?:and|or)\b|({_VALUE})\s*([=!<>~]+|not\s+in\b|in\b)\s*({_VALUE})")
+_OPPOSITES = {
+    "==": "!=",
+    "===": "!=",
+    "!=": "==",
+    "<": ">=",
+    ">=": "<",
+    ">": "<=",
+    "<=": ">",
+    "in": "not in",
+    "not in": "in",
+}
+_MACHINE = (
+    r"sys_platform == '\w+' and \(?platform_machine == '\w+'(?: or platform_machine == '\w+'\))?"
+    r" and \(?python_version == '[\d.]+'(?: or python_version == '[\d.]+')*\)?"
+)
 
 
 def marker_for(targets: Iterable[Target]) -> str:
@@ -29,6 +48,46 @@ def platform_markers(targets: Iterable[Target]) -> list[str]:
 def told_apart(one: Target, other: Target) -> bool:
     """No marker shows a free-threaded Python, or the version of the C library."""
     return marker_for([one]) != marker_for([other])
+
+
+def ends_with_targets(marker: str) -> bool:
+    """Whether it ends as one that `marker_for` made."""
+    return re.search(rf"{_MACHINE}\)*$", marker[-1000:]) is not None
+
+
+def all_of(*markers: str) -> str:
+    """An empty marker holds everywhere."""
+    present = [marker for marker in dict.fromkeys(markers) if marker]
+    return " and ".join(f"({marker})" if len(present) > 1 else marker for marker in present)
+
+
+def none_of(*markers: str) -> str:
+    """The marker that holds where none of these does. Markers have no `not`."""
+    alternatives: list[list[list[str]]] = [[[]]]  # For each open bracket: an `or` of `and`s.
+    for token in _TOKEN.finditer(" or ".join(dict.fromkeys(markers))):
+        if token[0] == "(":
+            alternatives.append([[]])
+        elif token[0] == ")":
+            inner = _inverted(alternatives.pop())
+            alternatives[-1][-1].append(inner)
+        elif token[0] == "or":
+            alternatives[-1].append([])
+        elif token[0] != "and":
+            alternatives[-1][-1].append(_opposite(token[1], token[2], token[3]))
+    return _inverted(alternatives.pop())
+
+
+def _inverted(alternatives: list[list[str]]) -> str:
+    return all_of(*(" or ".join(opposites) for opposites in alternatives))
+
+
+def _opposite(left: str, operator: str, right: str) -> str:
+    if "'" not in f"{left}{right}":
+        left, right = left.replace('"', "'"), right.replace('"', "'")
+    if operator == "~=":
+        series, _, _ = right.strip("'\"").rpartition(".")
+        return f"{left} < {right} or {left} != '{series}.*'"
+    return f"{left} {_OPPOSITES[' '.join(operator.split())]} {right}"
 
 
 def _platform(machine: Platform) -> str:

@@ -2,41 +2,34 @@
 
 from __future__ import annotations
 
-import math
+import json
 import os
 import re
 import sys
 from contextlib import nullcontext
 from typing import NamedTuple
 
-from charset_normalizer import from_bytes
-
 from crawler.formats.selectors import TYPOGRAPHY
 from crawler.model.errors import InputError
-
-# What we read and edit is ASCII, so any other 8-bit encoding passes through Latin-1 unharmed.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "latin_1"]
 
 
 class UserText(NamedTuple):
     text: str
     encoding: str
-    mark: bytes  # The byte order mark, if there was one.
+    data: bytes
 
     def encode(self, text: str) -> bytes:
         """Other text, saved as this was."""
-        return self.mark + text.encode(self.encoding)
+        return text.encode(self.encoding, "surrogateescape")
 
 
-def decode(data: bytes) -> UserText:
-    match = from_bytes(
-        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    ).best()
-    assert match is not None, "Latin-1 reads anything"
-    text, encoding = str(match), match.encoding
-    if encoding in ("utf_16", "utf_32"):
-        encoding += "_le" if data.startswith(b"\xff") else "_be"
-    return UserText(text, encoding, data[: len(data) - len(text.encode(encoding))])
+def decode(data: bytes, name: str = "the text") -> UserText:
+    """Read UTF-8, UTF-16 or UTF-32. Bytes of an 8-bit encoding pass through unharmed."""
+    encoding = json.detect_encoding(data)
+    try:
+        return UserText(data.decode(encoding, "surrogateescape"), encoding, data)
+    except UnicodeDecodeError as error:
+        raise InputError(f"cannot read {name} as {encoding}: {error.reason}") from None
 
 
 def read_user_text(name: str, limit: int) -> UserText:
@@ -50,9 +43,11 @@ def read_user_text(name: str, limit: int) -> UserText:
             data = file.read(limit + 1)
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}") from None
+    except ValueError as error:  # A name that a file gives may have a NUL in it.
+        raise InputError(f"cannot read {name}: {error}") from None
     if len(data) > limit:
         raise InputError(f"{name} is past the limit of {limit // 2**20} MiB")
-    return decode(data)
+    return decode(data, name)
 
 
 def tidy(text: str) -> str:
@@ -64,7 +59,7 @@ def tidy(text: str) -> str:
 
 _PASTED = {
     **TYPOGRAPHY,
-    **dict.fromkeys((0, 0x200B, 0xAD), ""),  # NULs are UTF-16 that has no mark.
+    **dict.fromkeys((0, 0x200B, 0xAD), ""),
     **dict.fromkeys((0x2018, 0x2019), "'"),
     **dict.fromkeys((0x201C, 0x201D), '"'),
 }

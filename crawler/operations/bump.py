@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -22,8 +22,7 @@ from crawler.operations.answering import Inquiry, answer, need_fresh_pages
 from crawler.operations.lookup import up_to_today
 from crawler.operations.pin_targets import Pinned, Place, resolver_for, search_widely
 from crawler.operations.resolve import need_hashes
-from crawler.pin_files.entries import Entry
-from crawler.pin_files.rewriting import Move, rewritten, with_day, with_variant
+from crawler.pin_files.entries import Entry, Move, Moves
 from crawler.resolve.candidates import Candidates
 from crawler.resolve.links import url_of
 from crawler.resolve.outcomes import Blocked, NoSet, Resolution
@@ -37,44 +36,47 @@ class _Chosen(NamedTuple):
     day: dt.date
     sets: dict[Place, Resolution]
     new_pins: dict[str, Pin]  # What the new nightlies need, on any of the targets.
-    old_pins: set[str]  # And what the old ones pinned exactly, as far as that is known.
+    old_pins: dict[str, Pin]  # And what the old ones pinned exactly, as far as that is known.
 
 
 def bump(
-    settings: Settings, pinned: Pinned, day: dt.date | None, variant: str | None
-) -> str | Blocked | Absence:
-    """The file's own text, moved to that day or to the latest. `variant` replaces its own."""
-    if pinned.file.checks_hashes:
+    settings: Settings, pinned: Sequence[Pinned], day: dt.date | None, variant: str | None
+) -> Moves | Blocked | Absence:
+    """The moves that take all of these to that day, or the latest. `variant` replaces their own."""
+    if any(one.checks_hashes for one in pinned):
         raise InputError(
             "its --hash options are for the old versions: bump its source, and compile that again"
         )
-    names = Selection(variants=(variant,) if variant else pinned.variants)
+    variants = tuple(dict.fromkeys(name for one in pinned for name in one.variants))
+    names = Selection(variants=(variant,) if variant else variants)
     chosen = answer(settings, names, lambda inquiry: _choose(inquiry, pinned, day, variant))
     if not isinstance(chosen, _Chosen):
         return chosen
-    moves = (_move(pinned, entry, chosen) for entry in dict.fromkeys(pinned.file.entries))
-    text = with_day(rewritten(pinned.file.text, filter(None, moves)), chosen.day)
-    for old in pinned.variants if variant else ():
-        text = with_variant(text, old, variant or old)
-    return text
+    moves = {
+        (entry.limit, entry.url): move
+        for one in pinned
+        for entry in one.all_entries
+        if (move := _move(one, entry, chosen)) and move != (entry.limit, entry.url)
+    }
+    return Moves(chosen.day, moves, dict.fromkeys(variants, variant) if variant else {})
 
 
 def _choose(
-    inquiry: Inquiry, pinned: Pinned, day: dt.date | None, variant: str | None
+    inquiry: Inquiry, pinned: Sequence[Pinned], day: dt.date | None, variant: str | None
 ) -> _Chosen | Blocked | Absence:
-    packages = [e.limit.package for e in pinned.entries if not is_triton(e.limit.package)] or [
-        "torch"
-    ]
-    lead = "torch" if "torch" in packages else packages[0]
-    built = pinned.options.narrowing.of(lead)._replace(
-        variants=(variant,) if variant else pinned.variants
-    )
-    if day and (doubt := search_widely(inquiry, built.on(day))):
-        return doubt
-    if not day:
-        need_fresh_pages(inquiry, built.of(*packages))
-    first = built.on(day or inquiry.reader.newest_day(built))
-    places = pinned.places(inquiry.evidence, first) if first.first else []
+    places: list[Place] = []
+    for one in pinned:
+        packages = [e.limit.package for e in one.entries if not is_triton(e.limit.package)]
+        lead = "torch" if "torch" in packages or not packages else packages[0]
+        built = one.options.narrowing.of(lead)._replace(
+            variants=(variant,) if variant else one.variants
+        )
+        if day and (doubt := search_widely(inquiry, built.on(day))):
+            return doubt
+        if not day:
+            need_fresh_pages(inquiry, built.of(*packages or [lead]))
+        first = built.on(day or inquiry.reader.newest_day(built))
+        places += one.places(inquiry.evidence, first) if first.first else []
     resolvers = {place: _resolver(inquiry, place, variant) for place in places}
     days = (
         [day]
@@ -89,7 +91,7 @@ def _choose(
     best: dict[Place, Resolution] = {}
     for sets in islice(working, _RECENT_DAYS):
         best = max(best, sets, key=len)
-        if len(best) == len(places):
+        if len(best) == len(resolvers):
             break
     if not best:
         blocked = (resolver.explained(days[0]) for resolver in resolvers.values() if days)
@@ -99,14 +101,16 @@ def _choose(
     for _, target, _, unverified, _ in sets.values():
         if unverified:  # Then its dependencies' pins could not be moved with it.
             return Blocked(NoSet(day, target, "unread", lead, unverified), None, None, [])
-    if any("#sha256=" in (entry.url or "") for entry in pinned.entries):
+    if any("#sha256=" in (entry.url or "") for one in pinned for entry in one.entries):
         need_hashes(inquiry, sets.values())
     new_pins = {
         pin.name: pin
         for place, found in sets.items()
         for pin in _pins_of(resolvers[place].candidates, found.records)
     }
-    return _Chosen(day, sets, new_pins, _old_pins(inquiry, places))
+    names = (entry.limit.package for one in pinned for entry in one.all_entries)
+    old_pins = _old_pins(inquiry, places) if any(map(_LIBRARY.fullmatch, names)) else {}
+    return _Chosen(day, sets, new_pins, old_pins)
 
 
 def _resolver(inquiry: Inquiry, place: Place, variant: str | None) -> Resolver:
@@ -117,13 +121,18 @@ def _resolver(inquiry: Inquiry, place: Place, variant: str | None) -> Resolver:
     return resolver_for(inquiry, moved, ranges, strict=False)
 
 
-def _old_pins(inquiry: Inquiry, places: Iterable[Place]) -> set[str]:
-    pinned = set()
-    for place in {place.target.platform: place for place in places}.values():
-        candidates = Candidates(inquiry.reader, place.target)
-        for limit, *_ in place.entries:
-            records = candidates.on(limit.package, limit.day) if limit.day else []
-            pinned |= {pin.name for pin in _pins_of(candidates, records) if pin.exact}
+def _old_pins(inquiry: Inquiry, places: Iterable[Place]) -> dict[str, Pin]:
+    pinned: dict[str, Pin] = {}
+    for place in places:
+        for limit in (entry.limit for entry in place.entries):
+            if limit.day:
+                # Resolving has the metadata fetched, even of a day that is no longer listed.
+                own = place._replace(entries=(Entry(limit),))
+                resolver = resolver_for(inquiry, own, [limit], strict=False)
+                found = resolver.on(limit.day)
+                records = resolver.candidates.on(limit.package, limit.day)
+                records = [*records, *(found.records if isinstance(found, Resolution) else ())]
+                pinned |= {p.name: p for p in _pins_of(resolver.candidates, records) if p.exact}
     return pinned
 
 
@@ -139,14 +148,25 @@ def _move(pinned: Pinned, entry: Entry, chosen: _Chosen) -> Move | None:
     if pinned.is_nightly(entry):
         return _move_nightly(entry, chosen)
     if new := chosen.new_pins.get(package):
-        return None if new.accepts(version) else Move(entry, Limit(package, new.specifier))
+        return None if new.accepts(version) else Move(Limit(package, new.specifier))
+    if not (is_triton(package) or _was_pinned(package, chosen)):
+        return None
     if renamed := next(
         (pin for pin in chosen.new_pins.values() if _is_renamed(package, pin.name)), None
     ):
-        return Move(entry, Limit(renamed.name, renamed.specifier))
+        return Move(Limit(renamed.name, renamed.specifier))
     # What the old torch pinned and the new one does not could only clash.
-    is_stale = package in chosen.old_pins or re.fullmatch(r"nvidia-.*-cu[0-9]+", package)
-    return Move(entry, None) if is_stale and _LIBRARY.fullmatch(package) else None
+    return Move(None) if _LIBRARY.fullmatch(package) else None
+
+
+def _was_pinned(package: str, chosen: _Chosen) -> bool:
+    """Whether the old set pinned it: by name, or by an extra of a cuda-toolkit that now changes."""
+    toolkit = chosen.old_pins.get("cuda-toolkit")
+    library = re.fullmatch(r"nvidia-(?:cuda-)?(.+?)(?:-cu\d+)?", package)
+    if toolkit and library and toolkit != chosen.new_pins.get("cuda-toolkit"):
+        extra = "cudart" if library[1] == "runtime" else library[1]
+        return package in chosen.old_pins or extra in toolkit.extras
+    return package in chosen.old_pins
 
 
 def _move_nightly(entry: Entry, chosen: _Chosen) -> Move | None:
@@ -161,14 +181,14 @@ def _move_nightly(entry: Entry, chosen: _Chosen) -> Move | None:
     ]
     if not records:
         if is_triton(package):
-            return Move(entry, None)
+            return Move(None)
         raise NotFoundError(f"{chosen.day} has no set with {package} for the machines that pin it.")
     [(version, _)] = Counter(record.wheel.version for record in records).most_common(1)
     record = next(record for record in records if record.wheel.version == version)
     if not local_version(entry.limit.version or ""):
         version = public_version(version)
     url = entry.url and url_of(record, "#sha256=" in entry.url)
-    return Move(entry, Limit(record.wheel.package, f"=={version}"), url)
+    return Move(Limit(record.wheel.package, f"=={version}"), url)
 
 
 def _is_renamed(old: str, new: str) -> bool:

@@ -139,7 +139,7 @@ def _read(
         raise InputError(f"{name} is past the limit of {MAX_TEXT_BYTES // 2**20} MiB; split it")
     if data.startswith(_ARCHIVES):
         raise InputError(f"{name} is an archive or a workbook: unpack it, or save it as CSV")
-    text = decode(data).text
+    text = decode(data, name).text
     found = parse_wheel_urls(text, scope)
     leads = _leads(name, text, found.wheels, nightlies)
     if len(text) <= MAX_MENTIONS_BYTES and ".whl" not in text:  # Those are counted already.

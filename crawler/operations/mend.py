@@ -1,45 +1,62 @@
-"""Adding to a file the URLs that its pins need."""
+"""Finding the URLs that the pins of some files need."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from crawler.formats.markers import marker_for, platform_markers
+from crawler.formats.markers import marker_for
 from crawler.model.absence import Absence
 from crawler.model.names import WheelPath
-from crawler.model.selection import Limit, Selection
+from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.tags import Platform, Python
 from crawler.model.target import Target
 from crawler.operations.answering import Inquiry, answer
 from crawler.operations.pin_targets import Pinned, Place, resolver_for, search_widely
 from crawler.operations.resolve import need_hashes
-from crawler.pin_files.entries import Addition, Entry, Mending, both, is_decided_by_target
-from crawler.resolve.links import find_links_of, url_of
+from crawler.pin_files.entries import WheelUrls
+from crawler.resolve.links import url_of
 from crawler.resolve.outcomes import (
     Absent,
     Blocked,
     NoSet,
-    Outcome,
     Resolution,
     Unconfirmed,
     Unverified,
-    resolved,
 )
+from crawler.resolve.resolver import Resolver
 
 
-class Mended(NamedTuple):
-    text: str
-    targets: list[Target]
+class Solution(NamedTuple):
+    """The set for one place."""
+
+    found: Resolution
+    requires: Mapping[str, Collection[str]]  # The packages that each of its wheels needs.
+
+
+class Mending(NamedTuple):
+    solutions: dict[Place, Solution]
     left_out: list[NoSet]  # Targets that some pin was built for, but that have no set.
     free_threaded: list[Python]  # Left out too, as no marker tells them from the ordinary ones.
-    sets: list[Resolution]
+    hashes: bool
+
+    def urls(self, place: Place, wanted: Collection[str] | None = None) -> WheelUrls:
+        """The URLs of the `wanted` packages and of what those need, by default of the whole set."""
+        found, requires = self.solutions[place]
+        needed = [name for name in requires if wanted is None or name in wanted]
+        for name in needed:
+            needed += (one for one in requires[name] if one in requires and one not in needed)
+        urls = {
+            record.wheel.package: url_of(record, self.hashes)
+            for record in found.records
+            if record.wheel.package in needed
+        }
+        return WheelUrls(place.target, place.group, urls, found.find_links if urls else ())
 
 
-def mend(settings: Settings, pinned: Pinned) -> Mended | Blocked | Absence:
-    hashes = pinned.options.hashes or pinned.file.checks_hashes
+def find_mending(settings: Settings, pinned: Pinned) -> Mending | Blocked | Absence:
+    hashes = pinned.options.hashes or pinned.checks_hashes
     names = Selection(variants=pinned.variants)
     found = answer(settings, names, lambda inquiry: _resolve(inquiry, pinned, hashes))
     if not isinstance(found, dict):
@@ -47,28 +64,22 @@ def mend(settings: Settings, pinned: Pinned) -> Mended | Blocked | Absence:
     outcomes, unmarkable = _markable(found)
     # An environment that one extra cannot have would stop the whole project from locking.
     failed = {_machine(o.target): o for o in outcomes.values() if isinstance(o, NoSet)}
-    sets = {
+    solutions = {
         p: o
         for p, o in outcomes.items()
-        if isinstance(o, Resolution) and _machine(o.target) not in failed
+        if isinstance(o, Solution) and _machine(p.target) not in failed
     }
-    if not sets:
+    if not solutions:
         return Blocked(next(iter(failed.values())), None, None, [])
-    targets = list(dict.fromkeys(place.target for place in sets))
-    mending = Mending(
-        additions=_additions(sets, hashes),
-        find_links=find_links_of(sets.values()),
-        environments=platform_markers(targets),
-        options=pinned.options,
-    )
     left_out = [no_set for no_set in failed.values() if not _was_never_built(no_set)]
-    return Mended(pinned.file.mended(mending), targets, left_out, unmarkable, list(sets.values()))
+    return Mending(solutions, left_out, unmarkable, hashes)
 
 
 def _resolve(
     inquiry: Inquiry, pinned: Pinned, hashes: bool
-) -> dict[Place, Outcome] | Blocked | Absence:
-    narrowing, outcomes = pinned.options.narrowing, {}
+) -> dict[Place, Solution | NoSet] | Blocked | Absence:
+    narrowing = pinned.options.narrowing
+    outcomes: dict[Place, Solution | NoSet] = {}
     exact = [
         narrowing.of(limit.package)
         .on(limit.day)
@@ -87,15 +98,21 @@ def _resolve(
         resolver = resolver_for(inquiry, place, limits, strict=True)
         own = (limit.day for limit in limits if limit.package == resolver.first_package)
         if day := next(filter(None, own), None):
-            outcomes[place] = outcome = resolver.on(day)
+            outcome = resolver.on(day)
             if isinstance(outcome, NoSet) and _must_not_be_skipped(outcome, narrowing):
                 return Blocked(outcome, None, None, [])
+            outcomes[place] = outcome if isinstance(outcome, NoSet) else _solved(resolver, outcome)
+    sets = [one.found for one in outcomes.values() if isinstance(one, Solution)]
     # A file is for years, so each of its wheels is asked for now.
-    inquiry.gaps.unchecked.update(
-        r.path for found in resolved(outcomes.values()) for r in found.records
-    )
-    need_hashes(inquiry, outcomes.values() if hashes else ())
+    inquiry.gaps.unchecked.update(record.path for found in sets for record in found.records)
+    need_hashes(inquiry, sets if hashes else ())
     return outcomes or inquiry.evidence.absence(exact[0])
+
+
+def _solved(resolver: Resolver, found: Resolution) -> Solution:
+    pins = {record.wheel.package: resolver.candidates.pins(record) for record in found.records}
+    requires = {name: [p.name for p in own.applicable] if own else [] for name, own in pins.items()}
+    return Solution(found, requires)
 
 
 def _unknown_files(inquiry: Inquiry, pinned: Pinned) -> Iterator[WheelPath]:
@@ -122,30 +139,14 @@ def _machine(target: Target) -> tuple[Python, Platform]:
     return target.python, target.platform
 
 
-def _markable(outcomes: dict[Place, Outcome]) -> tuple[dict[Place, Outcome], list[Python]]:
+def _markable(
+    outcomes: dict[Place, Solution | NoSet],
+) -> tuple[dict[Place, Solution | NoSet], list[Python]]:
     """Of the targets that share a marker, the first: an ordinary Python before a free-threaded."""
     kept: dict[tuple[str, str], Place] = {}
     unmarkable = set()
     for place in sorted(outcomes, key=lambda place: place.target.python.free_threaded):
         is_kept = kept.setdefault((marker_for([place.target]), place.group), place) is place
-        if not is_kept and isinstance(outcomes[place], Resolution):
+        if not is_kept and isinstance(outcomes[place], Solution):
             unmarkable.add(place.target.python)
     return {place: outcomes[place] for place in kept.values()}, sorted(unmarkable)
-
-
-def _additions(sets: Mapping[Place, Resolution], hashes: bool) -> list[Addition]:
-    targets: dict[Addition, list[Target]] = defaultdict(list)
-    for place, found in sets.items():
-        own = {entry.limit.package: entry for entry in place.entries}
-        for record in found.records:
-            entry = own.get(package := record.wheel.package, Entry(Limit(package, "")))
-            marker = "" if is_decided_by_target(entry.marker) else entry.marker
-            if not entry.url:
-                targets[Addition(package, url_of(record, hashes), marker, entry.group)].append(
-                    place.target
-                )
-    additions = [
-        one._replace(marker=both(one.marker, marker_for(own))) for one, own in targets.items()
-    ]
-    order = list(dict.fromkeys(addition.package for addition in additions))
-    return sorted(additions, key=lambda one: (order.index(one.package), one.group))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import dropwhile, product
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from crawler.catalog.reader import Reader
+from crawler.formats.conflicts import find_conflict
 from crawler.formats.mentions import MAX_MENTIONS_BYTES, Mention, Mentions, find_mentions
 from crawler.formats.other_builds import other_builds_in
 from crawler.formats.pins import applies
@@ -30,6 +30,7 @@ from crawler.model.target import (
 )
 from crawler.model.variants import AUTO, plain_variant
 from crawler.pin_files.other_requirements import is_requirements, read_requirements
+from crawler.pin_files.requirements import scannable
 
 _MOST_OTHER_BUILDS = 5
 
@@ -43,7 +44,7 @@ def with_pasted(
 ) -> tuple[Selection, dict[str, str]]:
     """The selection has its days set only if the pins give one. Also returns each file's text."""
     nightlies = nightly_packages(settings)
-    found, texts = read_mentions(words, files, nightlies)
+    found, texts = read_mentions(words, files, nightlies, settings.notify)
     has_torch = has_day or any(pin.limit.package == "torch" for pin in found.pins)
     needed = () if has_torch else ("torch",) if found else nightlies
     name_other_builds(settings, texts.values(), nightlies, refused=needed)
@@ -67,24 +68,49 @@ def name_other_builds(
 
 
 def read_mentions(
-    words: Sequence[str], files: Sequence[str], nightlies: Collection[str]
+    words: Sequence[str],
+    files: Sequence[str],
+    nightlies: Collection[str],
+    notify: Callable[[str], None] = lambda _: None,
 ) -> tuple[Mentions, dict[str, str]]:
     found = Mentions()
     for word in words:
         found.add(mentions_in_word(word, nightlies))
     texts = {name: read_user_text(name, MAX_MENTIONS_BYTES).text for name in files}
     for name, text in texts.items():
-        found.add(mentions_in(name, text, nightlies))
-        # Only if it pins none itself, since a shared constraints file may pin another.
-        for included in () if found else _included_by(name, text):
-            other = read_user_text(included, MAX_MENTIONS_BYTES).text
-            found.add(mentions_in(included, other, nightlies))
+        if is_requirements(text):
+            found.add(_mentions_in_requirements(name, text, nightlies, follow=not found))
+        elif conflict := find_conflict(text, nightlies):
+            notify(
+                f"The conflict: {conflict.package} {conflict.version} pins torch=={conflict.needs},"
+                f" not {conflict.torch}. Keeping that torch, with the {conflict.package} that was"
+                " built for it."
+            )
+            found.add(conflict.mentions)
+        else:
+            found.add(mentions_in(name, text, nightlies))
     return found, texts
 
 
-def _included_by(name: str, text: str) -> list[str]:
-    files = read_requirements(name, text).files if is_requirements(text) else []
-    return [file for file in files if file != os.path.realpath(name)]
+def _mentions_in_requirements(
+    name: str, text: str, nightlies: Collection[str], *, follow: bool
+) -> Mentions:
+    """A requirements file is read as pip reads it, and gives one set with what it includes."""
+    found = mentions_in(name, scannable(text), nightlies)
+    if not follow:
+        return found
+    read = read_requirements(name, text)
+    entries = (line.entry for line in read.lines if not line.is_constraint)
+    required = {"torch", *(entry.limit.package for entry in entries if entry)}
+    for (other, is_constraint), own in sorted(read.texts.items(), key=lambda item: item[0][1]):
+        more = mentions_in(other, scannable(own), nightlies)
+        if is_constraint and found:  # A shared constraints file may be for another day.
+            pinned = {pin.limit.package for pin in found.pins if pin.limit.version}
+            more.pins = [pin for pin in more.pins if pin.limit.package in required - pinned]
+            has_variant = found.variants or any(pin.variant for pin in found.pins)
+            more = Mentions(more.pins, [] if has_variant else more.variants)
+        found.add(more)
+    return found or mentions_in(name, text, nightlies)  # `#` may be a heading, or a prompt.
 
 
 def nightly_packages(settings: Settings) -> set[str]:

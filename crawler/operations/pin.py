@@ -3,46 +3,51 @@
 from __future__ import annotations
 
 import datetime as dt
-import os
-import re
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
 from crawler.files import replacing
-from crawler.formats.user_text import UserText, read_user_text
+from crawler.formats.user_text import UserText
 from crawler.model.absence import Absence
 from crawler.model.errors import CrawlerError, InputError
 from crawler.model.packages import CORE_PACKAGES
 from crawler.model.settings import Settings
+from crawler.model.tags import Python
+from crawler.model.target import Target
 from crawler.operations.bump import bump
-from crawler.operations.mend import Mended, mend
-from crawler.operations.pasted import name_other_builds, nightly_packages
+from crawler.operations.mend import Mending, find_mending
+from crawler.operations.pasted import name_other_builds
 from crawler.operations.pin_targets import Pinned
-from crawler.pin_files.entries import PinFile, PinOptions
-from crawler.pin_files.requirements import MAX_PIN_FILE_BYTES, RequirementsFile
+from crawler.pin_files.entries import Moves, NightlyIndex, PinFile, PinOptions, WheelUrls
+from crawler.pin_files.file_sets import FileSet, PinFiles, connected
+from crawler.pin_files.other_requirements import nightly_index
 from crawler.pin_files.uv_project import UvProject
-from crawler.resolve.outcomes import Blocked
+from crawler.resolve.outcomes import Blocked, NoSet, Resolution
 
 _USUAL_NAMES = ("*requirements*.txt", "*constraints*.txt", "pyproject.toml")
-_TO_REVIVE = "Leave it as it is, and run it as: torch-nightlies revive -- COMMAND"
 
 
 class Bump(NamedTuple):
     day: dt.date | None  # None for the latest.
 
 
+class Mended(NamedTuple):
+    """What a file installs once it is mended."""
+
+    targets: list[Target]
+    left_out: list[NoSet]
+    free_threaded: list[Python]
+    sets: list[Resolution]
+
+
 class Edit(NamedTuple):
     path: Path
     before: UserText
-    mended: Mended | None  # None if it pins no nightly.
-
-    @property
-    def after(self) -> str:
-        return self.mended.text if self.mended else self.before.text
+    after: str
+    mended: Mended | None  # None if neither it nor what it includes pins a nightly.
 
     @property
     def is_change(self) -> bool:
@@ -58,22 +63,32 @@ def plan_edits(
     settings: Settings, paths: Sequence[Path], options: PinOptions, to: Bump | None
 ) -> list[Edit] | Unmendable:
     """Nothing is written, so that one file that cannot be mended can stop them all."""
-    nightlies = nightly_packages(settings)
-    files = _read_all(paths or _usual_files(), nightlies)
+    index = nightly_index(settings)
+    files = PinFiles(paths or _usual_files(), index)
+    for path, url in files.unread:
+        settings.notify(f"{path} includes {url}, whose pins are neither read nor mended.")
+    texts = {path: file.text for path, file in files.files.items()}
     # Moving the rest, or adding PyTorch's index, would break a set that another maker built.
-    texts = (file.text for _, file in files.values())
-    name_other_builds(settings, texts, nightlies, refused=CORE_PACKAGES if to else ())
-    # An index is often named once, in the file that includes the others.
-    shared = tuple(
-        dict.fromkeys(name for _, file in files.values() for name in file.index_variants)
-    )
+    name_other_builds(settings, texts.values(), index.packages, refused=CORE_PACKAGES if to else ())
+    if to and (failure := _move_all(settings, files, _pinned_sets(files, options, index), to)):
+        return failure
+    mendings: dict[FileSet, Mending] = {}
+    for one, pinned in _pinned_sets(files, options, index).items():
+        if not any(entry.limit.day for entry in pinned.entries):
+            continue
+        with _naming(one.paths[0]):
+            if not one.is_included:
+                _switched_variant(pinned, can_switch=False)
+            found = find_mending(settings, pinned) if pinned.variants else None
+        if isinstance(found, Mending):
+            mendings[one] = found
+        elif found and not one.is_included:
+            return Unmendable(one.paths[0], found)
     edits = []
-    for path, (before, file) in files.items():
+    for path, file in files.files.items():
         with _naming(path):
-            mended = _mend_one(settings, _pinned(file, options, nightlies, shared), to, type(file))
-        if isinstance(mended, Blocked | Absence):
-            return Unmendable(path, mended)
-        edits.append(Edit(path, before, mended))
+            is_moved = file.text != texts[path]
+            edits.append(_edit(path, files, mendings, options.over(file.options), is_moved))
     return edits
 
 
@@ -89,45 +104,118 @@ def apply_edits(edits: Iterable[Edit]) -> None:
                 raise InputError(f"cannot write {edit.path}: {error.strerror}") from None
 
 
-def _mend_one(
-    settings: Settings,
-    pinned: Pinned,
-    to: Bump | None,
-    kind: Callable[[str, Collection[str]], PinFile],
-) -> Mended | Blocked | Absence | None:
-    if not any(entry.limit.day for entry in pinned.entries):
-        if to and pinned.entries:
-            raise InputError(
-                "it has no nightly pin to move. Add one, such as from `resolve --format pins`"
-            )
-        return None
+def _pinned_sets(files: PinFiles, given: PinOptions, index: NightlyIndex) -> dict[FileSet, Pinned]:
+    # An index is often named once, in a file that is installed beside the others.
+    shared = [name for file in files.files.values() for name in file.index_variants]
+    pinned: dict[FileSet, Pinned] = {}
+    for one in files.sets():
+        own = [files.files[path] for path in one.paths]
+        options = reduce(PinOptions.over, (file.options for file in own), given)
+        outer = [n for o in pinned if one.paths[0] in o.paths for n in pinned[o].variants]
+        indexes = [name for file in own for name in file.index_variants]
+        named = list(dict.fromkeys(indexes or outer or shared))
+        is_open = any(not e.variant for file in own for e in file.entries if e.limit.day)
+        if not options.narrowing.variants and len(named) > 1 and is_open:
+            with _naming(one.paths[0]):
+                raise InputError(
+                    f"its indexes name two variants, {' and '.join(named)}: give --variant"
+                )
+        variants = options.narrowing.variants or tuple(named[:1])
+        pinned[one] = Pinned(own, options, index.packages, variants)
+    return pinned
+
+
+def _switched_variant(pinned: Pinned, *, can_switch: bool) -> str | None:
+    """The variant that was asked for, if the pins are to change to it."""
     if not pinned.variants:
         raise InputError("it does not say which variant it is for: give --variant, such as cu130")
     given = pinned.options.narrowing.variants
     own = {entry.variant for entry in pinned.entries if entry.limit.package == "torch"} - {None}
     switch = given[0] if given and own.isdisjoint(given) else None
-    if own and switch and not to:
+    if own and switch and not can_switch:
         raise InputError(
             f"it pins {' and '.join(sorted(map(str, own)))}, not {switch}."
             " To switch, add --date or --latest"
         )
-    if to:
-        text = bump(settings, pinned, to.day, switch if own or len(given) == 1 else None)
-        if not isinstance(text, str):
-            return text
-        pinned = replace(pinned, file=kind(text, pinned.nightlies))
-    return mend(settings, pinned)
+    return switch if own or len(given) == 1 else None
 
 
-def _pinned(
-    file: PinFile, given: PinOptions, nightlies: Collection[str], shared: tuple[str, ...]
-) -> Pinned:
-    options = given.over(file.options)
-    named = tuple(file.index_variants) or shared
-    is_open = any(not entry.variant for entry in file.entries if entry.limit.day)
-    if not options.narrowing.variants and len(named) > 1 and is_open:
-        raise InputError(f"its indexes name two variants, {' and '.join(named)}: give --variant")
-    return Pinned(file, options, nightlies, options.narrowing.variants or named[:1])
+def _move_all(
+    settings: Settings, files: PinFiles, sets: Mapping[FileSet, Pinned], to: Bump
+) -> Unmendable | None:
+    """Move the files' pins. Sets that share a file with a pin go to the same day."""
+    with_pins: dict[FileSet, list[Path]] = {}
+    for one, pinned in sets.items():
+        dated = {entry for entry in pinned.entries if entry.limit.day}
+        if dated and not one.is_included:
+            with_pins[one] = [p for p in one.paths if dated.intersection(files.files[p].entries)]
+        elif pinned.entries and not (dated or one.is_included):
+            with _naming(one.paths[0]):
+                raise InputError(
+                    "it has no nightly pin to move. Add one, such as from `resolve --format pins`"
+                )
+    for group in connected(with_pins):
+        with _naming(first := group[0].paths[0]):
+            pinned_sets = [sets[one] for one in group]
+            switches = [_switched_variant(one, can_switch=True) for one in pinned_sets]
+            moves = bump(settings, pinned_sets, to.day, next(filter(None, switches), None))
+        if not isinstance(moves, Moves):
+            return Unmendable(first, moves)
+        for path in dict.fromkeys(path for one in group for path in one.paths):
+            with _naming(path):
+                files.move(path, moves)
+    return None
+
+
+def _edit(
+    path: Path,
+    files: PinFiles,
+    mendings: Mapping[FileSet, Mending],
+    options: PinOptions,
+    is_moved: bool,
+) -> Edit:
+    saved, file = files.saved[path], files.files[path]
+    own = {one: mending for one, mending in mendings.items() if path in one.paths}
+    urls = _urls_for(path, file, own)
+    after = file.mended(urls, options) if urls or is_moved or own else saved.text
+    if after != saved.text and saved.encode(saved.text) != saved.data:
+        raise InputError(f"its bytes would change if it were saved as {saved.encoding}. Use UTF-8")
+    told = [mending for one, mending in own.items() if one.paths[0] == path]
+    if not (told := told or (list(own.values()) if urls or is_moved else [])):
+        return Edit(path, saved, after, None)
+    targets = [one.target for one in urls] or [place.target for place in told[0].solutions]
+    sets = [solution.found for solution in told[0].solutions.values()]
+    mended = Mended(list(dict.fromkeys(targets)), told[0].left_out, told[0].free_threaded, sets)
+    return Edit(path, saved, after, mended)
+
+
+def _urls_for(path: Path, file: PinFile, mendings: Mapping[FileSet, Mending]) -> list[WheelUrls]:
+    """The file's share of each set that it is in. An including file's choice comes first."""
+    if isinstance(file, UvProject):
+        return [mending.urls(place) for mending in mendings.values() for place in mending.solutions]
+    chosen: dict[tuple[Target, str], WheelUrls] = {}
+    for one, mending in mendings.items():
+        for place in mending.solutions:
+            entries = file.entries_for(place.target, place.group) or []
+            named = {entry.limit.package for entry in entries if entry in place.entries}
+            urls = mending.urls(place, named if len(one.paths) > 1 else None)
+            machine = place.target._replace(variant="")
+            if not urls.urls:
+                continue
+            first = chosen.setdefault((machine, place.group), urls)
+            if not one.is_included and _differ(first.urls, urls.urls):
+                raise InputError(
+                    f"the files that include it need different wheels for {place.target}."
+                    f" Pin them in {one.paths[0]} and the others, and not in {path}"
+                )
+    # The order must not depend on which set gave each one.
+    return sorted(chosen.values(), key=lambda urls: (urls.target.python, urls.target.platform))
+
+
+def _differ(one: Mapping[str, str], other: Mapping[str, str]) -> bool:
+    return any(
+        url.partition("#")[0] != other.get(name, url).partition("#")[0] for name, url in one.items()
+    )
 
 
 def _usual_files() -> list[Path]:
@@ -138,41 +226,6 @@ def _usual_files() -> list[Path]:
             " For a script or a Dockerfile, use: torch-nightlies revive -- COMMAND"
         )
     return paths
-
-
-def _read_all(
-    paths: Sequence[Path], nightlies: Collection[str]
-) -> dict[Path, tuple[UserText, PinFile]]:
-    """With the files that they include."""
-    files: dict[Path, tuple[UserText, PinFile]] = {}
-    pending, seen = deque(paths), set()
-    while pending:
-        if (real := os.path.realpath(path := pending.popleft())) in seen:
-            continue
-        seen.add(real)
-        kind = _kind_of(path)
-        saved = read_user_text(str(path), MAX_PIN_FILE_BYTES)
-        try:
-            if "\0" in saved.text:
-                raise InputError("it is UTF-16 without a byte order mark, which pip cannot read")
-            files[path] = saved, (file := kind(saved.text, nightlies))
-        except InputError as error:
-            raise InputError(f"Cannot mend {path}: {error}. {_TO_REVIVE}") from None
-        pending += filter(Path.is_file, (path.parent / name for name in file.includes))
-    return files
-
-
-def _kind_of(path: Path) -> Callable[[str, Collection[str]], PinFile]:
-    name = path.name.lower()
-    if name == "pyproject.toml":
-        return UvProject
-    if name.endswith((".txt", ".in", ".pip")) or re.fullmatch(
-        r"(requirements|constraints)[\w-]*(\.lock)?", name
-    ):
-        return RequirementsFile
-    raise InputError(
-        f"{path} is not a requirements file, a constraints file or a pyproject.toml. {_TO_REVIVE}"
-    )
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -38,9 +39,9 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Pinned:
-    """A file, and how it is to be read."""
+    """The files that are installed together, and how they are to be read."""
 
-    file: PinFile
+    files: Sequence[PinFile]
     options: PinOptions
     nightlies: Collection[str]
     fallback_variants: tuple[str, ...]
@@ -56,9 +57,17 @@ class Pinned:
             )
         return package in TORCH_FAMILY and not entry.url
 
-    @property
+    @cached_property
+    def all_entries(self) -> list[Entry]:
+        return [entry for file in self.files for entry in file.entries]
+
+    @cached_property
     def entries(self) -> list[Entry]:
-        return list(filter(self.is_nightly, self.file.entries))
+        return list(filter(self.is_nightly, self.all_entries))
+
+    @property
+    def checks_hashes(self) -> bool:
+        return any(file.checks_hashes for file in self.files)
 
     @property
     def variants(self) -> tuple[str, ...]:
@@ -77,11 +86,10 @@ class Pinned:
     def _place(
         self, evidence: Evidence, python: Python, platform: Platform, group: str
     ) -> Place | None:
-        entries = list(
-            filter(
-                self.is_nightly, self.file.entries_for(Target("", python, platform), group) or ()
-            )
-        )
+        by_file = [file.entries_for(Target("", python, platform), group) for file in self.files]
+        if None in by_file:
+            return None
+        entries = [entry for own in by_file for entry in own or () if self.is_nightly(entry)]
         wheels = [entry.wheel for entry in entries if entry.wheel]
         if not entries or not all(
             python.rank(w.python, w.abi) and platform.rank(w.platform) for w in wheels

@@ -74,7 +74,11 @@ def wishes_of(
             raise InputError(f"{line.text!r} is not a requirement, such as numpy or numpy<2")
     nightlies = nightly_packages(settings)
     companions = [name for line in lines if (name := _bare_nightly(line, nightlies))]
-    read = [read_requirements(name, text) for name, text in texts.items() if is_requirements(text)]
+    read = [
+        read_requirements(name, text, settings=settings)
+        for name, text in texts.items()
+        if is_requirements(text)
+    ]
     for name, text in texts.items():
         if stray := stray_line(text):
             settings.notify(NotRequirements(name, stray))

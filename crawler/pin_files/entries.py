@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Protocol
+from urllib.parse import urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
+from crawler.formats.markers import all_of, ends_with_targets, marker_for
 from crawler.formats.mentions import mention_of
 from crawler.formats.selectors import parse_selection
-from crawler.formats.urls import LinkScope
+from crawler.formats.urls import UPSTREAM_INDEX, LinkScope, origin_of
 from crawler.formats.wheel_urls import parse_wheel_urls
 from crawler.model.names import WheelPath, exact_version, local_version, normalize_name
+from crawler.model.packages import KNOWN_NIGHTLIES, is_triton
 from crawler.model.selection import Limit, Selection
 from crawler.model.target import Target
 from crawler.model.variants import variant_named_by
 
 SIGNATURE = "torch-nightlies pin"
+# The comment above what mending writes. One that only starts alike is the user's.
+HEADING = re.compile(
+    rf"# {SIGNATURE}( --variant [\w.,-]+)?( --python [\w.,-]+)?( --platform [\w.,-]+)?( --hashes)?"
+)
 
 
 class Entry(NamedTuple):
@@ -69,6 +79,32 @@ class PinOptions(NamedTuple):
         return PinOptions(narrowing, self.hashes or noted.hashes)
 
 
+class NightlyIndex(NamedTuple):
+    """What tells PyTorch's nightlies, and their index, from other people's."""
+
+    packages: Collection[str] = KNOWN_NIGHTLIES
+    root: str = UPSTREAM_INDEX  # The catalog's own.
+
+    def serves(self, url: str) -> bool:
+        """Whether the URL is of the catalog's index, or of any of PyTorch's."""
+        with suppress(ValueError):
+            parts = urlsplit(url)
+            path = parts.path.rstrip("/") + "/"
+            if f".{parts.hostname}".endswith(".pytorch.org") and path.startswith("/whl/"):
+                return True
+            return (origin_of(url) + path).startswith(self.root)
+        return False
+
+
+class WheelUrls(NamedTuple):
+    """The set for one target, with one of a project's extras or groups."""
+
+    target: Target
+    group: str
+    urls: Mapping[str, str]  # By package.
+    find_links: Sequence[str]
+
+
 class Addition(NamedTuple):
     """A URL that the file needs, and where."""
 
@@ -78,25 +114,71 @@ class Addition(NamedTuple):
     group: str = ""
 
 
-class Mending(NamedTuple):
-    additions: list[Addition]
-    find_links: list[str]
-    environments: list[str]  # Markers for all that the file then installs on.
-    options: PinOptions
+class Move(NamedTuple):
+    to: Limit | None  # None drops the pin.
+    url: str | None = None
+
+
+class Moves(NamedTuple):
+    """How the pins change on the way to another day."""
+
+    day: dt.date
+    pins: Mapping[tuple[Limit, str | None], Move]  # By an entry's limit and URL.
+    variants: Mapping[str, str]  # The new one, by the old.
+
+    def of(self, entry: Entry | None) -> Move | None:
+        return self.pins.get((entry.limit, entry.url)) if entry else None
 
 
 class PinFile(Protocol):
     text: str  # The user's own, without what an earlier mending added.
-    entries: list[Entry]
-    index_variants: list[str]  # For the entries that name none.
     options: PinOptions
-    includes: list[str]
     checks_hashes: bool
+
+    @property
+    def entries(self) -> list[Entry]: ...
+
+    @property
+    def index_variants(self) -> list[str]:
+        """The variants of its indexes, for the entries that name none."""
 
     def entries_for(self, target: Target, group: str) -> list[Entry] | None:
         """Those that apply there, each with its variant. None if the file rules the target out."""
 
-    def mended(self, mending: Mending) -> str: ...
+    def moved(self, moves: Moves) -> PinFile: ...
+
+    def mended(self, sets: Sequence[WheelUrls], options: PinOptions) -> str: ...
+
+
+def additions_for(file: PinFile, sets: Iterable[WheelUrls]) -> list[Addition]:
+    """Each URL once, with a marker for the targets that take it. The file's own are left out."""
+    targets: dict[Addition, list[Target]] = defaultdict(list)
+    for target, group, urls, _ in sets:
+        own = {entry.limit.package: entry for entry in file.entries_for(target, group) or ()}
+        for package, url in urls.items():
+            entry = own.get(package, Entry(Limit(package, "")))
+            marker = "" if _is_decided_by_target(entry.marker) else entry.marker
+            if not entry.url:
+                targets[Addition(package, url, marker, entry.group)].append(target)
+    additions = [
+        one._replace(marker=all_of(one.marker, marker_for(own))) for one, own in targets.items()
+    ]
+    order = list(dict.fromkeys(addition.package for addition in additions))
+    return sorted(additions, key=lambda one: (order.index(one.package), one.group))
+
+
+def is_addition(line: str, index: NightlyIndex) -> bool:
+    """Whether a requirement has the form of an `Addition`: a nightly's URL, for some targets."""
+    parts = re.fullmatch(r"[\w-]+ @ (\S+) ; (.*)", line)
+    if not (parts and ends_with_targets(parts[2]) and (entry := entry_of(line))):
+        return False
+    is_ours = entry.wheel and (entry.limit.package in index.packages or entry.variant)
+    return bool(is_ours or is_triton(entry.limit.package) or index.serves(parts[1]))
+
+
+def is_library_page(url: str) -> bool:
+    """Whether it has the form of the pages that mending gives as `--find-links`."""
+    return re.fullmatch(r"https?://\S+/rocm[^/]*/(rocm|(rocm|amd)[-_][\w.-]+)/", url) is not None
 
 
 def entry_of(line: str) -> Entry | None:
@@ -114,12 +196,7 @@ def entry_of(line: str) -> Entry | None:
     return Entry(limit, marker, variant_named_by(local_version(limit.version or "")))
 
 
-def both(*markers: str) -> str:
-    present = [marker for marker in markers if marker]
-    return " and ".join(f"({marker})" if len(present) > 1 else marker for marker in present)
-
-
-def is_decided_by_target(marker: str) -> bool:
+def _is_decided_by_target(marker: str) -> bool:
     return not re.search(
         "platform_release|platform_version|python_full_version|implementation", marker
     )

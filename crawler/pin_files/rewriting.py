@@ -1,4 +1,4 @@
-"""Moving pins to other versions, in a text of either kind, and leaving all else as it is."""
+"""Moving one requirement or index URL to another day, whichever kind of file holds it."""
 
 from __future__ import annotations
 
@@ -7,83 +7,76 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from packaging.version import InvalidVersion, Version
-
+from crawler.formats.urls import redact
+from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
 from crawler.model.selection import Limit
-from crawler.pin_files.entries import Entry
+from crawler.pin_files.entries import Entry, Moves, NightlyIndex
+from crawler.pin_files.requirement_lines import VARIABLE, expand_variables
+
+# These only find the parts of a requirement that `packaging` has parsed.
+_NAME = r"\s*(?P<name>[\w.-]+)\s*(?:\[[^]]*]\s*)?"
+_PINNED = re.compile(rf"{_NAME}\(?\s*(?P<operator>===?\s*)(?P<version>[^\s,;)]+)")
+_LOCATED = re.compile(rf"(?:{_NAME}@)?\s*(?P<url>\S+?)(?=;?(?:\s|$))")
 
 
-class Move(NamedTuple):
-    entry: Entry
-    to: Limit | None  # None drops it.
-    url: str | None = None
+class Replacement(NamedTuple):
+    start: int
+    end: int
+    text: str
 
 
-def rewritten(text: str, moves: Iterable[Move]) -> str:
-    lines = text.splitlines(keepends=True)
-    for move in moves:
-        lines = [line if line.lstrip().startswith("#") else _moved(line, move) for line in lines]
-    return "".join(lines)
+def moving(requirement: str, entry: Entry, to: Limit, url: str | None) -> Replacement:
+    """The smallest change to the requirement's text that pins `to`."""
+    parts = (_LOCATED if entry.url else _PINNED).match(requirement)
+    if not parts:
+        raise _cannot_move(requirement, to)
+    if entry.url:
+        start, new = parts.start("url"), url or entry.url
+    elif to.version:
+        start, new = parts.start("version"), to.version
+    else:
+        start, new = parts.start("operator"), to.specifier
+    for variable in VARIABLE.finditer(requirement[start : parts.end()]):
+        before, value, after = new.rpartition(expand_variables(variable[0]))
+        if not value:
+            raise _cannot_move(requirement, to)
+        new = before + variable[0] + after
+    if parts["name"] and normalize_name(parts["name"]) != to.package:
+        new = to.package + requirement[parts.end("name") : start] + new
+        start = parts.start("name")
+    return Replacement(start, parts.end(), new)
 
 
-def with_variant(text: str, old: str, new: str) -> str:
-    """Point its index URLs at another variant."""
-    return re.sub(rf"(?<=/nightly/){re.escape(old)}(?=/?(?:[\s\"']|$))", new, text)
+def _cannot_move(requirement: str, to: Limit) -> InputError:
+    variables = " and ".join(dict.fromkeys(match[0] for match in VARIABLE.finditer(requirement)))
+    why = f", as {variables} is set outside the file" if variables else ""
+    return InputError(f"{redact(requirement)[:200]!r} cannot be rewritten{why}. It must pin {to}")
+
+
+def moved_index(url: str, moves: Moves, index: NightlyIndex) -> str:
+    """The URL of the new variant's folder, if it is that of the old one's."""
+    for old, new in moves.variants.items() if index.serves(url) else ():
+        url = re.sub(rf"(?<=/){re.escape(old)}(?=/|$)", new, url)
+    return url
 
 
 def with_day(text: str, day: dt.date) -> str:
-    """In the title that `resolve` gave it."""
-    return re.sub(r"(?m)^(# PyTorch nightly of )[\d-]{10}(?=: )", rf"\g<1>{day}", text)
+    """The text with that day in the title that `resolve` gave it."""
+    return re.sub(r"(?<![^\r\n])(# PyTorch nightly of )[\d-]{10}(?=: )", rf"\g<1>{day}", text)
 
 
-def _moved(line: str, move: Move) -> str:
-    entry, to, url = move
-    name = "[-_.]+".join(map(re.escape, entry.limit.package.split("-")))
-    start = rf"(?<![\w./-])(?P<name>{name})"
-    if entry.url and to and url:
-        if entry.url not in line:
-            return line
-        renamed = re.sub(rf"(?i){start}(?=\s*[@=])", lambda m: _spelling(m["name"], to), line)
-        return renamed.replace(entry.url, url)
-    pin = re.compile(
-        rf"(?i){start}(?P<gap>\s*(?:\[[^]]*]\s*)?)(?P<operator>===?\s*)(?P<version>[\w.+!-]+)"
-    )
-    match = next((m for m in pin.finditer(line) if _is_same(m["version"], entry)), None)
-    if not to:
-        return _dropped(line, match) if match or (entry.url and entry.url in line) else line
-    if not match:
-        return line
-    specifier = match["operator"] + to.version if to.version else to.specifier
-    return (
-        line[: match.start()]
-        + _spelling(match["name"], to)
-        + match["gap"]
-        + specifier
-        + line[match.end() :]
-    )
+def check_moved(before: Iterable[Entry], after: Iterable[Entry], moves: Moves) -> None:
+    """Raise unless the entries that were read back are the old ones, moved."""
+    wanted = set()
+    for entry in before:
+        to, url = moves.of(entry) or (entry.limit, entry.url)
+        if to:
+            wanted.add((to.package, url or _bounds(to)))
+    found = {(entry.limit.package, entry.url or _bounds(entry.limit)) for entry in after}
+    if wrong := sorted({package for package, _ in wanted ^ found}):
+        raise InputError(f"its pin of {' and '.join(wrong)} cannot be rewritten. Move that by hand")
 
 
-def _spelling(old: str, to: Limit) -> str:
-    return old if normalize_name(old) == to.package else to.package
-
-
-def _is_same(version: str, entry: Entry) -> bool:
-    try:
-        return not entry.url and Version(version) == Version(entry.limit.version or "")
-    except InvalidVersion:
-        return False
-
-
-def _dropped(line: str, match: re.Match[str] | None) -> str:
-    """Commented out, unless it shares its line with others in a TOML array."""
-    literal = match and re.compile(r"""(["']).*?(?<!\\)\1,? ?""").match(
-        line, max(0, match.start() - 1)
-    )
-    if (
-        literal
-        and (rest := line[: literal.start()] + line[literal.end() :]).strip().partition("#")[0]
-    ):
-        return rest
-    indent = len(line) - len(line.lstrip())
-    return f"{line[:indent]}# {line[indent:]}"
+def _bounds(limit: Limit) -> frozenset[str]:
+    return frozenset([limit.version] if limit.version else limit.specifier.split(","))

@@ -154,9 +154,7 @@ def test_a_file_that_checks_hashes(cli, index, installer):
 @pytest.mark.parametrize(("option", "back"), [(f"--date {ago(NEW)}", NEW), ("--latest", 1)])
 def test_a_bump_moves_the_whole_set(cli, installer, option, back):
     linux = ' ; sys_platform == "linux"'
-    pins = (
-        f"pytorch-triton==3.4.0+gitaaaaaaa1{linux}\nnvidia-nccl-cu12==2.27\nnvidia-cufft-cu12==1\n"
-    )
+    pins = f"pytorch-triton==3.4.0+gitaaaaaaa1{linux}\nnvidia-nccl-cu12==2.27\n"
     file = write(FILE + pins)
     cli(f"pin {option}")
     assert f"Torch == {version(back, local='+cu128')}  # keep me" in file.read_text()

@@ -58,7 +58,7 @@ def test_other_requirements_give_way_to_the_nightly(
     Path("sub").mkdir()
     Path("sub/more.txt").write_text("outer\n")
     Path("sub/r.txt").write_text(
-        "-i https://127.0.0.1:1/whl/nightly/cpu\ntorch==2.1\n-r more.txt\n"
+        f"-i {os.environ['CRAWLER_INDEX_URL']}cpu\ntorch==2.1\n-r more.txt\n"
     )
     Path("c.txt").write_text("torch==2.2\nsix<2\n")
     monkeypatch.setenv(f"{installer.upper()}_CONSTRAINT", "c.txt")

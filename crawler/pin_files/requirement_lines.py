@@ -1,0 +1,152 @@
+"""The lines of a requirements file, as pip reads them, each with its place in the text."""
+
+from __future__ import annotations
+
+import optparse
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple, NoReturn
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
+INDEX_OPTIONS = ("--index-url", "--extra-index-url", "--find-links")
+REQUIREMENT_OPTIONS = ("--hash", "--config-settings", "--global-option", "--install-option")
+_WITH_VALUE = (
+    *("-i --pypi-url --index-url", "--extra-index-url", "-f --find-links", "--trusted-host"),
+    *("-r --requirement", "-c --constraint", "-e --editable", "--use-feature"),
+    *("--no-binary", "--only-binary", "--all-releases", "--only-final"),
+    *("--hash", "-C --config-settings", "--global-option", "--install-option"),
+)
+_FLAGS = ("--no-index", "--prefer-binary", "--pre", "--require-hashes", "--no-require-hashes")
+
+
+class Option(NamedTuple):
+    name: str  # In its long form.
+    value: str | None = None
+
+
+class Parsed(NamedTuple):
+    """What a line says. A line with an option that pip rejects is all `requirement`."""
+
+    requirement: str
+    options: list[Option]
+
+    def values(self, *names: str) -> list[str]:
+        return [value for name, value in self.options if name in names and value]
+
+
+class Include(NamedTuple):
+    name: str  # A path, or a URL that is not local.
+    is_constraint: bool
+
+
+class LogicalLine(NamedTuple):
+    """One or more lines that backslashes join."""
+
+    text: str  # Without its comment, and with its variables as they are written.
+    start: int
+    end: int  # After its line end.
+    pieces: tuple[range, ...]  # Where the characters stand, from the first of `text` on.
+
+    @property
+    def parsed(self) -> Parsed:
+        return parse_line(expand_variables(self.text))
+
+    def include(self, folder: str) -> Include | None:
+        """The file that it includes. pip reads only the first, and nothing else of the line."""
+        parsed = self.parsed
+        if parsed.requirement or parsed.values("--editable"):
+            return None
+        required = parsed.values("--requirement")
+        for name in required or parsed.values("--constraint"):
+            return Include(local_name(name, folder), not required)
+        return None
+
+    def replaced(self, source: str, start: int, end: int, new: str) -> str:
+        """Its part of `source`, with `new` for `text[start:end]`. Its breaks and comment stay."""
+        old = [place for piece in self.pieces for place in piece][start:end]
+        changes = {**dict.fromkeys(old, ""), old[0]: new}
+        return "".join(changes.get(place, source[place]) for place in range(self.start, self.end))
+
+
+def logical_lines(text: str) -> Iterator[LogicalLine]:
+    """Every line, so that they add up to the text. A comment or a blank line has no `text`."""
+    start = end = 0
+    pieces: list[range] = []
+    for line in text.splitlines(keepends=True):
+        [content] = line.splitlines()
+        first, end = end, end + len(line)
+        is_comment = content.lstrip().startswith("#")
+        continues = content.endswith("\\") and not is_comment
+        if continues:
+            first += len(content) - len(content.lstrip("\\"))
+            content = content.strip("\\")
+        if not is_comment:
+            pieces.append(range(first, first + len(content)))
+        if not continues or end == len(text):
+            yield _joined(text, start, end, pieces)
+            start, pieces = end, []
+
+
+def _joined(text: str, start: int, end: int, pieces: list[range]) -> LogicalLine:
+    whole = "".join(text[piece.start : piece.stop] for piece in pieces)
+    indent = len(whole) - len(whole.lstrip())
+    for number, piece in enumerate(pieces):
+        pieces[number], indent = piece[indent:], max(0, indent - len(piece))
+    content, *_ = re.split(r"(?:^|\s)#", whole, maxsplit=1)
+    return LogicalLine(content.strip(), start, end, tuple(pieces))
+
+
+def expand_variables(text: str) -> str:
+    """Fill in each `${NAME}`. One that is unset or empty stays as it is."""
+    return VARIABLE.sub(lambda match: os.environ.get(match[1]) or match[0], text)
+
+
+def local_name(name: str, folder: str) -> str:
+    if name.lower().startswith("file:"):
+        return url2pathname(urlsplit(name).path)
+    return name if is_remote(name) else os.path.join(folder, name)
+
+
+def is_remote(name: str) -> bool:
+    return name.lower().startswith(("http:", "https:"))
+
+
+def parse_line(text: str) -> Parsed:
+    """The options start at the first word with a dash, and are quoted as in a shell."""
+    if not (dash := re.search("(?:^| )-", text)):
+        return Parsed(text, [])
+    try:
+        found, _ = _parser().parse_args(
+            shlex.split(text[dash.start() :]), optparse.Values({"options": []})
+        )
+    except ValueError:
+        return Parsed(text, [])
+    return Parsed(text[: dash.start()].strip(), found.options)
+
+
+class _Parser(optparse.OptionParser):
+    def error(self, msg: str) -> NoReturn:
+        raise ValueError(msg)
+
+
+@cache
+def _parser() -> _Parser:
+    """pip uses optparse too, so that abbreviations such as `--extra-index` mean the same."""
+
+    def note(_: object, __: str, value: str | None, parser: _Parser, name: str) -> None:
+        assert parser.values is not None
+        parser.values.options.append(Option(name, value))
+
+    parser = _Parser(add_help_option=False)
+    for spellings in (*_WITH_VALUE, *_FLAGS):
+        names = spellings.split()
+        kind = None if spellings in _FLAGS else "string"
+        parser.add_option(
+            *names, action="callback", type=kind, callback=note, callback_args=(names[-1],)
+        )
+    return parser
