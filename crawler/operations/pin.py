@@ -208,6 +208,8 @@ def _urls_for(path: Path, file: PinFile, mendings: Mapping[FileSet, Mending]) ->
                     f"the files that include it need different wheels for {place.target}."
                     f" Pin them in {one.paths[0]} and the others, and not in {path}"
                 )
+    if len(mendings) == 1:
+        return list(chosen.values())
     # The order must not depend on which set gave each one.
     return sorted(chosen.values(), key=lambda urls: (urls.target.python, urls.target.platform))
 

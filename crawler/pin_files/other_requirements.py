@@ -138,9 +138,11 @@ class _Reader:
 
     def _restated(self, text: str, folder: str, source: str) -> Iterator[str]:
         """The line for another file. uv reads one option a line, and no abbreviations."""
+        # Only pip would expand a variable that holds whole options.
+        text = re.sub(rf"(?<!\S){VARIABLE.pattern}", _options_in, text)
         written, meant = parse_line(text), parse_line(expand_variables(text))
         if [one.name for one in written.options] != [one.name for one in meant.options]:
-            written = meant  # A variable holds whole options, which only pip would expand.
+            written = meant
         pairs = list(zip(written.options, meant.options, strict=True))
         own = [_spelled(one, "=") for one, _ in pairs if one.name in REQUIREMENT_OPTIONS]
         if meant.requirement:
@@ -168,6 +170,11 @@ class _Reader:
         # A line keeps its hashes. Demanding them of every package would refuse another day's.
         elif name not in (*REQUIREMENT_OPTIONS, "--require-hashes", "--no-require-hashes"):
             yield _spelled(_chosen(written, meant))
+
+
+def _options_in(variable: re.Match[str]) -> str:
+    value = expand_variables(variable[0])
+    return value if value.startswith("-") else variable[0]
 
 
 def _chosen(written: Option, meant: Option) -> Option:
