@@ -58,7 +58,10 @@ def bump(
         for entry in one.all_entries
         if (move := _move(one, entry, chosen)) and move != (entry.limit, entry.url)
     }
-    old = [*variants, *(name for one in pinned for file in one.files for name in file.index_variants)]
+    old = [
+        *variants,
+        *(name for one in pinned for file in one.files for name in file.index_variants),
+    ]
     return Moves(chosen.day, moves, dict.fromkeys(old, variant) if variant else {})
 
 

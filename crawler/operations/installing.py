@@ -120,7 +120,10 @@ def spares_for(wishes: Wishes) -> tuple[str, ...]:
 
 def order_for(settings: Settings, supply: Supply, wishes: Wishes) -> Order:
     """Whatever the user's files say of the nightlies, or of what those pin, gives way."""
-    standing = (read_requirements(name, constraints=True).lines for name in standing_constraints())
+    standing = (
+        read_requirements(name, constraints=True, settings=settings).lines
+        for name in standing_constraints()
+    )
     lines = list(_without_nightlies(chain(wishes.lines, *standing), supply, settings.notify))
     url_of = partial(_url_to_install, asked_index(settings))
     nightlies = {record.wheel.package: url_of(record) for record in supply.found.records}

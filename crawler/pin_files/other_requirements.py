@@ -56,7 +56,6 @@ class Line(NamedTuple):
 class Requirements(NamedTuple):
     lines: list[Line]
     files: list[str]  # All that were read.
-    variables: list[str]  # The names of those that the files use.
     texts: dict[tuple[str, bool], str]  # By a file's name, and whether it gives constraints.
 
 
@@ -102,8 +101,7 @@ def read_requirements(
     reader = _Reader(settings)
     lines = list(reader.lines(name, text, constraints))
     files = sorted({os.path.realpath(name) for name, _ in reader.texts})
-    variables = {name for text in reader.texts.values() for name in VARIABLE.findall(text)}
-    return Requirements(lines, files, sorted(variables), reader.texts)
+    return Requirements(lines, files, reader.texts)
 
 
 class _Reader:
@@ -167,8 +165,7 @@ class _Reader:
                 )
         elif name == "--find-links" and os.path.exists(place := Path(folder, value)):
             yield f"--find-links {place.absolute().as_uri()}"  # It is relative to its own file.
-        # A line keeps its hashes. Demanding them of every package would refuse another day's.
-        elif name not in (*REQUIREMENT_OPTIONS, "--require-hashes", "--no-require-hashes"):
+        elif name not in REQUIREMENT_OPTIONS:
             yield _spelled(_chosen(written, meant))
 
 

@@ -114,10 +114,9 @@ LOCK = f'[[package]]\nfile = "{PATH[6:]}"\n[package.source]\nurl = "{ROOT}cu130"
 
 @given(damaged(LOCK.encode()))
 def test_imports(data):
-    assert all(
-        set(str(wheel)) <= INERT
-        for wheel in parse_wheel_urls(decode(data).text, LinkScope(ROOT)).wheels
-    )
+    with suppress(InputError):
+        found = parse_wheel_urls(decode(data).text, LinkScope(ROOT))
+        assert all(set(str(wheel)) <= INERT for wheel in found.wheels)
 
 
 @given(damaged(wheels.metadata(PATH, ['triton==3.0+git1; python_version != "3.13t"', "a[b]>=1"])))

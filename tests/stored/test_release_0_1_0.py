@@ -168,7 +168,9 @@ def assert_installs(file, day, installer):
 def test_a_mended_file_passes_the_check(cli, index, name):
     file = mended(name, index)
     before = file.read_bytes()
-    cli("pin --check")
+    # That release shut out the machines that can do without an extra, which `pin` now lets in.
+    shuts_out = "optional-dependencies" in before.decode()
+    cli("pin --check", code=int(shuts_out))
     assert file.read_bytes() == before
 
 
