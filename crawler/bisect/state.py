@@ -15,8 +15,8 @@ from crawler.bisect.judge import Step
 from crawler.bisect.outcome import Outcome
 from crawler.bisect.search import Verdict
 from crawler.files import write_atomically
+from crawler.formats.redaction import redact
 from crawler.formats.selectors import parse_date, parse_selection
-from crawler.formats.urls import redact
 from crawler.model.days import Span
 from crawler.model.errors import InputError
 from crawler.model.selection import Selection

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from crawler.environment.foreign_tools import path_without_foreign_tools
 from crawler.environment.interpreter import python_in
 from crawler.environment.pip_config import REDIRECTING_OPTIONS, as_variables, pip_settings
+from crawler.formats.redaction import redact
 
 _COMPILE_CACHES = (
     "TORCHINDUCTOR_CACHE_DIR",
@@ -48,6 +50,17 @@ class PrivateEnvironment:
         for cache in list(self.folder.glob("caches/*")):
             shutil.rmtree(cache, ignore_errors=True)
             cache.mkdir(exist_ok=True)
+
+    def redact_origins(self) -> list[str]:
+        """Mask the tokens that installers record with a package's URL. Return those packages."""
+        packages = []
+        site = "Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"
+        for record in Path(self.venv).glob(f"{site}/*.dist-info/direct_url.json"):
+            origin = json.loads(record.read_bytes())
+            if (url := redact(origin["url"])) != origin["url"]:
+                record.write_text(json.dumps({**origin, "url": url}))
+                packages.append(record.parent.name.partition("-")[0])
+        return packages
 
     def environ(self) -> dict[str, str]:
         """For the user's command."""

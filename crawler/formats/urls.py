@@ -8,8 +8,6 @@ import re
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
-from crawler.formats.redaction import redact as redact
-from crawler.formats.redaction import redact_stream as redact_stream
 from crawler.model.errors import InputError
 from crawler.model.variants import plain_variant
 

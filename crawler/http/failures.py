@@ -10,7 +10,7 @@ import time
 import aiohttp
 import tenacity
 
-from crawler.formats.urls import redact
+from crawler.formats.redaction import redact
 from crawler.model.errors import CannotTellError
 from crawler.model.text import printable
 

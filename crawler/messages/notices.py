@@ -1,5 +1,6 @@
 """What operations point out along the way."""
 
+from crawler.formats.redaction import redact
 from crawler.messages.absence import PROGRAM
 from crawler.model.days import describe_days
 from crawler.model.notices import (
@@ -71,8 +72,8 @@ def _of_an_install(notice: Notice) -> list[str]:
     match notice:
         case NotRequirements(name=name, line=line):
             return [
-                f"Warning: {line[:80]!r} is not a requirement, so of {name} only the nightlies are"
-                " installed."
+                f"Warning: {redact(line)[:80]!r} is not a requirement, so of {name} only the"
+                " nightlies are installed."
             ]
         case MovesAlong(package=package):
             return [f"{package} is installed, so it has to move with torch."]

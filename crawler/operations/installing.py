@@ -17,7 +17,8 @@ from crawler.environment.installer.settings import standing_constraints
 from crawler.environment.interpreter import Interpreter, inspect_environment
 from crawler.environment.private import PrivateEnvironment
 from crawler.formats.pins import pins_for, satisfies
-from crawler.formats.urls import IndexAddress, origin_of, redact
+from crawler.formats.redaction import redact
+from crawler.formats.urls import IndexAddress, origin_of
 from crawler.model.days import ONE_DAY
 from crawler.model.notices import CompanionAdded, Notice, SetAside
 from crawler.model.packages import COMPANIONS, is_triton
@@ -207,7 +208,8 @@ def create_environment(
         install_order(settings, installer, interpreter, supply, order)
         order = _add_reported(settings, installer, interpreter, supply, order, reported)
     finally:
-        installer.forget((*order.nightlies, *order.spares))
+        # uv's cache records such a URL too.
+        installer.forget((*order.nightlies, *order.spares, *environment.redact_origins()))
     installed = interpreter.installed
     ours = (name for name in (*order.nightlies, *order.spares) if name in installed)
     held = [f"{name}=={installed[name].version}" for name in ours]

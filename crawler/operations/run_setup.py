@@ -19,7 +19,7 @@ from crawler.environment.interpreter import Interpreter, find_python, inspect_py
 from crawler.environment.pip_config import pip_config_files
 from crawler.environment.private import PrivateEnvironment
 from crawler.environment.processes import unwinding_on_termination
-from crawler.formats.urls import redact
+from crawler.formats.redaction import redact
 from crawler.model.errors import CannotTellError
 from crawler.model.gpus import fit_of
 from crawler.model.notices import AwaitingInstall, InstallingSet, WillNotRun

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from crawler.catalog.index import index_of
 from crawler.catalog.reader import Reader
-from crawler.formats.urls import redact
+from crawler.formats.redaction import redact
 from crawler.formats.user_text import read_user_text
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name

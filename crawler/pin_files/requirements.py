@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 
 from crawler.formats.mentions import find_mentions, index_variants
 from crawler.formats.pins import applies
-from crawler.formats.urls import redact
+from crawler.formats.redaction import redact
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
 from crawler.model.packages import is_triton

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from crawler.formats.urls import redact
+from crawler.formats.redaction import redact
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
 from crawler.model.selection import Limit

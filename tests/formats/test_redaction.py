@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawler.cli.output import print_json
-from crawler.formats.urls import redact, redact_stream, without_credentials
+from crawler.formats.redaction import redact, redact_stream
+from crawler.formats.urls import without_credentials
 
 HIDDEN = {
     "http://bob:s3cret@host/x": "http://****@host/x",

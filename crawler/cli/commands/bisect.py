@@ -17,7 +17,7 @@ from crawler.bisect.session import NextDay, bisect_automatically, go_on_by_hand,
 from crawler.bisect.state import Question
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
-from crawler.formats.urls import redact
+from crawler.formats.redaction import redact
 from crawler.formats.user_text import read_user_text
 from crawler.messages.absence import PROGRAM
 from crawler.messages.set_formats import as_json

@@ -11,7 +11,7 @@ from typing import IO
 
 from crawler.environment.private import REDIRECTING
 from crawler.environment.processes import run_logged
-from crawler.formats.urls import redact
+from crawler.formats.redaction import redact
 from crawler.model.errors import CannotTellError
 from crawler.model.text import printable
 
