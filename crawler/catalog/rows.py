@@ -64,6 +64,5 @@ def record_of(
     path = WheelPath._make(
         (folder, spelling, wheel.version, build, wheel.python, wheel.abi, wheel.platform)
     )
-    return Record._make(
-        (wheel, path, metadata_id, bool(reuploaded), bool(yanked), bool(hearsay), sha256, size)
-    )
+    flags = bool(reuploaded), bool(yanked), bool(hearsay)
+    return Record._make((wheel, path, metadata_id, *flags, sha256, size, None))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import select
 import shutil
 import signal
 import subprocess
@@ -18,6 +19,7 @@ from crawler.model.errors import CrawlerError
 NOT_FOUND, NOT_RUNNABLE = 127, 126  # As a shell exits.
 _FORWARDED = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 _TAIL_BYTES = 2**16
+_PIPE_BYTES = 2**20  # The most that a pipe can hold, so that one read empties it.
 
 
 class CannotStartError(CrawlerError):
@@ -34,26 +36,32 @@ class Finished(NamedTuple):
 def run_in_foreground(
     command: Sequence[str], environ: Mapping[str, str], *, watch: bool = False
 ) -> Finished:
-    """To be watched, its errors pass through a pipe, and so does output that is no terminal's."""
-    pipe = subprocess.PIPE if watch else None
+    """Run a command to its end. With `watch`, also return the end of its output.
+
+    To be watched, its errors pass through a pipe, and so does output that is no terminal's.
+    """
+    stdout = subprocess.PIPE if watch and not sys.stdout.isatty() else None
+    stderr = subprocess.PIPE if watch else None
+    if stdout and os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno()):
+        stderr = subprocess.STDOUT  # Two pipes would lose the order between them.
     started: list[subprocess.Popen[bytes]] = []
     with _forwarding_signals(started):
         try:
             process = subprocess.Popen(
                 on_path(command, environ),
                 env=environ,
-                stdout=None if sys.stdout.isatty() else pipe,
-                stderr=pipe,
-                close_fds=False,
+                stdout=stdout,
+                stderr=stderr,
+                close_fds=False,  # It inherits what we did, such as make's job server.
                 creationflags=START_FLAGS,
             )
         except OSError as error:
             raise CannotStartError(command[0], error) from None
         started.append(process)
-        tail = bytearray()
+        tail, ended = bytearray(), threading.Event()
         streams = ((process.stdout, sys.stdout), (process.stderr, sys.stderr))
         copiers = [
-            threading.Thread(target=_copy, args=(*pair, tail), daemon=True)
+            threading.Thread(target=_copy, args=(*pair, tail, ended), daemon=True)
             for pair in streams
             if all(pair)
         ]
@@ -62,8 +70,9 @@ def run_in_foreground(
         # Windows has no signals to pass on, so there the command ends when we do.
         with ending_with_its_tree(process) if sys.platform == "win32" else nullcontext():
             code = process.wait()
+    ended.set()
     for copier in copiers:
-        copier.join(2)  # Bounded, as a daemon that it started may hold the pipe open.
+        copier.join()
     return Finished(code if code >= 0 else 128 - code, tail.decode(errors="replace"))
 
 
@@ -75,12 +84,23 @@ def on_path(command: Sequence[str], environ: Mapping[str, str]) -> list[str]:
     return [program, *arguments]
 
 
-def _copy(source: IO[bytes], sink: TextIO, tail: bytearray) -> None:
+def _copy(source: IO[bytes], sink: TextIO, tail: bytearray, ended: threading.Event) -> None:
+    """Pass on all that the command wrote, however slowly it is read, but wait for no daemon."""
     with source, suppress(OSError, ValueError):
-        while chunk := os.read(source.fileno(), 2**16):
+        reads_after_end = 0
+        while reads_after_end < 2:  # One empties the pipe, and the next finds it closed.
+            if sys.platform != "win32":  # There, the command's whole tree ends with it.
+                reads_after_end += ended.is_set()
+                if not select.select([source], [], [], 0.05)[0]:
+                    continue
+            if not (chunk := os.read(source.fileno(), _PIPE_BYTES)):
+                return
             tail[:] = (tail + chunk)[-_TAIL_BYTES:]
             sink.buffer.write(chunk)
             sink.flush()
+        # A background job may still write to the pipe, and would die of SIGPIPE with no reader.
+        relay = "exec 3<&0; cat <&3 2>/dev/null &"
+        subprocess.run(["/bin/sh", "-c", relay], stdin=source, stdout=sink)
 
 
 @contextmanager

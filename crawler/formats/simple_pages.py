@@ -11,16 +11,8 @@ from typing import NamedTuple
 from crawler.model.wheel import Record
 
 JSON_TYPE = "application/vnd.pypi.simple.v1+json"
-_TYPES = {
-    "text/html": "text/html",
-    "application/vnd.pypi.simple.v1+html": "application/vnd.pypi.simple.v1+html",
-    "application/vnd.pypi.simple.latest+html": "application/vnd.pypi.simple.v1+html",
-    JSON_TYPE: JSON_TYPE,
-    "application/vnd.pypi.simple.latest+json": JSON_TYPE,
-    "application/*": JSON_TYPE,
-    "text/*": "text/html",
-    "*/*": "text/html",
-}
+_HTML_TYPE = "application/vnd.pypi.simple.v1+html"
+_TYPES = ("text/html", JSON_TYPE, _HTML_TYPE)  # As preferred where a wildcard takes several.
 
 
 class FileLink(NamedTuple):
@@ -44,14 +36,20 @@ def link_to(record: Record, url: str | None = None) -> FileLink:
 
 def negotiate(accept: str) -> str | None:
     """The content type that an Accept header likes best, if we have any that it takes."""
-    offers = []
+    qualities = {}
     for entry in (accept.strip() or "*/*").lower().split(","):
         name, _, parameters = entry.partition(";")
         weight = re.search(r"\bq=([01](?:\.[0-9]{0,3})?)", parameters)
-        if (kind := _TYPES.get(name.strip())) and (quality := float(weight[1]) if weight else 1):
-            offers.append((quality, "*" not in name, kind == JSON_TYPE, kind))
-    *_, best = max(offers, default=[None])
-    return best
+        qualities[name.strip().replace(".latest+", ".v1+")] = float(weight[1]) if weight else 1
+
+    def liking(kind: str) -> tuple[float, bool, bool]:
+        """The most specific range decides, so `q=0` rules a type out despite a wildcard."""
+        ranges = (kind, f"{kind.partition('/')[0]}/*", "*/*")
+        quality = next((qualities[one] for one in ranges if one in qualities), 0)
+        return quality, kind in qualities, kind in qualities and kind == JSON_TYPE
+
+    best = max(_TYPES, key=liking)
+    return best if liking(best)[0] else None
 
 
 def files_html(title: str, links: Iterable[FileLink]) -> str:

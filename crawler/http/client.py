@@ -108,6 +108,8 @@ class Client:
     async def transfer(self, path: str, sink: Sink) -> Content:
         """Stream a whole file. Raises FetchError unless the sink then has all of it."""
         reply = await self._request("GET", path, {}, Transfer(sink), None)
+        if reply.status == 416 and sink.size:  # It had all of it already.
+            return Content(size=sink.size, etag=sink.etag)
         if reply.status not in (200, 206):
             raise FetchError(f"HTTP {reply.status}")
         if reply.content.size not in (None, sink.size):

@@ -12,6 +12,7 @@ import aiohttp
 from crawler.http.failures import FetchError, TooLargeError, TransientError
 
 _SLOWEST_BYTES_A_SECOND = 10_000
+_COMPRESSIONS = {"gzip", "x-gzip", "deflate", "br", "zstd", "compress"}
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,10 @@ async def _save_body(
     too_large = TooLargeError(download.limit)
     if (response.content_length or 0) > download.limit:
         raise too_large
-    encoding = response.headers.get("Content-Encoding", "identity").lower()
-    inflater = None if encoding == "identity" else zlib.decompressobj(zlib.MAX_WBITS | 32)
+    encoding = response.headers.get("Content-Encoding", "").lower()
+    # Other labels, such as S3's `aws-chunked`, describe the upload, and leave the body plain.
+    is_compressed = not _COMPRESSIONS.isdisjoint(map(str.strip, encoding.split(",")))
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if is_compressed else None
     download.into.seek(0)
     download.into.truncate()
     started, received = deadline.when() or 0, 0

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
 import aiohttp
 
 from crawler.http.failures import FetchError, TransientError
+
+_ZIP_START = b"PK\x03\x04"
 
 
 class Sink(Protocol):
@@ -52,21 +55,32 @@ class Transfer:
         return {"Range": f"bytes={self.sink.size}-", **condition}
 
     async def receive(self, response: aiohttp.ClientResponse, deadline: asyncio.Timeout) -> None:
+        """Save the body as it comes, as pip does: mirrors mislabel a wheel's type and encoding."""
         sink, etag = self.sink, response.headers.get("ETag")
+        sent = response.headers.get("Content-Range", "")
         if response.status == 200:  # The host ignores Range, or the file has changed.
+            start = await _start_of_zip(response)  # Only a wheel may displace what was kept.
             sink.restart(etag)
-        elif response.status in (206, 416):
-            continues = response.headers.get("Content-Range", "").startswith(f"bytes {sink.size}-")
-            if not continues or etag != sink.etag:
-                sink.restart(None)
-                raise TransientError("the rest does not fit the part that was kept")
-        else:
+            sink.write(start)
+        elif response.status == 416 and sent in ("", f"bytes */{sink.size}"):
+            return  # Nothing is left to send.
+        elif response.status not in (206, 416):
             return
-        if (
-            "html" in response.content_type
-            or response.headers.get("Content-Encoding", "identity") != "identity"
-        ):
-            raise FetchError("a web page, or an encoded file, answered instead of the wheel")
+        elif not (sent.startswith(f"bytes {sink.size}-") and _is_same_file(etag, sink.etag)):
+            sink.restart(None)
+            raise TransientError("the rest does not fit the part that was kept")
         deadline.reschedule(None)  # Silence still times out.
         async for chunk in response.content.iter_any():
             sink.write(chunk)
+
+
+async def _start_of_zip(response: aiohttp.ClientResponse) -> bytes:
+    with suppress(asyncio.IncompleteReadError):
+        if await response.content.readexactly(len(_ZIP_START)) == _ZIP_START:
+            return _ZIP_START
+    raise FetchError("the answer is not a zip file; it may be a login page")
+
+
+def _is_same_file(etag: str | None, other: str | None) -> bool:
+    """A proxy may mark the same ETag as weak."""
+    return (etag or "").removeprefix("W/") == (other or "").removeprefix("W/")

@@ -40,6 +40,7 @@ class Record(NamedTuple):
     is_hearsay: bool  # Only an import says that it ever existed.
     sha256: str | None
     size: int | None
+    index_url: str | None = None  # Of a kept wheel, unless the index is known to lack it.
 
     @property
     def is_kept(self) -> bool:

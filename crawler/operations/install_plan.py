@@ -34,7 +34,7 @@ from crawler.operations.companions import (
     versions_in,
 )
 from crawler.operations.install_preview import preview
-from crawler.operations.installing import Supply, order_for, spares_for
+from crawler.operations.installing import Supply, order_for, spares_for, without_damaged_wheels
 from crawler.operations.naming import Named, hardware_named
 from crawler.operations.resolve import NoLatest
 from crawler.operations.variants import judge_variants
@@ -82,7 +82,8 @@ def plan_install(
     if not isinstance(chosen, Moving):
         return chosen
     supply, left_behind = chosen
-    order, wanted = order_for(settings, supply, wishes), {**supply.pinned, **versions_in(supply)}
+    order = without_damaged_wheels(settings, supply, order_for(settings, supply, wishes))
+    wanted = {**supply.pinned, **versions_in(supply)}
     if wishes.reported:
         settings.notify("Note: the report's other packages are left as they are. `run` adds them.")
 

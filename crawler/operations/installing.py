@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -31,6 +32,7 @@ from crawler.operations.wishes import Wishes
 from crawler.pin_files.other_requirements import Line, read_requirements
 from crawler.resolve.outcomes import Blocked, Resolution
 from crawler.resolve.resolver import Resolver
+from crawler.wheelhouse.integrity import DamagedWheelError, checked
 from crawler.workers import run_until_stopped
 
 Notify = Callable[[Notice | str], None]
@@ -169,10 +171,29 @@ def _without_nightlies(lines: Iterable[Line], supply: Supply, notify: Notify) ->
             notify(SetAside(name + specifier, line.source))
 
 
+def without_damaged_wheels(settings: Settings, supply: Supply, order: Order) -> Order:
+    """Check the order's kept wheels, and take the index's copy of any that is damaged."""
+
+    def sound_url(record: Record, url: str) -> str:
+        if not url.startswith("file:"):
+            return url
+        return _url_to_install(asked_index(settings), checked(record, settings.notify))
+
+    records = {record.wheel.package: record for record in supply.found.records}
+    nightlies = {name: sound_url(records[name], url) for name, url in order.nightlies.items()}
+    spares = dict(order.spares)
+    for name, url in order.spares.items():
+        if url and (record := supply.spares[name]):
+            with suppress(DamagedWheelError):  # It matters only if the installer needs it.
+                spares[name] = sound_url(record, url)
+    return order._replace(nightlies=nightlies, spares=spares)
+
+
 def install_order(
     settings: Settings, installer: Installer, into: Interpreter, supply: Supply, order: Order
 ) -> None:
     """Install the order. If a hash is wrong, try once more with what the index declares now."""
+    order = without_damaged_wheels(settings, supply, order)
     try:
         installer.install(into, order)
     except HashMismatchError:

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import datetime as dt
 import re
+import shutil
+import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
-from urllib.request import url2pathname
+from urllib.parse import unquote
 
 from crawler.catalog.evidence import WheelSource
-from crawler.environment.find_links import offering
+from crawler.environment.find_links import Document, Redirect, Resource, environ_with_links, serving
 from crawler.environment.foreground import run_in_foreground
+from crawler.environment.lock_files import locks_that_name
 from crawler.formats.command_files import texts_of_command
-from crawler.formats.mentions import Mentions, find_mentions
+from crawler.formats.mentions import Mentions
 from crawler.formats.pins import satisfies
 from crawler.formats.simple_pages import files_html, link_to
 from crawler.formats.urls import encode_path
@@ -32,10 +36,9 @@ from crawler.model.target import (
     platforms_for,
     pythons_for,
     running_platform,
-    running_python,
 )
 from crawler.model.variants import plain_variant
-from crawler.model.wheel import LIVE, Record
+from crawler.model.wheel import LIVE, Record, Wheel
 from crawler.operations.answering import Inquiry, answer, need_fresh_pages
 from crawler.operations.named_days import latest_day
 from crawler.operations.naming import Named, interpret, sorted_out
@@ -50,25 +53,39 @@ from crawler.resolve.candidates import suits_variant
 from crawler.resolve.links import find_links_of
 from crawler.resolve.outcomes import Resolution, resolved
 from crawler.resolve.resolver import Resolver
+from crawler.wheelhouse.integrity import DamagedWheelError, checked, file_of
 
-_MOST_HINTS = 3
+_PAGE = "/links.html"
 
 
 class Offer(NamedTuple):
-    variant: str
+    """The wheels to show to the command. With none, `absence` says why."""
+
+    selection: Selection  # Of one variant.
     days: list[dt.date]  # With none, all that the catalog has.
     whole_days: list[dt.date]  # Those not named by a pin, for which any version is offered.
     pins: list[Limit]
-    records: list[Record]
-    find_links: list[str]
+    records: Sequence[Record] = ()
+    find_links: Sequence[str] = ()
+    absence: Absence | None = None
+
+    @property
+    def variant(self) -> str:
+        return self.selection.variants[0]
+
+    def wheels_for(self, pin: Limit) -> list[Wheel]:
+        own = (record.wheel for record in self.records if record.wheel.package == pin.package)
+        return [wheel for wheel in own if satisfies(wheel.version, pin.specifier)]
 
 
 class Revived(NamedTuple):
     code: int
-    not_offered: list[Limit]  # Nightly pins that a failed command's output names.
+    output: str  # Its end, on one line, since uv wraps its messages.
+    was_page_read: bool
+    spoiled_locks: list[Path]  # Files that now name our page, which ended with the command.
 
 
-def plan_offer(settings: Settings, named: Named, command: Sequence[str]) -> Offer | Absence:
+def plan_offer(settings: Settings, named: Named, command: Sequence[str]) -> Offer:
     """Options win. What they leave open comes from the command and the files that it names."""
     nightlies, texts = nightly_packages(settings), dict(texts_of_command(command))
     found = Mentions()
@@ -97,26 +114,42 @@ def plan_offer(settings: Settings, named: Named, command: Sequence[str]) -> Offe
 
 
 def revive(settings: Settings, offer: Offer, command: Sequence[str]) -> Revived:
+    """Run the command, with a page of the offered wheels in its find-links."""
     kept = {r: f"/{encode_path(str(r.path))}" for r in offer.records if r.is_kept}
     links = (link_to(record, kept.get(record)) for record in offer.records)
     page = files_html(f"PyTorch nightlies for {offer.variant}", links)
-    files = {unquote(link): url2pathname(urlsplit(r.wheel.url).path) for r, link in kept.items()}
-    with offering(page, files, offer.find_links) as environ:
+    files = {unquote(link): record for record, link in kept.items()}
+    was_page_read = threading.Event()
+
+    @cache
+    def resource_at(path: str) -> Resource:
+        if path == _PAGE:
+            was_page_read.set()
+            return Document("text/html; charset=utf-8", page)
+        return _kept_wheel(settings, files[path]) if path in files else None
+
+    started = time.time()
+    with serving(resource_at) as origin:
+        environ = environ_with_links([origin + _PAGE, *offer.find_links], _pip_prefix(command))
         code, output = run_in_foreground(command, environ, watch=True)
-    if not code:
-        return Revived(code, [])
-    # uv wraps its messages, and a script may print the pin among other words.
-    pins = find_mentions(" ".join(output.split()), nightly_packages(settings)).pins
-    lacking = [
-        pin.limit for pin in pins if pin.limit.day and not pin.wheel and not _has(offer, pin.limit)
-    ]
-    # An installer that backtracks names every listed version on its way.
-    return Revived(code, sorted(set(lacking), key=lambda limit: str(limit.day))[:_MOST_HINTS])
+    locks = locks_that_name(f"{origin}/", command, started)
+    return Revived(code, " ".join(output.split()), was_page_read.is_set(), locks)
 
 
-def _has(offer: Offer, limit: Limit) -> bool:
-    own = (record.wheel for record in offer.records if record.wheel.package == limit.package)
-    return any(satisfies(wheel.version, limit.specifier) for wheel in own)
+def _kept_wheel(settings: Settings, record: Record) -> Resource:
+    try:
+        record = checked(record, settings.notify)
+    except DamagedWheelError as error:
+        settings.notify(str(error))
+        return None
+    return file_of(record) if record.is_kept else Redirect(record.wheel.url)
+
+
+def _pip_prefix(command: Sequence[str]) -> str | None:
+    """Return the environment of the pip that the command runs, or else of the one on PATH."""
+    is_direct = Path(command[0]).name.startswith(("pip", "python"))
+    program = shutil.which(command[0] if is_direct else "pip")
+    return program and str(Path(program).absolute().parent.parent)
 
 
 def _variant(selection: Selection, given: Mentions, found: Mentions, bare: list[str]) -> str:
@@ -157,7 +190,7 @@ def _is_mentioned(package: str, texts: Iterable[str]) -> bool:
 
 def _offer(
     inquiry: Inquiry, selection: Selection, mentions: Mentions, mentioned: list[str]
-) -> Offer | Absence:
+) -> Offer:
     reader, evidence, gaps = inquiry
     [variant] = selection.variants
     pins = [pin.limit for pin in mentions.pins if pin.limit.day]
@@ -181,8 +214,10 @@ def _offer(
         for r in source.records(some)
         if r.wheel.date
     ]
+    offer = Offer(selection, days, whole_days, pins)
     if not records:
-        return evidence.absence(wanted[0] if wanted else selection.of("torch"))
+        lacking = wanted[0] if wanted else selection.of("torch")
+        return offer._replace(absence=evidence.absence(lacking))
     sets = _sets_around(inquiry, selection, records) if days else []
     pinned = (record for found in sets for record in found.records)
     tritons = list(filter(is_triton, reader.root_links()))
@@ -200,21 +235,22 @@ def _offer(
         source.records(anything.of(*tritons)) if tritons else (),
     )
     own = {record.path: record for record in records if suits_variant(record.wheel, variant)}
-    return Offer(variant, days, whole_days, pins, list(own.values()), find_links_of(sets))
+    return offer._replace(records=list(own.values()), find_links=find_links_of(sets))
+
+
+def likely_target(selection: Selection, records: Iterable[Record]) -> Target:
+    """The command may use any Python: take ours if these wheels suit it, or else one of theirs."""
+    built = pythons_built_for(Tags(r.wheel.python, r.wheel.abi, r.wheel.platform) for r in records)
+    asked = pythons_for(selection)
+    python = next((one for one in asked if one.series in built), next(iter(built), asked[0]))
+    return Target(selection.variants[0], python, platforms_for(selection)[0])
 
 
 def _sets_around(inquiry: Inquiry, selection: Selection, records: list[Record]) -> list[Resolution]:
     """A companion may pin an earlier day's torch, or be a later day's. Resolving finds both."""
-    [variant], platform = selection.variants, platforms_for(selection)[0]
-    built = pythons_built_for(Tags(r.wheel.python, r.wheel.abi, r.wheel.platform) for r in records)
-    python = next(
-        (one for one in pythons_for(selection) if one.series in built),
-        next(iter(built), running_python()),
-    )
+    target = likely_target(selection, records)
     resolver_for = cache(
-        lambda *packages: Resolver(
-            inquiry.evidence, Target(variant, python, platform), packages, inquiry.gaps
-        )
+        lambda *packages: Resolver(inquiry.evidence, target, packages, inquiry.gaps)
     )
     builds = {
         (r.wheel.package, day)

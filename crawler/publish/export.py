@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,21 +14,32 @@ from crawler.catalog.public_copy import write_public_copy
 from crawler.files import work_folder, write_atomically
 from crawler.formats.simple_pages import files_html
 from crawler.model.days import EARLIEST_DAY
-from crawler.model.errors import CannotTellError, InputError
+from crawler.model.errors import CannotTellError, InputError, NotFoundError
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings, catalog_path
+from crawler.model.wheel import LIVE
 from crawler.operations.answering import inquire
 from crawler.publish.listings import history_links
+from crawler.wheelhouse.integrity import sha256_of
 
 MANIFEST = ".torch-nightlies-export"
 _CATALOG = "catalog.db"
-_OURS = re.compile(r"^(?:index\.html|catalog\.db|[A-Za-z0-9][\w.-]*/links\.html)$", re.MULTILINE)
+_DRAFT = "torch-nightlies-{}.draft"
+# A line of the manifest. One without a hash stands for whatever that file holds.
+_ENTRY = re.compile(
+    r"^(?:([0-9a-f]{64})  )?(index\.html|catalog\.db|[A-Za-z0-9][\w.-]*/links\.html)$", re.MULTILINE
+)
 
 
 def export(settings: Settings, selection: Selection, folder: Path, *, latest: bool) -> list[Path]:
-    """Every file is finished, from one snapshot, before any takes its place."""
+    """Write the site. Every file is finished, from one snapshot, before any takes its place."""
     if os.path.realpath(folder / _CATALOG) == os.path.realpath(catalog_path(settings.db)):
         raise InputError(f"{folder} holds the catalog itself. Name another folder.")
+    with inquire(settings, selection, needs_crawl=True) as inquiry:
+        if not inquiry.reader.newest_day(selection._replace(states=(*LIVE, "unchecked"))):
+            raise NotFoundError(
+                f"The catalog has no nightly in that selection, so {folder} is left as it is."
+            )
     with work_folder(folder / ".drafts", "export") as work:
         try:
             _clear(work)
@@ -45,9 +56,9 @@ def _drafts(
     settings: Settings, selection: Selection, work: Path, latest: bool
 ) -> Iterator[tuple[str, Path]]:
     """The front page comes last, after all that it may lead to."""
-    copy = work / "catalog.draft"
+    copy = work / _DRAFT.format("catalog")
     with (
-        inquire(settings, selection, needs_crawl=True) as inquiry,
+        inquire(settings, selection) as inquiry,
         tempfile.TemporaryDirectory() as scratch,
     ):
         write_public_copy(inquiry.reader, os.path.join(scratch, _CATALOG), str(copy))
@@ -60,9 +71,9 @@ def _drafts(
         ):
             links = history_links(inquiry, days._replace(variants=(variant,)))
             page = files_html(f"PyTorch nightlies for {variant}", links)
-            yield f"{variant}/links.html", _write(work / f"links-{variant}.draft", page)
+            yield f"{variant}/links.html", _write(work / _DRAFT.format(f"links-{variant}"), page)
     page = calendar_page(snapshot, selection.or_core_packages(), latest=latest)
-    yield "index.html", _write(work / "index.draft", page)
+    yield "index.html", _write(work / _DRAFT.format("index"), page)
 
 
 def _write(draft: Path, text: str) -> Path:
@@ -71,29 +82,43 @@ def _write(draft: Path, text: str) -> Path:
 
 
 def _publish(drafts: dict[str, Path], folder: Path) -> None:
-    manifest = folder / MANIFEST
-    earlier = set(_OURS.findall(manifest.read_text("latin-1"))) if manifest.exists() else set()
+    earlier = _exported_files(folder)
     for name in drafts:
         is_foreign = os.path.lexists(folder / name) and name not in earlier
         if is_foreign or (folder / name).parent.is_file():
             raise InputError(
-                f"{folder / name} was not written by an export, and would be replaced."
+                f"{folder / name} was not written by an export, or has been edited since, and"
+                " would be replaced. Move it away first."
             )
     for draft in drafts.values():
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
+    new = [(name, sha256_of(draft).hex()) for name, draft in drafts.items()]
     # First, so that after a kill every file of ours is still known to be ours.
-    write_atomically(manifest, "".join(f"{name}\n" for name in sorted({*earlier, *drafts})))
+    _write_manifest(folder, [*earlier.items(), *new])
     for name, draft in drafts.items():
         (folder / name).parent.mkdir(exist_ok=True)
         draft.replace(folder / name)
-    for name in earlier - drafts.keys():
-        (folder / name).unlink(missing_ok=True)
+    for name in earlier.keys() - drafts.keys():
+        (folder / name).unlink()
         with suppress(OSError):
             (folder / name).parent.rmdir()
-    write_atomically(manifest, "".join(f"{name}\n" for name in sorted(drafts)))
+    _write_manifest(folder, new)
+
+
+def _exported_files(folder: Path) -> dict[str, str]:
+    """Return the hash of each file that is still as an export left it."""
+    manifest = folder / MANIFEST
+    entries = _ENTRY.findall(manifest.read_text("latin-1")) if manifest.exists() else []
+    found = {n: sha256_of(folder / n).hex() for _, n in entries if (folder / n).is_file()}
+    return {n: found[n] for digest, n in entries if n in found and digest in ("", found[n])}
+
+
+def _write_manifest(folder: Path, files: Iterable[tuple[str, str]]) -> None:
+    lines = (f"{digest}  {name}\n" for name, digest in sorted(set(files)))
+    write_atomically(folder / MANIFEST, "".join(lines))
 
 
 def _clear(work: Path) -> None:
-    for draft in work.glob("*.draft*"):
+    for draft in work.glob(_DRAFT.format("*") + "*"):
         draft.unlink()

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import datetime as dt
 import re
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from crawler.catalog.index import index_of
 from crawler.formats.selectors import parse_date
 from crawler.formats.simple_pages import JSON_TYPE, files_html, files_json, names_html, names_json
-from crawler.formats.urls import UPSTREAM_PATH
+from crawler.formats.urls import UPSTREAM_PATH, IndexAddress
 from crawler.messages.absence import absence_error
 from crawler.model.absence import Absence
 from crawler.model.errors import InputError
@@ -55,12 +56,23 @@ NOT_FOUND = Refusal(404, "There is no such page.")
 
 
 class Routes:
-    def __init__(self, inquiry: Inquiry, settings: Settings, content_type: str) -> None:
+    """`ask_upstream` gives the names on one of upstream's pages, or None if it cannot be read."""
+
+    def __init__(
+        self,
+        inquiry: Inquiry,
+        settings: Settings,
+        content_type: str,
+        ask_upstream: Callable[[IndexAddress, str], Sequence[str] | None],
+    ) -> None:
+        self._ask_upstream = ask_upstream
         self._inquiry, self._reader, self._content_type = inquiry, inquiry.reader, content_type
         self._wheelhouse = wheelhouse_of(settings)
         self._index = index_of(inquiry.reader, settings)
 
     def page(self, path: str) -> Answer:
+        if path.endswith("/index.html"):
+            path = path.removesuffix("index.html")
         if links := _LINKS.fullmatch(path):
             return self._links_page(links[1])
         if not (match := _PAGE.fullmatch(path)):
@@ -125,7 +137,7 @@ class Routes:
                 records_as_of(inquiry, selection, day) if day else records_of(inquiry, selection)
             )
         elif not (records := [r for r in records_of(self._inquiry, selection) if r.is_kept]):
-            return Redirect(self._index.url_of("/".join((*selection.variants, package, ""))))
+            return self._upstream_page(next(iter(selection.variants), ""), package)
         if not isinstance(records, list):
             return _refusal(records)
         kept_root = "../" * (path.count("/") - 1) + UPSTREAM_PATH.lstrip("/")
@@ -133,6 +145,16 @@ class Routes:
             return Refusal(404, f"The catalog has no such wheel of {package}.")
         render = files_json if self._content_type == JSON_TYPE else files_html
         return Page(self._content_type, render(package, links).encode())
+
+    def _upstream_page(self, variant: str, package: str) -> Answer:
+        """Redirect only to a page that upstream links: the rest answer 403, at which uv stops."""
+        folder = f"{variant}/" if variant else ""
+        evidence = self._inquiry.evidence
+        known = evidence.folder_links(variant) if variant else self._reader.root_links()
+        names = known or self._ask_upstream(self._index, folder) or [package]
+        if name := next((name for name in names if normalize_name(name) == package), None):
+            return Redirect(self._index.url_of(f"{folder}{name}/"))
+        return Refusal(404, f"The index has no package {package} here.")
 
 
 def _refusal(why: Absence | Purged) -> Refusal:

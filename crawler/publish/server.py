@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import io
 import ipaddress
 import logging
 import os
@@ -18,19 +19,23 @@ from aiohttp import web
 
 from crawler.calendar.page import calendar_page
 from crawler.catalog.reader import Reader
+from crawler.formats.pages import MAX_PAGE_BYTES, PageParser
 from crawler.formats.simple_pages import negotiate
-from crawler.formats.urls import UPSTREAM_PATH
+from crawler.formats.urls import UPSTREAM_PATH, IndexAddress, LinkScope
+from crawler.http.client import Client
+from crawler.http.download import Download
 from crawler.model.days import utc_today
 from crawler.model.errors import CrawlerError, InputError
 from crawler.model.names import WheelPath, parse_wheel_path
 from crawler.model.notices import Setbacks
 from crawler.model.selection import Selection
-from crawler.model.settings import Settings
+from crawler.model.settings import NetworkSettings, Settings
 from crawler.operations.answering import Inquiry
 from crawler.publish.routes import Answer, Page, Redirect, Refusal, Routes
 from crawler.wheelhouse.folder import wheelhouse_of
 
 _PAGES_REMEMBERED = 64
+_FOLDER_SECONDS = 600
 _SETTLED_NS = 50_000_000  # A file's time is coarse, so a second write this soon may not move it.
 
 
@@ -47,6 +52,7 @@ class Server:
         # Threads of one process share SQLite's lock, and many would never let a writer in.
         self._index_thread, self._calendar_thread = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._page = lru_cache(_PAGES_REMEMBERED)(self._page_as_of)
+        self._folder = lru_cache(_PAGES_REMEMBERED)(_names_in_folder)
         self._calendar = lru_cache(1)(self._calendar_as_of)
 
     async def serve(self, host: str, port: int, on_listening: Callable[[Listening], None]) -> None:
@@ -82,7 +88,7 @@ class Server:
         name = path.removeprefix(UPSTREAM_PATH).removesuffix(".metadata")
         if path.startswith(UPSTREAM_PATH) and (wheel := parse_wheel_path(name)):
             is_sidecar = path.endswith(".metadata")
-            if not (self._wheelhouse and self._wheelhouse.has(wheel)):
+            if not (self._wheelhouse and self._wheelhouse.may_serve(wheel)):
                 return await in_thread(self._index_thread, self._upstream, wheel, is_sidecar)
             if is_sidecar:
                 return Page(
@@ -108,19 +114,38 @@ class Server:
 
     def _page_as_of(self, path: str, content_type: str, _: object) -> Answer:
         with Reader(self._db) as reader:
-            return Routes(Inquiry.of(reader, self._settings), self._settings, content_type).page(
-                path
-            )
+            return self._routes(reader, content_type).page(path)
 
     def _upstream(self, wheel: WheelPath, is_sidecar: bool) -> Answer:
         with Reader(self._db) as reader:
-            routes = Routes(Inquiry.of(reader, self._settings), self._settings, "")
-            return routes.file(wheel, ".metadata" if is_sidecar else "")
+            return self._routes(reader).file(wheel, ".metadata" if is_sidecar else "")
+
+    def _routes(self, reader: Reader, content_type: str = "") -> Routes:
+        inquiry = Inquiry.of(reader, self._settings)
+        return Routes(inquiry, self._settings, content_type, self._ask_upstream)
+
+    def _ask_upstream(self, index: IndexAddress, folder: str) -> list[str] | None:
+        """For a folder that no crawl has read. The answer is remembered for some minutes."""
+        return self._folder(index, folder, time.monotonic() // _FOLDER_SECONDS)
 
     def _calendar_as_of(self, _: object) -> Answer:
         # Without the wheelhouse, whose paths are this machine's.
         settings = self._settings._replace(wheelhouse=None)
         return Page("text/html", calendar_page(settings, Selection().or_core_packages()).encode())
+
+
+def _names_in_folder(index: IndexAddress, folder: str, _: object) -> list[str] | None:
+    async def read() -> list[str] | None:
+        body = io.BytesIO()
+        async with Client(index, NetworkSettings(retries=0, timeout=5)) as client:
+            reply = await client.get(folder, Download(body, MAX_PAGE_BYTES), {})
+        parser = PageParser(reply.url, LinkScope(index.root))
+        parser.feed(body.getvalue())
+        return parser.finish().children
+
+    with suppress(CrawlerError):
+        return asyncio.run(read())
+    return None
 
 
 def _response(answer: Answer) -> web.Response:

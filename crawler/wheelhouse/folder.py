@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import zipfile
-import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ from crawler.formats.metadata import MAX_METADATA_BYTES, is_metadata
 from crawler.model.errors import InputError
 from crawler.model.names import WheelPath, parse_wheel_path
 from crawler.model.settings import Settings
+from crawler.wheelhouse.integrity import ZIP_ERRORS, DamagedWheelError
 
 
 class Wheelhouse:
@@ -25,7 +25,7 @@ class Wheelhouse:
         return self.root.joinpath(*filter(None, str(wheel).split("/")))
 
     def wheels_in(self, folders: Iterable[str]) -> list[WheelPath]:
-        """`""` is the top level. A link that leads out of the wheelhouse does not count."""
+        """List the wheels in these folders, of which `""` is the top level."""
         found = []
         for folder in dict.fromkeys(folders):
             with suppress(OSError):
@@ -37,8 +37,13 @@ class Wheelhouse:
         return ["", *sorted(folder.name for folder in self.root.glob("[!.]*/"))]
 
     def has(self, wheel: WheelPath) -> bool:
-        path = os.path.realpath(self.path_of(wheel))
-        return os.path.isfile(path) and Path(path).is_relative_to(self.root)
+        return os.path.isfile(self.path_of(wheel))
+
+    def may_serve(self, wheel: WheelPath) -> bool:
+        """A folder may be a link, but a file that is one could show visitors anything."""
+        path = self.path_of(wheel)
+        real = Path(os.path.realpath(path))
+        return self.has(wheel) and (real.is_relative_to(self.root) or not path.is_symlink())
 
     def metadata_of(self, wheel: WheelPath) -> bytes:
         path = self.path_of(wheel)
@@ -47,8 +52,8 @@ class Wheelhouse:
                 name = next(filter(is_metadata, archive.namelist()), "")
                 with archive.open(name) as member:
                     return member.read(MAX_METADATA_BYTES)
-        except (OSError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
-            raise InputError(f"{path} is damaged: delete it, and download it again") from None
+        except ZIP_ERRORS:
+            raise DamagedWheelError(path) from None
 
 
 def wheelhouse_of(settings: Settings) -> Wheelhouse | None:

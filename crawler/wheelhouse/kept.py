@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import zipfile
+
 from crawler.catalog.evidence import WheelSource
 from crawler.catalog.reader import Reader
 from crawler.formats.metadata import parse_metadata
@@ -40,8 +42,9 @@ class WithKeptWheels:
     def _as_kept(self, record: Record) -> Record:
         file = self._wheelhouse.path_of(record.path)
         size = file.stat().st_size
-        # What the catalog knows may be of a later upload.
-        is_same = not record.reuploaded and record.size in (None, size)
+        # What the catalog knows may be of a later upload. A file that is cut off is no upload.
+        is_other_upload = record.size not in (None, size) and zipfile.is_zipfile(file)
+        is_same = not (record.reuploaded or is_other_upload)
         if not (metadata_id := record.metadata_id if is_same else None):
             self._unread.append(record.path)
         state: State = "listed" if record.wheel.state == "listed" else "unlisted"
@@ -51,6 +54,7 @@ class WithKeptWheels:
             is_hearsay=False,
             sha256=record.sha256 if is_same else None,
             size=size,
+            index_url=None if record.wheel.state == "gone" else record.wheel.url or None,
         )
 
 

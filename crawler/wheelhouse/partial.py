@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
-import zipfile
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from crawler.files import replacing
 from crawler.http.failures import TooLargeError
 from crawler.model.names import WheelPath
+from crawler.wheelhouse.integrity import is_intact
 
 MAX_WHEEL_BYTES = 16 * 2**30
 
@@ -48,15 +51,22 @@ class PartialWheel:
     def digest(self) -> bytes:
         return self._hash.digest()
 
-    def is_zip(self) -> bool:
+    def is_intact(self) -> bool:
         """The only check there is on a wheel whose hash nobody gives."""
-        return zipfile.is_zipfile(self._path)
+        return is_intact(self._path)
 
     def finish(self, destination: Path) -> None:
         os.fsync(self._file.fileno())
         self._file.close()
         destination.parent.mkdir(parents=True, exist_ok=True)
-        self._path.replace(destination)
+        try:
+            self._path.replace(destination)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            with replacing(destination) as draft:  # Its folder is a link to another disk.
+                shutil.copyfile(self._path, draft)
+            self._path.unlink()
 
     def close(self) -> None:
         with suppress(OSError):  # A full disk has been reported by the write.

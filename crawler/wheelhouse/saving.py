@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import hashlib
 import shutil
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from crawler.model.names import WheelPath
 from crawler.model.text import describe_size
 from crawler.model.wheel import Content
 from crawler.wheelhouse.folder import Wheelhouse
+from crawler.wheelhouse.integrity import is_intact, sha256_of
 from crawler.wheelhouse.partial import PartialWheel, partial_path
 from crawler.workers import for_each
 
@@ -37,6 +37,7 @@ class Saving:
     own: Content = _UNKNOWN  # Of the file on disk.
     status: Literal["waiting", "downloaded", "kept", "differs", "failed"] = "waiting"
     problem: str = ""
+    was_damaged: bool = False  # The kept file, which stays until a good copy is whole.
     partial: PartialWheel | None = None
 
     @property
@@ -76,18 +77,8 @@ class Saver:
             reply = await self._client.head(str(saving.wheel), Budget(_MOST_REQUESTS))
             if reply.status == 200 and "html" not in reply.headers.get("Content-Type", ""):
                 saving.said = reply.content
-        if not (path := self._wheelhouse.path_of(saving.wheel)).exists():
-            return
-        known, said, size = saving.known, saving.said, path.stat().st_size
-        is_undisputed = said.sha256 in (None, known.sha256) and not saving.was_reuploaded
-        if known.sha256 and is_undisputed and {known.size, said.size} <= {None, size}:
-            saving.own = known._replace(size=size)
-        else:
-            saving.own = Content(await asyncio.to_thread(_hash_of, path), size)
-        agrees = (said.sha256 or known.sha256) in (None, saving.own.sha256)
-        saving.status = (
-            "kept" if agrees and (said.size or known.size) in (None, size) else "differs"
-        )
+        if self._wheelhouse.has(saving.wheel):
+            await asyncio.to_thread(_check_kept, saving, self._wheelhouse.path_of(saving.wheel))
 
     async def _download(self, saving: Saving) -> None:
         try:
@@ -109,20 +100,30 @@ class Saver:
         """What is wrong with the bytes, which are then dropped."""
         said = await self._client.transfer(str(saving.wheel), partial)
         saving.said = said._replace(sha256=said.sha256 or saving.said.sha256)
-        digest = partial.digest()
-        wrong = [
-            one for one in (saving.said.sha256, saving.known.sha256) if one not in (None, digest)
-        ]
-        problem = None if partial.is_zip() else "it is not a zip file"
-        for expected in filter(None, wrong):
+        digest, problem = partial.digest(), None
+        hashes = list(filter(None, (saving.said.sha256, saving.known.sha256)))
+        if not hashes and not await asyncio.to_thread(partial.is_intact):
+            problem = "it is not a zip file, or a damaged one"
+        for expected in (one for one in hashes if one != digest):
             problem = f"its SHA-256 hash is {digest.hex()}, not {expected.hex()}"
-        if wrong and saving.said.sha256 == digest:
+        if problem and saving.said.sha256 == digest:
             problem = f"{problem}. It has been uploaded again: download once more to accept that"
         if problem:
             partial.restart(None)
         return problem
 
 
-def _hash_of(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+def _check_kept(saving: Saving, path: Path) -> None:
+    """Hash a kept wheel. One that is damaged is left waiting to be downloaded."""
+    try:
+        own = Content(sha256_of(path), path.stat().st_size)
+    except OSError as error:
+        saving.status, saving.problem = "failed", f"cannot read {path}: {error.strerror}"
+        return
+    expected = saving.said.sha256 or saving.known.sha256
+    if own.sha256 != expected and not is_intact(path):
+        saving.was_damaged = True
+        return
+    has_size = (saving.said.size or saving.known.size) in (None, own.size)
+    saving.own = own
+    saving.status = "kept" if has_size and expected in (None, own.sha256) else "differs"

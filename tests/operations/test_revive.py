@@ -1,5 +1,6 @@
 """Real pip and uv fail first, and then install, with the command unedited."""
 
+import os
 import re
 import shlex
 import shutil
@@ -9,10 +10,11 @@ from pathlib import Path
 
 import pytest
 from aiohttp import web
+from uv import find_uv_bin
 
 from tests.support import wheels
 from tests.support.days import ago
-from tests.support.history import OLD, version
+from tests.support.history import NEW, OLD, PYTHON, version
 from tests.support.installers import INSTALLERS, command_of, installed
 
 pytestmark = pytest.mark.usefixtures("delisted")
@@ -99,3 +101,102 @@ def test_a_bare_companion_and_a_variant_that_is_the_scripts_argument(cli, index,
     Path("install.sh").write_text(script)
     cli("revive -- sh install.sh cu128")
     assert installed()["torchvision"] == version(OLD, "torchvision", "+cu128")
+
+
+def suggested(said):
+    return re.search(r"nearest pins that work: (.*)", said)[1].split()
+
+
+@pytest.mark.parametrize("installer", INSTALLERS)
+@pytest.mark.parametrize("is_assembled", [False, True])
+def test_pins_that_do_not_go_together(cli, index, installer, is_assembled):
+    torch, vision = version(OLD), version(OLD + 1, "torchvision")
+    pins = f"torch=={torch} torchvision=={vision}"
+    if is_assembled:
+        pins = f"torch==2.9.0.$NIGHTLY torchvision==0.24.0.dev$(echo {ago(OLD + 1):%Y%m%d})"
+    said = cli("revive --", *script(index, installer, pins), code=1).err
+    assert f"torchvision {vision}+cu128 pins torch=={version(OLD + 1)}" in said
+    assert suggested(said) == [f"torch=={torch}", f"torchvision=={version(OLD, 'torchvision')}"]
+    assert "was not offered" not in said
+    cli("revive --", *script(index, installer, " ".join(suggested(said))))
+
+
+@pytest.mark.parametrize(
+    ("installer", "wrong", "code", "cause", "right"),
+    [
+        ("pip", f"{version(OLD)}1", 1, "has 9 digits", OLD),
+        ("uv", version(OLD).replace("dev20", "dev200"), 1, "has 9 digits", OLD),
+        ("uv", f"2.10.0.dev{ago(0):%Y}1399", 1, "is not in the calendar", 1),
+        ("pip", version(OLD).replace("2.9", "2.8"), 1, "cannot be met", OLD),
+        ("pip", version(36), 125, "", 38),
+    ],
+)
+def test_a_pin_that_names_no_wheel(cli, installer, wrong, code, cause, right):
+    command = [*command_of(installer), f"torch=={wrong}"]
+    said = cli("revive --variant cpu --", *command, code=code).err
+    assert cause in said
+    assert suggested(said) == [f"torch=={version(right)}"]
+
+
+def test_a_failure_that_is_not_of_the_pins_gets_no_advice(cli):
+    said = cli("revive -- sh -c", f"echo torch=={version(NEW)}+cpu; exit 3", code=3).err
+    assert said.splitlines()[-1].startswith("Offering")
+
+
+def test_an_installer_that_never_looks_or_has_another_python(cli):
+    pin = f"torch=={version(OLD)}+cpu"
+    assert "never looked" in cli("revive --", *command_of("uv"), pin, "-f", ".", code=1).err
+    other = ("--python-version", "3.7", "--only-binary", ":all:")
+    assert "for cp310" in cli("revive --", *command_of("pip"), pin, *other, code=1).err
+
+
+def project(folder, more=""):
+    Path(folder).mkdir(exist_ok=True)
+    Path(folder, "pyproject.toml").write_text(f"""[project]
+name = "mine"
+version = "1"
+requires-python = "=={PYTHON}.*"
+dependencies = ["torch=={version(OLD)}+cpu"]
+{more}""")
+    return ["--python", sys.executable, "--project", folder]
+
+
+@pytest.mark.parametrize("folder", [".", "../elsewhere"])
+def test_a_lock_that_names_our_port_is_pointed_out(cli, monkeypatch, folder):
+    Path("here").mkdir()
+    monkeypatch.chdir("here")
+    said = cli("revive --", find_uv_bin(), "lock", *project(folder)).err
+    assert re.search(rf"{Path(folder, 'uv.lock').resolve()} now names .*torch-nightlies pin", said)
+    assert "now names" not in cli("revive --variant cpu -- true").err
+
+
+def test_an_explicit_index_is_cured_by_pin(cli, index):
+    sources = f"""[tool.uv.sources]
+torch = {{ index = "nightly" }}
+[[tool.uv.index]]
+name = "nightly"
+url = "{index.url}cpu"
+explicit = true"""
+    command = [find_uv_bin(), "sync", *project(".", sources)]
+    said = cli("revive --", *command, code=1).err
+    cli(re.search(r"This cures it: torch-nightlies (pin .*)", said)[1])
+    subprocess.run(command, check=True)
+
+
+@pytest.mark.parametrize("configuration", ["pip.conf", "env/pip.conf", "uv.toml"])
+def test_configured_find_links_are_still_seen(cli, env, monkeypatch, configuration):
+    name, folder = "acme-1.0-py3-none-any.whl", Path("mine").absolute()
+    folder.mkdir()
+    (folder / name).write_bytes(wheels.wheel(name))
+    monkeypatch.delenv("UV_NO_CONFIG")
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.path.abspath("pip.conf"))
+    command = command_of(Path(configuration).stem)
+    if configuration == "uv.toml":
+        Path(configuration).write_text(f'find-links = ["{folder}"]')
+    else:
+        Path(configuration).write_text(f"[install]\nfind-links =\n  /none\n  {folder}\n")
+    if configuration == "env/pip.conf":
+        env.add_pip()
+        command[0] = env.python
+    cli("revive --", *command, "acme", f"torch=={version(OLD)}+cpu")
+    assert installed().keys() == {"acme", "torch"}

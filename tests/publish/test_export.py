@@ -88,3 +88,31 @@ def test_a_full_disk_or_a_kill_leaves_whole_files(cli, crawled):
         assert site() == before
     cli("export public")
     assert not Path("public/.drafts").exists()
+
+
+def test_a_selection_with_no_nightly_changes_nothing(cli, crawled):
+    cli("export public")
+    before = site()
+    year = ago(OLD).year
+    for days in (f"--date {year - 1}-01-15", f"--from {year - 1}-01-01 --to {year - 1}-01-31"):
+        for folder in ("public", "new"):
+            assert "left as it is" in cli(f"export {folder} {days}", code=1).err
+    assert (site(), Path("new").exists()) == (before, False)
+
+
+def test_an_edited_file_is_no_longer_the_exports(cli, crawled):
+    cli("export public")
+    Path("public/.drafts").mkdir()
+    mine = [Path("public/cu128/links.html"), Path("public/.drafts/post.draft")]
+    for path in mine:
+        path.write_text("mine")
+    assert "edited since" in cli("export public", code=2).err
+    cli("export public --variant cpu")
+    assert [path.read_text() for path in mine] == ["mine", "mine"]
+
+
+def test_a_manifest_without_hashes_is_read(cli, crawled):
+    cli("export public")
+    Path("public/.torch-nightlies-export").write_text("".join(f"{name}\n" for name in site()))
+    cli("export public --variant cpu")
+    assert site().keys() == {"catalog.db", "index.html", "cpu/links.html"}

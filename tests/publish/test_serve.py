@@ -41,6 +41,9 @@ def files(base, path):
 def base(cli, index, delisted):
     """Upstream's page for NCCL links to another host, as the real one does."""
     index.pages["cu128/nvidia-nccl-cu12/"] = html(*map(delisted.url_of, LIBRARIES))
+    index.pages["cu128/"] = index.page("cu128/").replace(
+        "</body>", '<a href="nvidia-nccl-cu12/"></a><a href="Jinja2/"></a></body>'
+    )
     Path("wheelhouse").mkdir()
     cli("crawl --probe-budget 0")
     cli(f"probe --from {ago(43)} --to {ago(37)}")
@@ -158,7 +161,28 @@ def test_it_writes_nothing_and_serves_no_credential(cli, index, monkeypatch):
         (f"{JSON_TYPE}, text/html; q=0.01", JSON_TYPE),
         (f"{JSON_TYPE};q=0.1, text/html", "text/html"),
         (f"{JSON_TYPE};q=0", None),
+        ("text/html;q=0, */*", JSON_TYPE),
+        ("text/*;q=0.2, */*", JSON_TYPE),
+        ("application/*;q=0, text/html;q=0, */*", None),
+        ("application/vnd.pypi.simple.latest+json, */*", JSON_TYPE),
     ],
 )
 def test_negotiation(accept, chosen):
     assert negotiate(accept) == chosen
+
+
+@pytest.mark.parametrize(
+    "preparation", ["crawl --probe-budget 0", "resolve torch --online --latest"]
+)
+def test_as_uvs_extra_index(cli, index, delisted, preparation):
+    cli(preparation, "--variant", "cpu")
+    with serving(cli) as base:
+        extra = ("--extra-index-url", f"{base}/whl/nightly/cpu/")
+        assert install("uv", "six", f"torch=={version(NEW)}", *extra).keys() == {"six", "torch"}
+        assert get(base, "/whl/nightly/six/")[0] == 404
+
+
+def test_index_html_is_the_folders_page_and_upstreams_spelling_is_kept(index, base):
+    for folder in ("/whl/nightly/", "/whl/nightly/cpu/", f"/{ago(OLD)}/cpu/torch/"):
+        assert get(base, f"{folder}index.html")[:2] == (200, get(base, folder)[1])
+    assert get(base, "/whl/nightly/cu128/jinja2/")[2]["Location"] == f"{index.url}cu128/Jinja2/"

@@ -9,7 +9,7 @@ from packaging.version import Version
 from crawler.formats.selectors import parse_date
 from tests.support import blocks, wheels
 from tests.support.days import ago
-from tests.support.installers import INSTALLERS, install, registry
+from tests.support.installers import INSTALLERS, install, publish_pip, registry
 from tests.support.standin import StandIn, html
 from tests.support.wheels import nightly
 
@@ -82,6 +82,15 @@ def test_rocms_libraries_install_from_their_own_host(cli, tmp_path, installer, p
     (tmp_path / "r.txt").write_text(text)
     with registry("rocm-0.1.0-py3-none-any.whl"):
         assert set(install(installer, "-r", "r.txt")) == {"torch", "rocm", "rocm_sdk_core"}
+
+
+@pytest.mark.usefixtures("rocm")
+@pytest.mark.parametrize("installer", INSTALLERS)
+def test_rocms_libraries_install_as_of_a_day(cli, installer):
+    line = f"run torch {ago(2)} --variant rocm7.14 --as-of-day --installer {installer}"
+    with registry() as public:
+        publish_pip(public)
+        cli(f"{line} -- python -c", "import rocm_sdk_core")
 
 
 @pytest.mark.usefixtures("rocm")

@@ -1,6 +1,6 @@
 """Save a day's set, a range of days, or whatever a file pins, into a wheelhouse.
 
-It goes on where an earlier download stopped, and never replaces a kept wheel.
+It goes on where an earlier download stopped, and replaces a kept wheel only if it is damaged.
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ from crawler.operations.naming import Request
 from crawler.operations.resolve import resolve_day, resolve_days, resolve_latest
 from crawler.resolve.outcomes import Outcome, resolved
 from crawler.wheelhouse.folder import Wheelhouse
+from crawler.wheelhouse.integrity import DamagedWheelError
 from crawler.wheelhouse.saving import Saving
 
 EXAMPLE = "--last 7 --variant cu130"
@@ -46,7 +47,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     request = options.request_from(arguments).or_latest()
     settings = for_downloading(options.settings_from(arguments))
-    outcomes = _outcomes(settings, request)
+    try:
+        outcomes = _outcomes(settings, request)
+    except DamagedWheelError:  # Its dependencies cannot be read, so the index must give them.
+        outcomes = _outcomes(settings._replace(wheelhouse=None), request)
     savings = download(settings, resolved(outcomes), _progress)
     place = Wheelhouse(settings.wheelhouse or "").path_of
     if arguments.format == "json":
@@ -58,6 +62,9 @@ def run(arguments: argparse.Namespace) -> int:
             f"Warning: the kept {saving.wheel} differs from the index's, which may have been"
             " uploaded again. It is left as it is: move it away to download the other."
         )
+    for saving in (saving for saving in savings if saving.was_damaged):
+        outcome = "has been replaced" if saving.status == "downloaded" else "is left as it is"
+        note(f"Warning: the kept {saving.wheel} was found damaged, and {outcome}.")
     new = sum(saving.status == "downloaded" for saving in savings)
     failed = [f"{saving.wheel}: {saving.problem}" for saving in savings if saving.problem]
     note(

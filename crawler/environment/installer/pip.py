@@ -7,12 +7,13 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from crawler.environment.find_links import no_proxy_for_loopback, with_upload_times
 from crawler.environment.installer.base import Installer, Order, url_lines, version_at
 from crawler.environment.installer.process import InstallerProcess, InstallError
 from crawler.environment.installer.settings import pip_sources, uv_config, uv_sources
@@ -122,13 +123,17 @@ class Pip(Installer):
         self, into: Interpreter, order: Order, lines: Sequence[str], *arguments: str
     ) -> list[Any]:
         process = self._process
-        report, wanted = process.scratch / "report.json", [*order.options, *lines]
+        report = process.scratch / "report.json"
         command = [*_pip_of(into), "install", "--no-user", f"--report={report}", *arguments]
-        command += ["-r", str(process.file("requirements.txt", wanted))]
         if self._cache or order.requirements:  # It could have wheels built against another torch.
             command.append("--no-cache-dir")
+        is_dated = "--uploaded-prior-to" in arguments
         try:
-            self._run(command, into.prefix, self._for_builds(into, order) if order.others else {})
+            with (with_upload_times if is_dated else nullcontext)(order.find_links) as pages:
+                wanted = [*order._replace(find_links=pages).options, *lines]
+                command += ["-r", str(process.file("requirements.txt", wanted))]
+                more = self._for_builds(into, order) if order.others else {}
+                self._run(command, into.prefix, more, uses_loopback=is_dated and bool(pages))
             return list(json.loads(report.read_bytes())["install"])
         finally:
             report.unlink(missing_ok=True)
@@ -146,13 +151,20 @@ class Pip(Installer):
         return {"constraint": uri, "build-constraint": uri, "find-links": " ".join(urls.values())}
 
     def _run(
-        self, command: Sequence[str], prefix: str, more: Mapping[str, str] | None = None
+        self,
+        command: Sequence[str],
+        prefix: str,
+        more: Mapping[str, str] | None = None,
+        *,
+        uses_loopback: bool = False,
     ) -> None:
         settings = {k: v for k, v in pip_settings(prefix).items() if k not in _OVERRULED}
         settings |= self._from_uv(settings) | {"disable-pip-version-check": "1"}
         for name, value in (more or {}).items():
             settings[name] = f"{settings.get(name, '')} {value}".strip()
         variables = as_variables(settings)
+        if uses_loopback:
+            variables |= no_proxy_for_loopback(os.environ)
         if self._cache:
             variables["TMPDIR"] = str(self._process.scratch)
         self._process.run(*command, variables=variables)
