@@ -120,7 +120,7 @@ def _as_json(page: str) -> Document:
     from lxml import etree
 
     from crawler.formats.pages import MAX_PAGE_BYTES
-    from crawler.formats.urls import redact
+    from crawler.formats.redaction import redact
     from crawler.http.documents import fetch_document
     from crawler.http.failures import FetchError
     from crawler.workers import run_until_stopped

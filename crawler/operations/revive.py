@@ -179,6 +179,7 @@ def _bare_variants(command: Sequence[str], texts: Iterable[str]) -> list[str]:
     """As in `CUDA=cu128`, or a script's argument, for an index URL that it puts together."""
     arguments = [word for word in command if plain_variant(word) == word]
     assigned = "=|: " if arguments else "=|: |:-"  # An argument replaces a default.
+    assigned += r"|dev[0-9]{5,12}\+"  # A pin whose date is mistyped still names its variant.
     value = rf"""(?:{assigned})\s*["']?(cu[0-9]{{2,3}}|rocm[0-9]\.[0-9.]*[0-9]|cpu|xpu)\b"""
     return list(dict.fromkeys(chain(arguments, *(re.findall(value, text) for text in texts))))
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from crawler.formats.command_files import texts_of_command
 from crawler.formats.mentions import find_mentions
 from crawler.model.days import EARLIEST_DAY, ONE_DAY, utc_today
-from crawler.model.names import build_date, local_version, normalize_name
+from crawler.model.names import build_date, local_version, normalize_name, public_version
 from crawler.model.packages import is_triton
 from crawler.model.selection import Limit
 from crawler.model.settings import Settings
@@ -27,7 +27,11 @@ from crawler.resolve.resolver import Resolver
 
 _MOST_HINTS = 3
 _DAYS_SEARCHED = 3  # Either way. Beyond them, only what the catalog knows is suggested.
-_DEV_PIN = re.compile(r"([\w.-]{1,60})(?:\[[\w, -]*])? ?== ?([\d.]{1,20}dev\d{5,12})\b")
+_DEV_PIN = re.compile(
+    r"([\w.-]{1,60})(?:\[[\w, -]*])? ?== ?([\d.]{1,20}dev\d{5,12}(?:\+[\w.]*\w)?)\b"
+)
+# As pip and uv report that a stable companion needs a stable torch.
+_RELEASE = re.compile(r"([\w-]{1,60})(?:[ <>=]+\d\S*)? depends? on torch==[\d.]+(?![\w.])")
 _NOT_FOUND = re.compile(
     r"(?:distribution found for|no version of|not found in .{0,80}?\S+(?===)) ?\S+"
 )
@@ -35,7 +39,7 @@ _NOT_FOUND = re.compile(
 
 class Unmet(NamedTuple):
     pins: list[Limit]
-    cause: NoSet | Limit  # The latter is a pin whose digits are no date.
+    cause: NoSet | Limit  # The latter has no day: it is a release, or its date is mistyped.
     nearest: Resolution | None
 
 
@@ -56,7 +60,13 @@ def diagnose(settings: Settings, offer: Offer, command: Sequence[str], output: s
     searched = [pin for pin in asked if pin.day in offer.days and _suits(pin, offer)]
     pins = _one_for_each_package(offer.pins, searched)
     misdated = _misdated(" ".join((output, *texts.values())), nightlies)
-    pins = list({pin.package: pin for pin in (*pins, *misdated)}.values())
+    releases = [
+        Limit(name, found[1])
+        for name in sorted(set(_RELEASE.findall(output)).intersection(nightlies))
+        if (found := re.search(rf"(?<![\w-]){name}(==[\d.]*\d)(?![\w.])", output))
+    ]
+    undated = (*misdated, *releases) if pins else misdated
+    pins = list({pin.package: pin for pin in (*pins, *undated)}.values())
     unmet = _unmet(settings, offer, pins) if pins else None
     # An installer that backtracks names every listed version on its way.
     lacking = [pin for pin in named if not offer.wheels_for(pin)]
@@ -102,13 +112,13 @@ def _unmet(settings: Settings, offer: Offer, pins: list[Limit]) -> Unmet | None:
     pins = sorted(pins, key=lambda pin: (pin.package != "torch", is_triton(pin.package)))
     packages = [pin.package for pin in pins]
     target = likely_target(offer.selection, offer.records)
-    misdated = next((pin for pin in pins if not pin.day), None)
+    undated = next((pin for pin in pins if not pin.day), None)
     day = next((pin.day for pin in pins if pin.day), None)
 
     def question(inquiry: Inquiry) -> Unmet | None:
         evidence, gaps = inquiry.evidence, inquiry.gaps
-        cause: NoSet | Resolution | Limit | None = misdated
-        if day and not misdated:
+        cause: NoSet | Resolution | Limit | None = undated
+        if day and not undated:
             cause = Resolver(evidence, target, packages, gaps, limits=pins).on(day)
         if cause is None or isinstance(cause, Resolution):
             return None
@@ -122,7 +132,7 @@ def _unmet(settings: Settings, offer: Offer, pins: list[Limit]) -> Unmet | None:
 
 def _days_one_digit_from(pin: Limit) -> list[dt.date]:
     """Return the days that a date with one digit too many or too few may mean, newest first."""
-    _, _, digits = pin.specifier.rpartition("dev")
+    _, _, digits = public_version(pin.specifier).rpartition("dev")
     places = range(len(digits) + 1)
     stamps = {digits[:n] + digits[n + 1 :] for n in places}
     stamps |= {f"{digits[:n]}{digit}{digits[n:]}" for n in places for digit in range(10)}

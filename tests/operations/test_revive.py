@@ -138,6 +138,21 @@ def test_a_pin_that_names_no_wheel(cli, installer, wrong, code, cause, right):
     assert suggested(said) == [f"torch=={version(right)}"]
 
 
+@pytest.mark.parametrize("installer", INSTALLERS)
+def test_a_stable_companion_beside_a_nightly(cli, delisted, installer):
+    delisted.add("torchvision-0.23.0-py3-none-any.whl", requires=["torch==2.8.0"])
+    torch = f"torch=={version(NEW)}+cpu"
+    said = cli("revive --", *command_of(installer), torch, "torchvision==0.23.0", code=1).err
+    assert "torchvision==0.23.0 is a release" in said
+    assert suggested(said) == [torch, f"torchvision=={version(NEW, 'torchvision')}"]
+
+
+def test_a_mistyped_pin_still_gives_its_variant(cli):
+    said = cli("revive --", *command_of("uv"), f"torch=={version(NEW)}7+cpu", code=1).err
+    assert "has 9 digits" in said
+    assert suggested(said) == [f"torch=={version(NEW)}+cpu"]
+
+
 def test_a_failure_that_is_not_of_the_pins_gets_no_advice(cli):
     said = cli("revive -- sh -c", f"echo torch=={version(NEW)}+cpu; exit 3", code=3).err
     assert said.splitlines()[-1].startswith("Offering")

@@ -89,7 +89,9 @@ def _explanation(diagnosis: Diagnosis, offer: Offer, revived: Revived) -> Iterat
 
 def _cause(unmet: Unmet) -> str:
     if isinstance(cause := unmet.cause, Limit):
-        _, _, digits = cause.specifier.rpartition("dev")
+        _, is_nightly, digits = public_version(cause.specifier).rpartition("dev")
+        if not is_nightly:
+            return f"{cause} is a release, which pins a release of torch, and no nightly."
         why = "is not in the calendar" if len(digits) == 8 else f"has {len(digits)} digits, not 8"
         return f"{cause} names no nightly: the date {digits} {why}."
     verdict = "cannot be met" if cause.is_certain else "could not be met"
