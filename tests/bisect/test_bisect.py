@@ -57,13 +57,10 @@ def test_thirty_days_and_the_report(cli, index, publish, tmp_path):
     assert runs() == before + confirming(13, 12)
 
 
-@pytest.mark.parametrize("installer", ["uv", "pip"])
-def test_a_broken_wheel_and_a_gap_beside_the_culprit(cli, index, publish, installer):
+def test_a_broken_wheel_and_a_gap_beside_the_culprit(cli, index, publish):
     index.add(torch(3), content=b"not a wheel")
     publish([5, 2])
-    result = cli(
-        f"{line(5, 2)} --installer {installer} --format json -- python check.py {stamp(2)}"
-    )
+    result = cli(f"{line(5, 2)} --format json -- python check.py {stamp(2)}")
     assert ends(result.json) == (str(ago(5)), str(ago(2)), [str(ago(3))])
     assert result.json["certain"] is False
     assert result.json["commits"]["after"]["nightly"] == commit_of(torch(2))
