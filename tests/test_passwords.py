@@ -282,6 +282,22 @@ def test_in_files_that_pin_mends(watch, index, private):
     assert_clean(watch)
 
 
+def test_a_url_that_pin_moves_keeps_its_login_on_its_own_host(watch, index, dead_url, monkeypatch):
+    old, new = (index.url_of(path_of(back, variant="cpu")) for back in (OLD, NEW))
+    file, move = Path("requirements.txt"), f"pin --date {ago(NEW)}"
+    file.write_text(f"torch @ {signed(old)}\n")
+    watch(move, code=0)
+    assert file.read_text() == f"torch @ {signed(new)}\n"
+    file.write_text(f"torch @ {signed(old.replace(index.origin, dead_url))}\n")
+    watch(move, code=0)
+    assert file.read_text() == f"torch @ {new}\n"
+    monkeypatch.setenv("LOGIN", LOGIN)
+    file.write_text(f"torch @ {signed(old, '${LOGIN}')}\n")
+    watch(move)
+    assert "${LOGIN}@" in file.read_text()
+    assert_clean(watch)
+
+
 @pytest.fixture
 def wanted(watch, index, private, monkeypatch):
     """Arguments that ask for a package by each way of logging in. The installer's words show."""

@@ -52,6 +52,13 @@ def without_credentials(url: str) -> str:
     return re.sub(r"^([\w+.-]+://)[^/]*@", r"\1", url)
 
 
+def with_credentials_of(old: str, url: str) -> str:
+    """The URL with the old one's user and password, which must never go to another host."""
+    start = re.match(r"[^/]*//[^/]*/", old)
+    bare = without_credentials(start[0]) if start else ""
+    return start[0] + url.removeprefix(bare) if start and url.startswith(bare) else url
+
+
 def origin_of(url: str) -> str:
     """Scheme, host and port in one spelling. Raises ValueError unless it is an HTTP URL."""
     parts = urlsplit(url)

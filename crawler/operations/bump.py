@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from crawler.environment.nvidia import split_name
 from crawler.formats.pins import Pin
+from crawler.formats.urls import with_credentials_of
 from crawler.model.absence import Absence
 from crawler.model.errors import InputError, NotFoundError
 from crawler.model.names import local_version, public_version
@@ -191,7 +192,7 @@ def _move_nightly(entry: Entry, chosen: _Chosen) -> Move | None:
     record = next(record for record in records if record.wheel.version == version)
     if not local_version(entry.limit.version or ""):
         version = public_version(version)
-    url = entry.url and url_of(record, "#sha256=" in entry.url)
+    url = entry.url and with_credentials_of(entry.url, url_of(record, "#sha256=" in entry.url))
     return Move(Limit(record.wheel.package, f"=={version}"), url)
 
 
