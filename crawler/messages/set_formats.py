@@ -25,7 +25,7 @@ def render(sets: Sequence[Resolution], form: str, *, hashes: bool = False) -> st
     _check_markers_suffice(sets)
     lines = _pins(sets) if form == "pins" else _heading(sets)
     if form != "pins":
-        lines += (_uv_fragment if form == "uv" else _requirements)(sets, hashes)
+        lines += _uv_fragment(sets) if form == "uv" else _requirements(sets, hashes)
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -100,9 +100,9 @@ def _pins(sets: Sequence[Resolution]) -> list[str]:
     ]
 
 
-def _uv_fragment(sets: Sequence[Resolution], hashes: bool) -> list[str]:
+def _uv_fragment(sets: Sequence[Resolution]) -> list[str]:
     sources: dict[str, list[MarkedLink]] = defaultdict(list)
-    for link in links_of(sets, hashes):
+    for link in links_of(sets, with_hashes=False):  # uv refuses a hash in a source's URL.
         sources[link.package].append(link)
     pythons = [found.target.python for found in sets]
     oldest, newest = min(pythons), max(pythons)

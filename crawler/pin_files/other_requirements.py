@@ -132,7 +132,8 @@ class _Reader:
                 yield from self.lines(include.name, None, include.is_constraint)
             elif line.text:
                 for own in self._restated(_as_declared(line.text, text, source), folder, source):
-                    yield Line(own, source, constraints)
+                    # That option is about the whole install, wherever it stands.
+                    yield Line(own, source, constraints and own != "--require-hashes")
 
     def _restated(self, text: str, folder: str, source: str) -> Iterator[str]:
         """The line for another file. uv reads one option a line, and no abbreviations."""

@@ -56,8 +56,7 @@ def restore_extended(table: Any, key: str, is_ours: Callable[[Any], bool]) -> No
     was, lines = _users_part(table[key], is_ours)
     old: Any = tomlkit.value(was) if was else None
     if lines != [element(str(value)) for value in dict.fromkeys(old or ())]:
-        comments = re.findall(r"(?m)(?:^|\s)(#[^\"'\n]*|#.*[^\"',\]\n])$", was)
-        table[key] = _array([*comments, *lines])
+        table[key] = _array([*_comments(was), *lines])
     elif old is not None:
         table[key] = old
     else:
@@ -100,4 +99,11 @@ def _one_value(item: Any) -> str:
     values = item.unwrap()
     inline = tomlkit.array()
     inline.extend(values if isinstance(values, list) else [values])
-    return inline.as_string()
+    comments = _comments(tomlkit.dumps({"source": item}))
+    if not comments:
+        return inline.as_string()
+    return _array([*comments, f"{inline.as_string()[1:-1]},"]).as_string()
+
+
+def _comments(text: str) -> list[str]:
+    return list(filter(None, re.findall(r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'|(#.*)""", text)))

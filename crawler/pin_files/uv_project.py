@@ -18,6 +18,7 @@ from tomlkit.exceptions import TOMLKitError
 from crawler.formats.markers import all_of, ends_with_targets
 from crawler.formats.mentions import find_mentions, index_variants
 from crawler.formats.pins import accepts_python, applies
+from crawler.formats.redaction import redact
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
 from crawler.model.target import Target, marker_environment
@@ -169,7 +170,10 @@ class UvProject:
         for path, typed in self._typed.items():
             arrays[path] = [*arrays.get(path, ()), *(typed if path in arrays else ())]
             if not arrays[path]:
-                raise InputError(f"tool.uv.{'.'.join(path)} has lines among those that pin wrote")
+                raise InputError(
+                    f"what pin wrote in tool.uv.{'.'.join(path)} is no longer needed, but"
+                    f" {redact(typed[0])[:80]!r} was typed there. Move or delete that line"
+                )
         if not arrays:
             return self.text
         uv = _table(_table(document, "tool", is_super=True), "uv")

@@ -227,3 +227,44 @@ def test_an_installers_conflict_gives_a_pair_that_works(cli, index, installer):
     assert f"torchvision {NEW_VISION} pins torch=={version(NEW + 1)}" in said
     vision = version(NEW - 1, "torchvision", "+cpu")
     assert install(installer, "-r", "pair.txt") == {"torch": NEW_TORCH, "torchvision": vision}
+
+
+def test_files_for_two_variants_share_their_other_requirements(cli, index):
+    common = write("six\nnvidia-cuda-nvcc-cu12==12.4.131 ; os_name == 'java'\n", "common.txt")
+    before = common.read_text()
+    for variant in ("cpu", "cu128"):
+        text = f"-r common.txt\n--extra-index-url {index.url}{variant}\ntorch=={version(OLD)}\n"
+        write(text, f"requirements-{variant}.txt")
+    cli(MOVE)
+    assert install("pip", "-r", "requirements-cpu.txt") == {"torch": NEW_TORCH, "six": "1.0"}
+    assert "%2Bcpu" not in Path("requirements-cu128.txt").read_text()
+    assert common.read_text() == before
+
+
+def test_two_files_that_include_one_pin_go_to_one_day(cli, index):
+    for tags in TAGS:
+        del index.files[path_of(1, "torchvision", "cpu", tags)]
+    base = write(f"{T}\n", "base.txt")
+    write("-r base.txt\nsix\n", "requirements-a.txt")
+    write(f"-r ./base.txt\ntorchvision=={VISION}\n", "requirements-b.txt")
+    cli(f"{PIN} --latest")
+    assert base.read_text().endswith(f"torch=={version(2, local='+cpu')}\n")
+    cli("pin --check")
+
+
+def test_files_that_include_each_other(cli):
+    write(f"-r other.txt\n{T}\n")
+    other = write(f"-c requirements.txt\ntorchvision=={VISION}\n", "other.txt")
+    cli(MOVE)
+    assert other.read_text().endswith(f"torchvision=={NEW_VISION}\n")
+    cli("pin --check")
+
+
+def test_one_of_our_lines_with_a_comment_added_is_the_users(cli):
+    file = write(f"{T}\n")
+    cli(f"{PIN} --platform linux")
+    write(file.read_text().replace("\n# end of", "  # checked by me\n# end of"))
+    cli(MOVE)
+    assert "  # checked by me" in file.read_text()
+    assert install("pip", "-r", file) == {"torch": NEW_TORCH}
+    cli("pin --check")

@@ -151,8 +151,42 @@ def test_only_the_dependencies_move(cli):
 
 
 def test_resolves_own_project_moves(cli):
-    cli(f"resolve torch {ago(OLD)} --variant cu128 --online --format uv -o pyproject.toml")
+    cli(f"resolve torch {ago(OLD)} --variant cu128 --online --format uv --hashes -o pyproject.toml")
     file = Path("pyproject.toml")
     file.write_text(file.read_text().replace("[project]", '[project]\nname = "a"\nversion = "1"'))
     cli(MOVE)
     assert "+ triton==3.6.0" in sync()
+
+
+def test_a_source_written_as_a_table_keeps_its_comments(cli, index):
+    file = project(
+        f'dependencies = ["torch=={version(OLD)}"]\n'
+        '[tool.uv.sources.torch]\n# why this index\nindex = "n"  # nightly\n\n# about the index\n'
+        f'[[tool.uv.index]]\nname = "n"\nurl = "{index.url}cu128"\nexplicit = true\n'
+    )
+    cli("pin")
+    cli("pin --check")
+    cli(MOVE)
+    assert all(x in file.read_text() for x in ("# why this", "# nightly", "# about the index"))
+    assert f"+ torch=={NEW_TORCH}" in sync()
+
+
+def test_a_root_that_is_a_project_and_depends_on_its_member(cli):
+    project(
+        'dependencies = ["a"]\n[tool.uv.workspace]\nmembers = ["a"]\n'
+        "[tool.uv.sources]\na = { workspace = true }\n"
+    )
+    project(f'dependencies = ["{T}"]\n[tool.uv]\npackage = false\n', "a", "a")
+    cli(MOVE)
+    cli("pin --check")
+    assert f"+ torch=={NEW_TORCH}" in sync()
+
+
+def test_dotted_keys_and_inline_tables(cli, index):
+    own = f'dependencies = ["torch=={version(OLD)}"]\n[tool.uv]\n'
+    own += f'index = [{{ name = "n", url = "{index.url}cu128", explicit = true }}]\n'
+    for sources in ('sources.torch.index = "n"', 'sources = { torch = { index = "n" } }'):
+        project(f"{own}{sources}\n")
+        cli(MOVE)
+        cli("pin --check")
+        sync("--dry-run")

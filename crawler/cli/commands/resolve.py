@@ -46,6 +46,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.hashes and arguments.format == "pins":
         raise InputError("--hashes adds to URLs, and --format pins has none")
+    if arguments.hashes and arguments.format == "uv":
+        note("The sources have no hashes, as uv refuses them there. uv.lock will have them.")
     settings, request = options.settings_from(arguments), options.request_from(arguments)
     if request.selection.limits:  # Of the days that a range of versions allows.
         request = request.or_latest()

@@ -71,17 +71,20 @@ class Pip(Installer):
     def _resolve(self, into: Interpreter, order: Order, *arguments: str) -> list[Any]:
         """Install the order, and return the items of pip's reports."""
         limits = url_lines({**order.spares, **dict.fromkeys(order.excluded)})
-        constraints = [*order.constraints, *limits, *self._choices_of_uv(into, order)]
+        unhashed = [re.sub(r" --hash=\S+", "", line) for line in order.constraints]
+        hashed = [line for line in order.constraints if " --hash=" in line]
+        constraints = [*unhashed, *limits, *self._choices_of_uv(into, order)]
         arguments += ("-c", str(self._process.file("constraints.txt", constraints)))
         if order.cutoff:
             if _version_in(into) < (_FIRST_PIP_WITH_DATES,):
                 raise InputError(f"--as-of-day needs uv, or pip {_FIRST_PIP_WITH_DATES} or later")
             arguments += ("--uploaded-prior-to", order.cutoff)
         is_checked = order.has_hashes or is_true(pip_settings(into.prefix).get("require-hashes"))
-        if not (is_checked and order.requirements):
+        if not ((is_checked or hashed) and order.requirements):
             return self._overriding(into, order, arguments)
         # Apart, since one hash would demand them of the nightlies' dependencies too.
         apart = ("--require-hashes", "--no-deps", *{"--dry-run"}.intersection(arguments))
+        apart += ("-c", str(self._process.file("hashed.txt", hashed)))
         self._install(into, order, order.requirements, *apart, "--dry-run", "--ignore-installed")
         items = self._install(into, order, order.nightly_lines(), *arguments)
         return items + self._install(into, order, order.requirements, *apart)
