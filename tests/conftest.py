@@ -71,7 +71,8 @@ def isolated(monkeypatch, tmp_path, dead_url):
         "CRAWLER_TRACEBACK": "1",
     }.items():
         monkeypatch.setenv(name, str(value))
-    for name in ("CRAWLER_WHEELHOUSE", "CRAWLER_CACHE_LIMIT"):
+    # Without bytecode, every pip and every command that a test starts would be compiled again.
+    for name in ("CRAWLER_WHEELHOUSE", "CRAWLER_CACHE_LIMIT", "PYTHONDONTWRITEBYTECODE"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
     random.seed(0)  # Control wheels are drawn at random.

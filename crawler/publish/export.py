@@ -36,7 +36,10 @@ def export(settings: Settings, selection: Selection, folder: Path, *, latest: bo
     if os.path.realpath(folder / _CATALOG) == os.path.realpath(catalog_path(settings.db)):
         raise InputError(f"{folder} holds the catalog itself. Name another folder.")
     with inquire(settings, selection, needs_crawl=True) as inquiry:
-        if not inquiry.reader.newest_day(selection._replace(states=(*LIVE, "unchecked"))):
+        # A mistyped year can fall in the built-in history, which must not replace a real site.
+        would_lose = (folder / MANIFEST).exists() and inquiry.evidence.has_crawled
+        states = LIVE if would_lose else (*LIVE, "unchecked")
+        if not inquiry.reader.newest_day(selection._replace(states=states)):
             raise NotFoundError(
                 f"The catalog has no nightly in that selection, so {folder} is left as it is."
             )

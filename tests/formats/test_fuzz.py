@@ -207,5 +207,6 @@ def test_gpu_facts(text):
 def test_requests_to_the_server(text):
     content_type = negotiate(f"{text};q={text}") or "text/html"
     with Reader() as reader:
-        answer = Routes(Inquiry.of(reader, Settings()), Settings(), content_type).page(text)
+        inquiry = Inquiry.of(reader, Settings())
+        answer = Routes(inquiry, Settings(), content_type, lambda *_: None).page(text)
     assert not isinstance(answer, Redirect) or set(answer.location) <= {*INERT, ":"}

@@ -97,6 +97,7 @@ def test_a_selection_with_no_nightly_changes_nothing(cli, crawled):
     for days in (f"--date {year - 1}-01-15", f"--from {year - 1}-01-01 --to {year - 1}-01-31"):
         for folder in ("public", "new"):
             assert "left as it is" in cli(f"export {folder} {days}", code=1).err
+    cli("export public --date 2023-06-01", code=1)  # The built-in history has that day.
     assert (site(), Path("new").exists()) == (before, False)
 
 
