@@ -13,7 +13,7 @@ from crawler.catalog.pages import PageRecord
 from crawler.catalog.probes import store_found
 from crawler.catalog.upgrades import upgrade
 from crawler.catalog.writer import open_writer
-from crawler.formats.pages import Link
+from crawler.index.pages import Link
 from crawler.model.days import now
 from crawler.model.names import parse_wheel_path
 from crawler.model.settings import Settings

@@ -35,7 +35,7 @@ _HOMES = {
     "Catalog": "library",
     "Choice": "model.sets",
     "CrawlerError": "model.errors",
-    "Diff": "model.diff",
+    "Diff": "model.sets",
     "InputError": "model.errors",
     "NotFoundError": "model.errors",
     "Wheel": "model.wheel",

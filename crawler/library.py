@@ -8,21 +8,21 @@ from __future__ import annotations
 import datetime as dt
 import os
 
-from crawler.formats.selectors import (
+from crawler.lookup.wheels import is_covered, look_up
+from crawler.model.diff import Diff
+from crawler.model.selection import Selection
+from crawler.model.selectors import (
     DateLike,
     Several,
     last_days,
     parse_selection,
     parse_span,
 )
-from crawler.model.diff import Diff
-from crawler.model.selection import Selection
 from crawler.model.sets import WheelSet
 from crawler.model.settings import Settings, catalog_path
 from crawler.model.target import one_target
 from crawler.model.wheel import Wheel
-from crawler.operations.lookup import is_covered, look_up
-from crawler.operations.naming import Named, day_named, interpret
+from crawler.request.arguments import Named, day_named, interpret
 
 
 class Catalog:
@@ -91,8 +91,8 @@ class Catalog:
         strict: bool = False,
     ) -> WheelSet:
         """One day's set. Raises NotFoundError if there is none, and else CannotTellError."""
-        from crawler.messages.sets import require, wheel_set
-        from crawler.operations.resolve import resolve_day
+        from crawler.resolver.days import resolve_day
+        from crawler.resolver.explain import require, wheel_set
 
         selection = _for_one_target(packages, variant, python, platform)
         [found] = resolve_day(
@@ -110,8 +110,8 @@ class Catalog:
         strict: bool = False,
     ) -> WheelSet:
         """The set of the newest day that has one. Raises as `resolve` does."""
-        from crawler.messages.sets import require_latest, wheel_set
-        from crawler.operations.resolve import resolve_latest
+        from crawler.resolver.days import resolve_latest
+        from crawler.resolver.explain import require_latest, wheel_set
 
         selection = _for_one_target(packages, variant, python, platform)
         [found] = require_latest(resolve_latest(Settings(self.path), selection, strict=strict)).sets
@@ -133,9 +133,9 @@ class Catalog:
         Days with none, or that the catalog cannot judge, are left out. An empty list is a known
         no: rather than return one in doubt, it raises CannotTellError.
         """
-        from crawler.messages.sets import no_day_error, range_notes, wheel_set
-        from crawler.operations.resolve import resolve_days
-        from crawler.resolve.outcomes import in_doubt, resolved
+        from crawler.resolver.days import resolve_days
+        from crawler.resolver.explain import no_day_error, range_notes, wheel_set
+        from crawler.resolver.outcomes import in_doubt, resolved
 
         selection = _for_one_target(packages, variant, python, platform)
         days = selection.between(
@@ -177,8 +177,8 @@ class Catalog:
         platform: str | None = None,
     ) -> Diff:
         """What changed between two days. Raises as `resolve` does if either has no build."""
-        from crawler.messages.sets import blocked_error, unread_error
-        from crawler.operations.diff import diff
+        from crawler.resolver.diff import diff
+        from crawler.resolver.explain import blocked_error, unread_error
 
         selection = _for_one_target(packages, variant, python, platform)
         found = diff(

@@ -76,7 +76,7 @@ def isolated(monkeypatch, tmp_path, dead_url):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
     random.seed(0)  # Control wheels are drawn at random.
-    monkeypatch.setattr("crawler.http.failures._FIRST_BACKOFF", 0.002)
+    monkeypatch.setattr("crawler.index.retries._FIRST_BACKOFF", 0.002)
 
 
 @pytest.fixture(autouse=True)

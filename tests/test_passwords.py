@@ -384,7 +384,7 @@ def test_in_a_traceback(cli, monkeypatch):
         raise RuntimeError(os.environ["CRAWLER_INDEX_URL"])
 
     monkeypatch.setenv("CRAWLER_INDEX_URL", signed("http://127.0.0.1/"))
-    monkeypatch.setattr("crawler.cli.commands.status.run", fail)
+    monkeypatch.setattr("crawler.commands.status.run", fail)
     with pytest.raises(AssertionError, match="Traceback") as crash:
         cli("status")
     assert "RuntimeError: http://****@127.0.0.1/" in str(crash.value)

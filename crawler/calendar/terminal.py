@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from crawler.calendar.grid import LEGEND, Cell, Grid
+from crawler.publish.calendar import LEGEND, Cell, Grid
 
 _STYLES: dict[Cell, str] = {
     "complete": "green",

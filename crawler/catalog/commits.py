@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from crawler.catalog.reader import Reader
 from crawler.catalog.rows import day_of
-from crawler.formats.commits import Cut, is_hash
+from crawler.model.commits import Cut, is_hash
 
 if TYPE_CHECKING:
     from crawler.catalog.writer import Writer

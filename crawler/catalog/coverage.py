@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from crawler.formats.selectors import parse_platform
 from crawler.model.days import Span, merge_spans, spans_of
 from crawler.model.selection import Selection
+from crawler.model.selectors import parse_platform
 from crawler.model.tags import Platform, Python
 from crawler.model.variants import variant_spellings
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
-from crawler.catalog.contents import note_reuploads
 from crawler.catalog.reader import Reader
 from crawler.catalog.rows import PATH_COLUMNS
+from crawler.catalog.wheel_facts import note_reuploads
 from crawler.catalog.writer import FILE_IS, Writer
 from crawler.model.names import WheelPath
 from crawler.model.selection import Selection

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 
 from crawler.catalog.reader import Reader
-from crawler.formats.urls import UPSTREAM_INDEX, IndexAddress, parse_index_url
 from crawler.model.errors import InputError
 from crawler.model.settings import Settings
+from crawler.model.urls import UPSTREAM_INDEX, IndexAddress, parse_index_url
 
 
 def index_of(reader: Reader, settings: Settings) -> IndexAddress:

@@ -13,11 +13,11 @@ from typing import Any
 from crawler.catalog.reader import Reader
 from crawler.catalog.storage import storage_errors
 from crawler.catalog.upgrades import format_version, upgrade
-from crawler.formats.commits import is_hash
-from crawler.formats.selectors import parse_platform
-from crawler.formats.urls import parse_index_url
+from crawler.model.commits import is_hash
 from crawler.model.names import WheelPath, parse_wheel_path
+from crawler.model.selectors import parse_platform
 from crawler.model.text import printable
+from crawler.model.urls import parse_index_url
 from crawler.model.variants import cuda_of, variant_of
 
 _YEAR_2100 = 4_102_444_800_000

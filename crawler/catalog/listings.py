@@ -6,12 +6,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from crawler.catalog.contents import note_reuploads, store_contents
 from crawler.catalog.coverage import Unreadable
 from crawler.catalog.pages import PagePath, PageRecord
 from crawler.catalog.reader import Reader
+from crawler.catalog.wheel_facts import note_reuploads, store_contents
 from crawler.catalog.writer import FILE_ID, Writer, insert_many
-from crawler.formats.pages import Link
+from crawler.index.pages import Link
 from crawler.model.days import Span
 from crawler.model.selection import Selection
 from crawler.model.wheel import Content

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from crawler.catalog.contents import store_contents
 from crawler.catalog.crawls import NEWEST_CRAWL
 from crawler.catalog.reader import Reader
 from crawler.catalog.rows import PATH_COLUMNS
+from crawler.catalog.wheel_facts import store_contents
 from crawler.catalog.writer import FILE_IS, Writer
 from crawler.model.days import now, tomorrow
 from crawler.model.names import WheelPath

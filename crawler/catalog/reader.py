@@ -107,7 +107,9 @@ class Reader:
         return " AND ".join(clauses), parameters
 
     def _within(self, limit: Limit) -> str:
-        from crawler.formats.pins import satisfies  # A plain lookup must work without packaging.
+        from crawler.model.requirements import (
+            satisfies,  # A plain lookup must work without packaging.
+        )
 
         sql = "SELECT id, version FROM releases WHERE package = ?1 AND (?2 IS NULL OR day = ?2)"
         releases = self.rows(sql, (limit.package, limit.day and str(limit.day)))

@@ -107,7 +107,7 @@ class _Parser(argparse.ArgumentParser):
 
 def command_parser(name: str) -> tuple[argparse.ArgumentParser, ModuleType]:
     """Import only the chosen command: most of a lookup's time is spent importing."""
-    module = import_module(f"crawler.cli.commands.{'import_' if name == 'import' else name}")
+    module = import_module(f"crawler.commands.{'import_' if name == 'import' else name}")
     parser = _Parser(
         prog=f"{PROGRAM} {name}",
         description=module.__doc__,

@@ -11,7 +11,7 @@ from dataclasses import asdict
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json
-from crawler.context import Report
+from crawler.crawl.session import Report
 from crawler.model.errors import CannotTellError
 from crawler.model.settings import NetworkSettings, Settings
 from crawler.model.text import count

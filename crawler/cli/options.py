@@ -7,15 +7,15 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from crawler.cli.notices import describe_notice
 from crawler.cli.output import note
-from crawler.messages.notices import describe_notice
 from crawler.model.notices import Notice
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
-from crawler.operations.naming import Named, Request, day_named, interpret
+from crawler.request.arguments import Named, Request, day_named, interpret
 
 if TYPE_CHECKING:
-    from crawler.operations.wishes import Installing
+    from crawler.install.request import Installing
 
 COULD_NOT_RUN = 125
 
@@ -157,7 +157,7 @@ def named_from(arguments: argparse.Namespace) -> Named:
 
 
 def installing_from(arguments: argparse.Namespace) -> Installing:
-    from crawler.operations.wishes import Installing  # A lookup has no use for it.
+    from crawler.install.request import Installing  # A lookup has no use for it.
 
     return Installing(*(getattr(arguments, name) for name in Installing._fields))
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from crawler.catalog.pages import PagePath, PageRecord, paths_that_list_wheels
-from crawler.context import Run
+from crawler.crawl.session import Run
 from crawler.model.packages import CORE_PACKAGES
 from crawler.model.variants import plain_variant
 

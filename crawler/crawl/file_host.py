@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from crawler.context import Run
-from crawler.formats.urls import UPSTREAM_INDEX, parse_index_url
-from crawler.http.failures import FetchError
+from crawler.crawl.session import Run
+from crawler.index.retries import FetchError
 from crawler.model.errors import InputError
 from crawler.model.names import WheelPath
+from crawler.model.urls import UPSTREAM_INDEX, parse_index_url
 
 _SAMPLES = 3
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from crawler.catalog.pages import PagePath, PageRecord
-from crawler.formats.pages import Page
-from crawler.formats.urls import without_query
+from crawler.index.pages import Page
 from crawler.model.errors import InputError
 from crawler.model.names import build_date
+from crawler.model.urls import without_query
 from crawler.model.variants import plain_variant
 
 _NOT_NIGHTLY = "{} is not the nightly index: {}. PyTorch's ends in /whl/nightly/."

@@ -9,8 +9,8 @@ from crawler.catalog.coverage import CoveredSpan, Scope
 from crawler.catalog.evidence import Evidence
 from crawler.catalog.listings import share_unlisted
 from crawler.catalog.pages import PageRecord
-from crawler.context import Run
 from crawler.crawl.page_meaning import LONGEST_OUTAGE
+from crawler.crawl.session import Run
 from crawler.model.days import Span
 from crawler.model.selection import Selection
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from crawler.catalog.coverage import Unreadable
 from crawler.catalog.listings import Listing
 from crawler.catalog.pages import PagePath, PageRecord
-from crawler.formats.pages import Page
+from crawler.index.pages import Page
 from crawler.model.days import (
     ONE_DAY,
     UPLOADS_LAST,

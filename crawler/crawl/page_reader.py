@@ -16,21 +16,21 @@ from crawler.catalog.pages import (
     known_pages,
     stale_since,
 )
-from crawler.context import Run
 from crawler.crawl.expected_pages import ExpectedPages
 from crawler.crawl.file_host import find_file_host
 from crawler.crawl.page_checks import check_channel, is_plausible, is_same_page
 from crawler.crawl.page_coverage import cover_listed_days
 from crawler.crawl.page_meaning import as_read_now, describe_page
-from crawler.formats.pages import MAX_PAGE_BYTES, NoLinksError, Page, PageParser
-from crawler.formats.urls import LinkScope, encode_path, without_query
-from crawler.http.client import Reply
-from crawler.http.download import Download
-from crawler.http.failures import FetchError
+from crawler.crawl.session import Run
+from crawler.index.client import Reply
+from crawler.index.download import Download
+from crawler.index.pages import MAX_PAGE_BYTES, NoLinksError, Page, PageParser
+from crawler.index.retries import FetchError
 from crawler.model.days import describe_age, describe_days, now
 from crawler.model.errors import CannotTellError, InputError
 from crawler.model.names import WheelPath
 from crawler.model.text import count, printable
+from crawler.model.urls import LinkScope, encode_path, without_query
 from crawler.workers import for_each, together
 
 _IN_MEMORY_BYTES = 2**18  # Larger pages wait on disk, so memory holds two parsed batches at most.

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from crawler.catalog.listings import doubt_older_listings, forget_pages
 from crawler.catalog.pages import PagePath, PageRecord
-from crawler.context import Run
 from crawler.crawl.page_reader import PageReader
+from crawler.crawl.session import Run
 from crawler.model.days import CLOCK_SLACK, now
 from crawler.model.errors import CannotTellError, InputError
 from crawler.model.names import normalize_name

@@ -1,1 +1,1 @@
-"""This machine: installed packages, NVIDIA libraries, private environments and git clones."""
+"""Inspect this machine: its Pythons, packages, GPUs and processes."""

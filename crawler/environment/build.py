@@ -6,8 +6,8 @@ import datetime as dt
 from typing import NamedTuple
 
 from crawler.environment.installed import Installed, read_text
-from crawler.formats.commits import git_version, version_field
 from crawler.formats.gpu_facts import CUDA_HEADER, architectures_in
+from crawler.model.commits import git_version, version_field
 from crawler.model.makers import other_maker
 from crawler.model.names import build_date, local_version
 from crawler.model.variants import is_preview, plain_variant, variant_named_by

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from crawler.environment.installed import Installed, installed_on, missing_files, read_text
-from crawler.formats.commits import version_field
+from crawler.model.commits import version_field
 from crawler.model.names import public_version
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from crawler.environment.installed import Installed
-from crawler.formats.pins import Pin, pins_for
+from crawler.model.requirements import Pin, pins_for
 
 
 class Unmet(NamedTuple):

@@ -18,9 +18,9 @@ from crawler.formats.gpu_facts import (
     parse_nvidia_smi,
     visible_devices,
 )
-from crawler.formats.selectors import Several, parse_several
 from crawler.model.gpus import Compat, Gpu, Hardware
 from crawler.model.names import numbers_in
+from crawler.model.selectors import Several, parse_several
 from crawler.model.text import printable
 
 _SECONDS = 20

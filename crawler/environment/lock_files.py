@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from crawler.formats.command_files import texts_of_command
+from crawler.commands.revive.command_files import texts_of_command
 
 _SUFFIXES = (".lock", ".txt", ".toml")  # uv.lock, compiled requirements and pylock.toml.
 _MOST_FOLDERS = 1000

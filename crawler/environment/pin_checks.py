@@ -10,7 +10,7 @@ from packaging.version import Version
 from crawler.environment.damage import lost_code
 from crawler.environment.installed import Installed
 from crawler.environment.nvidia import lost_its_libraries
-from crawler.formats.pins import Pin
+from crawler.model.requirements import Pin
 
 PinStatus = Literal["ok", "missing", "damaged", "too old", "newer", "different"]
 

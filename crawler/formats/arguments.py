@@ -2,7 +2,7 @@
 
 import re
 
-from crawler.formats.selectors import DateLike, tidy_value
+from crawler.model.selectors import DateLike, tidy_value
 from crawler.model.variants import variant_named_by
 
 _RELEASE = re.compile(

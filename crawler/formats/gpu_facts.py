@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from crawler.formats.selectors import tidy_value
 from crawler.model.errors import InputError
 from crawler.model.gpus import Gpu, Hardware, Numbers
 from crawler.model.names import numbers_in
+from crawler.model.selectors import tidy_value
 
 CUDA_HEADER = "torch/include/ATen/cuda/CUDAConfig.h"
 _DRIVER = r"[0-9]{3,4}(?:\.[0-9]{1,4}){0,2}"

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from crawler.environment.doctor import Problem
+from crawler.doctor.checks import Problem
+from crawler.doctor.diagnosis import Diagnosis
 from crawler.messages.gpus import describe_fit
 from crawler.model.makers import built_by
 from crawler.model.text import align, printable
-from crawler.operations.doctor import Diagnosis
 
 _LABELS = {
     "version": "torch",

@@ -6,14 +6,14 @@ import difflib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from crawler.commands.pin.files import Edit, Unmendable
 from crawler.messages.absence import absence_error
-from crawler.messages.sets import blocked_error, reason_of, warnings_of
 from crawler.model.errors import CrawlerError
 from crawler.model.tags import Python
 from crawler.model.target import Target
 from crawler.model.text import printable
-from crawler.operations.pin import Edit, Unmendable
-from crawler.resolve.outcomes import Blocked
+from crawler.resolver.explain import blocked_error, reason_of, warnings_of
+from crawler.resolver.outcomes import Blocked
 
 
 def unmendable_error(failure: Unmendable) -> CrawlerError:

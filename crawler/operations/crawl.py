@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from crawler.catalog.crawls import count_wheels, finish_crawl, mend_future_times, start_crawl
 from crawler.catalog.dependencies import unread_wheels
-from crawler.context import Report, Run, open_run
-from crawler.crawl.dependencies import fetch_advertised, fetch_metadata
+from crawler.crawl.metadata import fetch_advertised, fetch_metadata
+from crawler.crawl.session import Report, Run, open_run
 from crawler.crawl.walk import walk_index
-from crawler.http.throttle import Budget
+from crawler.index.throttle import Budget
 from crawler.model.errors import CrawlerError, InputError
 from crawler.model.names import WheelPath
 from crawler.model.packages import TORCH_FAMILY

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 
-from crawler.catalog.contents import Stored, content_of, store_contents
 from crawler.catalog.index import index_to_contact
 from crawler.catalog.reader import Reader
+from crawler.catalog.wheel_facts import Stored, content_of, store_contents
 from crawler.catalog.writer import open_writer
 from crawler.files import work_folder
-from crawler.http.client import Client
+from crawler.index.client import Client
 from crawler.model.errors import InputError
 from crawler.model.settings import Settings
 from crawler.model.wheel import Content
-from crawler.resolve.outcomes import Resolution
+from crawler.resolver.outcomes import Resolution
 from crawler.wheelhouse.folder import Wheelhouse
 from crawler.wheelhouse.saving import Saver, Saving
 from crawler.workers import run_until_stopped

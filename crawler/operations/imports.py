@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
+from crawler.catalog.copies import salvage
 from crawler.catalog.crawls import count_wheels
 from crawler.catalog.index import index_of
 from crawler.catalog.integrity import find_damage
@@ -20,23 +21,22 @@ from crawler.catalog.leads import Lead, add_leads
 from crawler.catalog.listings import adopt_index
 from crawler.catalog.merge import add_wheels, merge_catalog, wheels_of
 from crawler.catalog.reader import Reader
-from crawler.catalog.salvage import salvage
 from crawler.catalog.storage import damage_error
 from crawler.catalog.writer import Writer, open_writer
 from crawler.files import SQLITE_HEADER
-from crawler.formats.mentions import MAX_MENTIONS_BYTES, MAX_PINS
-from crawler.formats.other_builds import other_builds_in
-from crawler.formats.urls import LinkScope, without_credentials, without_query
-from crawler.formats.user_text import decode
-from crawler.formats.wheel_urls import describe_skipped, parse_wheel_urls
-from crawler.http.documents import fetch_document
-from crawler.http.failures import FetchError, TooLargeError
+from crawler.index.documents import fetch_document
+from crawler.index.retries import FetchError, TooLargeError
+from crawler.manifests.mentions import MAX_MENTIONS_BYTES, MAX_PINS
+from crawler.manifests.other_builds import other_builds_in
+from crawler.manifests.user_text import decode
+from crawler.manifests.wheel_urls import describe_skipped, parse_wheel_urls
 from crawler.model.days import tomorrow
 from crawler.model.errors import CannotTellError, CrawlerError, InputError
 from crawler.model.makers import built_by
 from crawler.model.names import WheelPath, public_version
 from crawler.model.settings import Settings
-from crawler.operations.pasted import mentions_in, nightly_packages
+from crawler.model.urls import LinkScope, without_credentials, without_query
+from crawler.request.pasted import mentions_in, nightly_packages
 from crawler.workers import run_until_stopped
 
 MAX_TEXT_BYTES = 64 * 2**20

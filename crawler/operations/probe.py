@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from crawler.catalog.dependencies import read_from_the_file
-from crawler.context import Report, Run, open_run
-from crawler.crawl.dependencies import fetch_metadata
+from crawler.crawl.metadata import fetch_metadata
+from crawler.crawl.session import Report, Run, open_run
 from crawler.crawl.walk import read_pages_of
 from crawler.model.days import describe_age, utc_today
 from crawler.model.errors import CannotTellError, InputError

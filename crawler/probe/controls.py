@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from crawler.catalog.probes import likeliest_wheels, listed_since
-from crawler.context import Run
+from crawler.crawl.session import Run
 from crawler.model.names import WheelPath
 from crawler.model.packages import CORE_PACKAGES
 

@@ -12,7 +12,7 @@ from crawler.catalog.evidence import Evidence
 from crawler.catalog.pages import known_pages, variant_folders
 from crawler.catalog.probes import nightlies_of, store_found
 from crawler.catalog.refusals import forget_search, refused_guesses, store_refusals
-from crawler.context import Run
+from crawler.crawl.session import Run
 from crawler.model.days import UPLOADS_LAST, Span, describe_spans, spans_of, utc_today
 from crawler.model.selection import Selection
 from crawler.model.tags import machine_of_tag, python_of_tags

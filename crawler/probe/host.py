@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from crawler.http.client import Client
-from crawler.http.failures import FetchError
-from crawler.http.throttle import Budget
+from crawler.index.client import Client
+from crawler.index.retries import FetchError
+from crawler.index.throttle import Budget
 from crawler.model.names import WheelPath
 from crawler.model.wheel import Content
 

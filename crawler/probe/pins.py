@@ -10,7 +10,7 @@ from crawler.catalog.leads import close_leads, open_leads, store_missing
 from crawler.catalog.pages import variant_folders
 from crawler.catalog.probes import store_found
 from crawler.catalog.refusals import store_refusals
-from crawler.context import Run
+from crawler.crawl.session import Run
 from crawler.model.names import WheelPath
 from crawler.model.selection import Selection
 from crawler.model.variants import is_guessable

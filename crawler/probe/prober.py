@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from crawler.catalog.probes import store_found
-from crawler.context import Run
-from crawler.http.failures import FetchError
-from crawler.http.throttle import Allowance, Budget, BudgetSpent
+from crawler.crawl.session import Run
+from crawler.index.retries import FetchError
+from crawler.index.throttle import Allowance, Budget, BudgetSpent
 from crawler.model.names import WheelPath
 from crawler.model.text import count
 from crawler.model.wheel import Content
-from crawler.probe.block_checks import SURVEY_SIZE, BlockChecks, BlockedError, flaky_block
+from crawler.probe.blocks import SURVEY_SIZE, BlockChecks, BlockedError, flaky_block
 from crawler.probe.host import Host
 from crawler.workers import for_each, together
 

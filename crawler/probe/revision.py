@@ -15,7 +15,7 @@ from crawler.catalog.refusals import (
     refused_guesses,
     resting_days,
 )
-from crawler.context import Run
+from crawler.crawl.session import Run
 from crawler.model.names import WheelPath
 from crawler.model.selection import Selection
 from crawler.model.variants import variant_of

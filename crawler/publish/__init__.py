@@ -1,1 +1,1 @@
-"""Sharing the catalog: as an index for pip and uv, and as a static site."""
+"""Make the calendar and the index pages, for `calendar`, `serve` and `export`."""

@@ -9,17 +9,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from crawler.calendar.page import calendar_page
 from crawler.catalog.public_copy import write_public_copy
 from crawler.files import work_folder, write_atomically
-from crawler.formats.simple_pages import files_html
+from crawler.index.simple_pages import files_html
+from crawler.lookup.answer import inquire
 from crawler.model.days import EARLIEST_DAY
 from crawler.model.errors import CannotTellError, InputError, NotFoundError
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings, catalog_path
 from crawler.model.wheel import LIVE
-from crawler.operations.answering import inquire
 from crawler.publish.listings import history_links
+from crawler.publish.page import calendar_page
 from crawler.wheelhouse.integrity import sha256_of
 
 MANIFEST = ".torch-nightlies-export"

@@ -10,17 +10,17 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from crawler.catalog.link_facts import LinkFacts, link_facts
-from crawler.formats.simple_pages import FileLink, link_to
-from crawler.formats.urls import encode_path
+from crawler.index.simple_pages import FileLink, link_to
+from crawler.lookup.answer import Inquiry
 from crawler.model.absence import Absence
 from crawler.model.days import ONE_DAY, each_day
 from crawler.model.names import public_version
 from crawler.model.packages import TORCH_FAMILY, is_triton
 from crawler.model.selection import Selection
 from crawler.model.tags import machine_of_tag
+from crawler.model.urls import encode_path
 from crawler.model.wheel import LIVE, Record
-from crawler.operations.answering import Inquiry
-from crawler.resolve.candidates import suits_variant
+from crawler.resolver.candidates import suits_variant
 
 LISTED_VERSIONS = 60  # As upstream lists.
 _LOOK_BACK = dt.timedelta(days=120)  # Long enough to hold as many.

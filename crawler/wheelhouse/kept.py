@@ -7,8 +7,8 @@ import zipfile
 from crawler.catalog.evidence import WheelSource
 from crawler.catalog.reader import Reader
 from crawler.formats.metadata import parse_metadata
-from crawler.formats.pins import satisfies
 from crawler.model.names import WheelPath
+from crawler.model.requirements import satisfies
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.variants import cuda_of, variant_of

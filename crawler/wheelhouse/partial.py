@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from crawler.files import replacing
-from crawler.http.failures import TooLargeError
+from crawler.index.retries import TooLargeError
 from crawler.model.names import WheelPath
 from crawler.wheelhouse.integrity import is_intact
 

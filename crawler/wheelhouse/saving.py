@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from crawler.http.client import Client
-from crawler.http.failures import FetchError
-from crawler.http.throttle import Budget
+from crawler.index.client import Client
+from crawler.index.retries import FetchError
+from crawler.index.throttle import Budget
 from crawler.model.errors import CannotTellError
 from crawler.model.names import WheelPath
 from crawler.model.text import describe_size

@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 from crawler.formats.gpu_facts import CUDA_HEADER
-from crawler.formats.urls import UPSTREAM_INDEX
 from crawler.model.days import each_day
+from crawler.model.urls import UPSTREAM_INDEX
 from tests.support.history import OWN
 from tests.support.installers import registry
 from tests.support.recordings import serving

@@ -57,7 +57,7 @@ def test_no_crash_says_no(monkeypatch, error):
     def crash(*_, **__):
         raise error
 
-    monkeypatch.setattr("crawler.cli.commands.query.look_up", crash)
+    monkeypatch.setattr("crawler.commands.query.look_up", crash)
     assert main(["query"]) == 3
 
 

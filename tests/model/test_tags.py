@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 from packaging import tags
 
-from crawler.formats.selectors import parse_platform, parse_python, parse_selection
+from crawler.model.selectors import parse_platform, parse_python, parse_selection
 from crawler.model.target import marker_environment, one_target, running_platform
 
 PYTHON_TAGS = ["cp38", "cp39", "cp311", "cp313", "cp314", "py2", "py3", "py39", "py312"]

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crawler.formats.selectors import parse_platform, parse_python
 from crawler.model.names import parse_wheel_path
 from crawler.model.selection import Selection
+from crawler.model.selectors import parse_platform, parse_python
 from crawler.model.target import Target
 from crawler.probe.planner.history import History
 from crawler.probe.planner.planner import Planner

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from crawler.bisect.bisector import CONFIRMATIONS
+from crawler.commands.bisect.bisector import CONFIRMATIONS
 from tests.support.days import ago
 from tests.support.wheels import nightly
 

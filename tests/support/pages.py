@@ -1,6 +1,6 @@
 """Parsing a page that is all there already."""
 
-from crawler.formats.pages import PageParser
+from crawler.index.pages import PageParser
 
 
 def parse_page(chunks, url, scope):

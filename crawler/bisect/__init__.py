@@ -1,1 +1,0 @@
-"""Finding the nightly that changed a result."""

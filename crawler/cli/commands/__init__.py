@@ -1,1 +1,0 @@
-"""One module a command. `configure(parser)` adds its options, and `run(arguments)` runs it."""

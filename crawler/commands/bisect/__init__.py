@@ -1,0 +1,171 @@
+"""Find the nightly that changed a command's result.
+
+bisect --good D --bad D --variant V -- COMMAND...   exit 0 is good, the bad day's failure bad
+bisect start --good D --bad D --variant V           test by hand, then answer with:
+bisect good | bad | skip
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+from pathlib import Path
+
+from crawler.cli import options
+from crawler.cli.output import note, print_json, print_lines
+from crawler.commands.bisect.days import ends_named
+from crawler.commands.bisect.report import BisectReport
+from crawler.commands.bisect.session import (
+    NextDay,
+    bisect_automatically,
+    go_on_by_hand,
+    start_by_hand,
+)
+from crawler.commands.bisect.state import Question
+from crawler.formats.redaction import redact
+from crawler.install.request import Wishes, wishes_of
+from crawler.manifests.other_requirements import is_requirements, stray_line
+from crawler.manifests.requirements import MAX_PIN_FILE_BYTES
+from crawler.manifests.user_text import read_user_text
+from crawler.messages.absence import PROGRAM
+from crawler.model.errors import InputError
+from crawler.model.names import normalize_name
+from crawler.model.settings import Settings
+from crawler.model.target import require_this_machine
+from crawler.model.text import count
+from crawler.resolver.explain import warnings_of, wheel_set
+from crawler.resolver.output import as_json
+
+EXAMPLE = "--good 2.8 --bad 2.9 --variant cpu -- python repro.py"
+_ACTIONS = ("start", "good", "bad", "skip", "status")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    parser.set_defaults(command=[])
+    add("action", nargs="?", metavar="|".join(_ACTIONS), help="for testing by hand")
+    add("--good", metavar="DAY", help="a day, release or version on which the command succeeds")
+    add("--bad", metavar="DAY", help="a day on which it fails")
+    add("--find-fix", action="store_true", help="find the first good day; --bad is the earlier")
+    options.add_variants(parser)
+    options.add_pythons_and_platforms(parser)
+    options.add_installing(parser)
+    add("--setup", metavar="COMMAND", help="a shell line to run after each install")
+    add("--requirements", type=Path, metavar="FILE", help="other packages, held at one version")
+    add("--repeat", type=options.whole_number(1), default=1, metavar="N", help="runs on each day")
+    add("--timeout", type=options.seconds, metavar="S", help="for each run of the command")
+    add("--on-timeout", choices=("bad", "skip"), help="default: bad if the bad day times out too")
+    add(
+        "--fails-with",
+        type=_regex,
+        metavar="REGEX",
+        help="what a bad run prints; '' takes any failure. Default: a failure like the bad day's",
+    )
+    add(
+        "--work-dir",
+        type=Path,
+        default=Path(".torch-bisect"),
+        metavar="DIR",
+        help="default: %(default)s",
+    )
+    add("--restart", action="store_true", help="forget saved verdicts")
+    options.add_index_url(parser)
+    options.add_format(parser)
+
+
+def _regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a regular expression: {error}") from None
+    return text
+
+
+def run(arguments: argparse.Namespace) -> int:
+    action = arguments.action and arguments.action.lower()
+    if action not in (None, *_ACTIONS) or bool(action) == bool(arguments.command):
+        raise InputError(f"give a command after --, or else one of: {', '.join(_ACTIONS)}")
+    settings, restart = options.settings_from(arguments), arguments.restart
+    work_dir = arguments.work_dir.expanduser().absolute()
+    step: NextDay | BisectReport
+    if not action:
+        step = bisect_automatically(
+            settings,
+            *_question(settings, arguments),
+            work_dir,
+            restart=restart,
+            installer=arguments.installer,
+            say=note,
+        )
+    elif action == "start":
+        question, _ = _question(settings, arguments)
+        step = start_by_hand(settings, question, work_dir, restart=restart, say=note)
+    else:
+        step = go_on_by_hand(settings, work_dir, None if action == "status" else action, note)
+    if isinstance(step, NextDay):
+        _show_next(step, arguments.format)
+        return 0
+    if action:
+        note(f"Finished. `{PROGRAM} bisect status` prints the report again.")
+    if arguments.format == "json":
+        print_json(step.as_json())
+    else:
+        print_lines(step.as_lines())
+    return 0
+
+
+def _show_next(step: NextDay, form: str) -> None:
+    found, steps_left = step
+    if form == "json":
+        print_json({"next": found.date, "steps_left": steps_left, **as_json(found)})
+    else:
+        print_lines(wheel_set(found).requirements().splitlines())
+    note(
+        *warnings_of(found),
+        f"Test {found.date}, then run `{PROGRAM} bisect good`, `bad` or `skip`."
+        f" About {count(steps_left, 'step')} left.",
+    )
+
+
+def _question(settings: Settings, arguments: argparse.Namespace) -> tuple[Question, Wishes]:
+    if arguments.good is None or arguments.bad is None:
+        raise InputError("give --good and --bad")
+    path = arguments.requirements and str(arguments.requirements.expanduser().absolute())
+    file = read_user_text(path, MAX_PIN_FILE_BYTES) if path else None
+    if file and not is_requirements(file.text):
+        stray = stray_line(file.text)
+        raise InputError(
+            f"{path} is not a requirements file" + (f": {redact(stray)[:80]!r}" if stray else "")
+        )
+    texts = {path: file.text} if file else {}
+    wishes = wishes_of(settings, options.installing_from(arguments), texts)
+    packages = list(dict.fromkeys(("torch", *wishes.companions)))
+    ends = arguments.good, arguments.bad
+    target, (good, bad) = ends_named(settings, options.named_from(arguments), packages, ends)
+    if good == bad:
+        raise InputError(f"--good and --bad are both {good}")
+    if (bad < good) != arguments.find_fix:
+        order = "before" if bad < good else "after"
+        advice = "add --find-fix to look for a fix" if bad < good else "--find-fix needs it before"
+        raise InputError(f"--bad {bad} is {order} --good {good}: {advice}")
+    if arguments.command:
+        require_this_machine(target, ": use `bisect start`, and test there")
+    extras = [line.text for line in wishes.lines if line.source == "--with"]
+    question = Question(
+        good=str(good),
+        bad=str(bad),
+        variant=target.variant,
+        python=str(target.python),
+        platform=str(target.platform),
+        packages=packages,
+        command=arguments.command,
+        requirements=path,
+        repeat=arguments.repeat,
+        timeout=arguments.timeout,
+        on_timeout=arguments.on_timeout,
+        fails_with=arguments.fails_with,
+        extras=[text for text in extras if normalize_name(text) not in packages],
+        setup=arguments.setup,
+        as_of_day=arguments.as_of_day,
+    )
+    return question, wishes

@@ -1,0 +1,164 @@
+"""Testing one day: install its set, check it, and run the command."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from crawler.commands.bisect.bisector import UntestableError
+from crawler.commands.bisect.outcome import Outcome, outcome_of
+from crawler.commands.bisect.state import Bisection
+from crawler.environment.build import installed_build
+from crawler.environment.foreign_tools import foreign_python
+from crawler.environment.installed import Installed
+from crawler.environment.interpreter import find_python, inspect_python
+from crawler.environment.processes import heading_of, run_logged
+from crawler.install.installer import InstallError, cause_in, find_uv, installer_for
+from crawler.install.private import PrivateEnvironment, shadowing_torch
+from crawler.install.request import Wishes
+from crawler.install.sets import Supply, create_environment, order_for
+from crawler.model.errors import InputError
+from crawler.model.names import normalize_name, public_version
+from crawler.model.notices import TorchShadowed
+from crawler.model.requirements import pins_for, satisfies
+from crawler.model.settings import Settings
+
+MAX_OUTPUT_BYTES = 2**26  # Of a run's output, the last so many are judged.
+_SCRATCH_MARK = "made-by-torch-nightlies-bisect"
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A new folder for environments. Any that a killed invocation left is removed first."""
+    for mark in parent.glob(f"scratch-*/{_SCRATCH_MARK}"):
+        shutil.rmtree(mark.parent, ignore_errors=True)  # It refuses a link.
+    folder = Path(tempfile.mkdtemp(prefix="scratch-", dir=parent))
+    try:
+        (folder / _SCRATCH_MARK).touch()
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class Trials:
+    """Installs days into `scratch`, and runs the command on them.
+
+    `pinned` names what some nightly of the range pins exactly, which must be free to move.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        state: Bisection,
+        wishes: Wishes,
+        installer: str | None,
+        pinned: Collection[str],
+        scratch: Path,
+        say: Callable[..., None],
+    ) -> None:
+        self._settings, self._state, self._wishes = settings, state, wishes
+        self._installer = installer
+        self._question, self._pinned, self._say = state.question, pinned, say
+        self._base = find_python(state.question.target.python, find_uv())
+        self._scratch = scratch
+
+    @contextmanager
+    def installed(self, supply: Supply) -> Iterator[Callable[[], Outcome]]:
+        """Give a function that runs the command once on that day. Raises UntestableError."""
+        day = supply.found.date
+        folder = self._scratch / str(day)
+        folder.mkdir(exist_ok=True)
+        environment = PrivateEnvironment(folder)
+        order = order_for(self._settings, supply, self._wishes)
+        order = order._replace(constraints=[*order.constraints, *(self._state.held or ())])
+        mode = "a+b" if day in self._state.steps else "w+b"  # A confirmation adds to the log.
+        with self._state.log_of(day).open(mode) as log:
+            installer = installer_for(self._installer, folder, log, cache=self._scratch / "uv")
+            try:
+                what = supply, order, self._wishes.reported
+                create_environment(self._settings, environment, self._base, installer, *what)
+                environ = self._set_up(supply, environment, log)
+                yield lambda: self._run_command(environment, environ, log)
+            except InstallError as error:
+                raise UntestableError("it did not download or install", error.cause) from None
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _set_up(
+        self, supply: Supply, environment: PrivateEnvironment, log: IO[bytes]
+    ) -> Mapping[str, str]:
+        """Run --setup, check what is then installed, and return the command's variables."""
+        # With the command's own variables, so that a torch on PYTHONPATH is noticed.
+        environ = environment.environ()
+        interpreter = inspect_python(environment.python, environ)
+        if self._wishes.lines and not self._wishes.as_of_day and self._state.held is None:
+            moving = {*self._pinned, *supply.spares, *(w.package for w in supply.found.wheels)}
+            self._state.held = _versions_to_hold(interpreter.installed, moving, interpreter.markers)
+        start = log.tell()
+        if self._question.setup and run_logged(self._question.setup, environ, log, echo=True):
+            raise UntestableError("the setup command failed", cause_in(log, start))
+        installed = interpreter.installed
+        for wheel in supply.found.wheels:
+            version = installed[wheel.package].version if wheel.package in installed else "nothing"
+            # Some wheels leave their local version out of their metadata.
+            if (
+                not satisfies(wheel.version, f"=={version}")
+                and public_version(version) != wheel.version
+            ):
+                raise UntestableError(f"{wheel.package} is {version}, not {wheel.version}")
+        self._check_command(environment)
+        self._state.commits[supply.found.date] = installed_build(installed["torch"]).commit
+        return environ
+
+    def _check_command(self, environment: PrivateEnvironment) -> None:
+        """A verdict on some other torch would be worse than none."""
+        program, *_ = self._question.command
+        if other := foreign_python(program, os.path.dirname(environment.python)):
+            problem = f"{program} runs {other}, which does not have the nightly"
+            # A path was chosen on purpose, perhaps to drive `python` from there.
+            if not os.path.dirname(program):
+                raise InputError(f"{problem}. Install it with --requirements, or use `python`.")
+            self._say(f"Warning: {problem}; `python` does.")
+        if folder := shadowing_torch():
+            self._settings.notify(TorchShadowed(folder))
+
+    def _run_command(
+        self, environment: PrivateEnvironment, environ: Mapping[str, str], log: IO[bytes]
+    ) -> Outcome:
+        command, timeout = self._question.command, self._question.timeout
+        start = log.seek(0, os.SEEK_END)
+        try:
+            code = run_logged(command, environ, log, timeout=timeout, echo=True)
+        except OSError as error:
+            raise InputError(f"cannot start {command[0]!r}: {error.strerror}") from None
+        if code == 0:
+            return Outcome(0)
+        # A fault in compiling would not show again while the compiled kernels are kept.
+        environment.empty_compile_caches()
+        start += len(heading_of(command))
+        log.seek(max(start, log.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
+        return outcome_of(code, log.read().decode(errors="replace"), self._question.fails_with)
+
+
+def _versions_to_hold(
+    installed: Mapping[str, Installed], moving: set[str], markers: Mapping[str, str]
+) -> list[str]:
+    """Everything but the nightlies, and what they pin, directly or through cuda-toolkit."""
+    pins = pins_for(
+        (line for n in moving & installed.keys() for line in installed[n].requires), markers
+    )
+    free = moving | {pin.name for pin in pins.applicable if pin.exact}
+    if toolkit := installed.get("cuda-toolkit"):
+        free.update(normalize_name(re.split(r"[^\w.-]", line)[0]) for line in toolkit.requires)
+    free |= {"pip", "setuptools"}  # venv's own, which may be too old for torch.
+    return sorted(
+        f"{name}=={one.version}"
+        for name, one in installed.items()
+        if name not in free and not one.read("direct_url.json")  # A URL holds its version itself.
+    )

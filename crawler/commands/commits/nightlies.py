@@ -1,0 +1,197 @@
+"""Mapping nightlies to PyTorch's commits."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from crawler.catalog.commits import (
+    Commits,
+    built_commit,
+    candidate_commits,
+    commits_of,
+    days_with_commit,
+    store_cuts,
+)
+from crawler.environment.git import Clone
+from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
+from crawler.model.absence import Absence
+from crawler.model.commits import Cut, is_hash
+from crawler.model.days import ONE_DAY, Span, each_day, utc_today
+from crawler.model.errors import CannotTellError, InputError
+from crawler.model.notices import Setbacks
+from crawler.model.selection import Selection
+from crawler.model.selectors import tidy_value
+from crawler.model.settings import Settings
+from crawler.model.target import LINUX, one_target
+from crawler.model.wheel import LIVE, Record
+from crawler.resolver.outcomes import NoSet, in_doubt
+from crawler.resolver.resolver import Resolver
+
+_WHEELS_TO_TRY = 3
+_DAYS_AT_A_TIME = 16
+
+
+NightlyCommits = Mapping[dt.date, Commits]
+
+
+class Branch(NamedTuple):
+    """A clone's nightly branch, oldest first."""
+
+    clone: Clone
+    cuts: list[Cut]
+
+    @property
+    def days(self) -> Span:
+        return Span(self.cuts[0].day, self.cuts[-1].day)
+
+
+class DayCommits(NamedTuple):
+    commits: Commits
+    was_cut_twice: bool
+    absence: Absence | None  # If the day has no torch, what that proves.
+
+
+class Containing(NamedTuple):
+    commit: str
+    first: Cut
+    is_certain: bool  # False if the clone cannot show that no earlier nightly has it.
+    first_installable: dt.date | None = None
+    earlier: NoSet | None = None  # A day before that one which may install too.
+    or_earlier: bool = False  # The commit is older than the first nightly that the branch dates.
+    is_unverified: bool = False  # The first installable set is matched by date alone.
+
+
+class NotContained(NamedTuple):
+    commit: str
+    is_certain: bool
+
+
+def read_branch(settings: Settings, path: str, *, must_store: bool) -> Branch:
+    from crawler.catalog.writer import open_writer
+    from crawler.workers import run_until_stopped
+
+    clone = Clone(path)
+    cuts = clone.cuts()
+
+    async def store() -> None:
+        async with open_writer(settings) as writer, writer.transaction():
+            await store_cuts(writer, cuts)
+
+    try:
+        run_until_stopped(store())
+    except CannotTellError as error:
+        if must_store:
+            raise
+        settings.notify(Setbacks([f"the branch was not stored: {error}"]))
+    return Branch(clone, cuts)
+
+
+def commits_on(settings: Settings, selection: Selection, day: dt.date) -> DayCommits:
+    torch = Selection(day, day, ("torch",))
+
+    def question(inquiry: Inquiry) -> DayCommits:
+        reader, evidence, gaps = inquiry
+        records = reader.records(selection.on(day).of("torch")) or reader.records(torch)
+        absence = None if records else evidence.absence(torch)
+        if absence and not absence.is_certain:
+            gaps.need_days(absence._replace(selection=_any_one_torch(selection)))
+        need_commit(inquiry, day, records)
+        return DayCommits(commits_of(reader, day), len(candidate_commits(reader, day)) > 1, absence)
+
+    return answer(settings, selection, question)
+
+
+def nightlies_of_commit(
+    settings: Settings, selection: Selection, commit: str
+) -> dict[dt.date, Commits]:
+    """Several nightlies can share a commit of main. Online, it reads wheels until one has it."""
+    prefix, torch = tidy_value(commit), selection.of("torch")
+    if not is_hash(prefix):
+        raise InputError(f"{commit!r} is not a commit's hash: give at least 7 hex digits")
+
+    def question(inquiry: Inquiry) -> dict[dt.date, Commits]:
+        reader = inquiry.reader
+        found = {d: commits_of(reader, d, c) for d, c in days_with_commit(reader, prefix).items()}
+        matches = {c for pair in found.values() for c in pair if c and c.startswith(prefix)}
+        if len(matches) > 1:
+            raise InputError(f"{prefix} is the start of several commits: give more of it")
+        if not found and settings.online:
+            _need_some_commits(inquiry, torch)
+        return found
+
+    return answer(settings, selection, question)
+
+
+def _need_some_commits(inquiry: Inquiry, torch: Selection) -> None:
+    need_fresh_pages(inquiry, torch)
+    if torch.first and (
+        doubt := inquiry.evidence.doubt(_any_one_torch(torch).between(torch.first, torch.last))
+    ):
+        inquiry.gaps.need_days(doubt)
+    day = inquiry.reader.newest_day(live := torch._replace(states=LIVE))
+    while day and len(inquiry.gaps.commits) < _DAYS_AT_A_TIME:
+        need_commit(inquiry, day, inquiry.reader.records(live.on(day)))
+        day = inquiry.reader.newest_day(live.between(torch.first, day - ONE_DAY))
+
+
+def _any_one_torch(selection: Selection) -> Selection:
+    """Every torch of a day has the same commit, so the plainest will do."""
+
+    return Selection(None, None, ("torch",), selection.variants or ("cpu",), platforms=(LINUX,))
+
+
+def need_commit(inquiry: Inquiry, day: dt.date, records: list[Record]) -> None:
+    paths = [record.path for record in records if record.wheel.state != "gone"]
+    if paths and not built_commit(inquiry.reader, day):
+        spread = paths[:: max(1, len(paths) // _WHEELS_TO_TRY)]
+        inquiry.gaps.commits.add(tuple(spread[:_WHEELS_TO_TRY]))
+
+
+def first_containing(
+    settings: Settings, selection: Selection, branch: Branch, revision: str
+) -> Containing | NotContained:
+    clone, cuts = branch
+    commit = clone.commit_of(revision.strip())
+    mains = clone.full_hashes(cut.main for cut in cuts)
+    having = clone.descendants(commit, [*mains.values(), cuts[-1].nightly])
+    hits = [cut for cut in cuts if mains.get(cut.main) in having or cut.nightly in having]
+
+    def question(inquiry: Inquiry) -> Containing | NotContained:
+        if not hits:
+            is_whole = not clone.is_shallow and all(cut.main in mains for cut in cuts)
+            return NotContained(commit, is_whole and _has_every_nightly(inquiry, branch))
+        first, *_ = hits
+        earlier = cuts[: cuts.index(first)]
+        if clone.is_shallow or (earlier and earlier[-1].main not in mains):
+            return Containing(commit, first, is_certain=False)
+        or_earlier = not earlier and commit not in (first.nightly, mains.get(first.main))
+        found = Containing(commit, first, is_certain=True, or_earlier=or_earlier)
+        return _with_installable(inquiry, selection, found, hits) if selection.variants else found
+
+    return answer(settings, selection, question)
+
+
+def _has_every_nightly(inquiry: Inquiry, branch: Branch) -> bool:
+    later = Selection(branch.days.last + ONE_DAY, packages=("torch",))
+    past = each_day(branch.days.last + ONE_DAY, utc_today() - ONE_DAY)
+    return not inquiry.reader.newest_day(later) and not inquiry.evidence.doubt_about(later, past)
+
+
+def _with_installable(
+    inquiry: Inquiry, selection: Selection, found: Containing, hits: list[Cut]
+) -> Containing:
+    packages = tuple(dict.fromkeys(("torch", *selection.packages)))
+    resolver = Resolver(inquiry.evidence, one_target(selection), packages, inquiry.gaps)
+    # Of a day's two cuts, only one may have the commit; then the wheel has to say which it is.
+    having = {cut.nightly for cut in hits}
+    days = sorted({cut.day for cut in hits})
+    days = [day for day in days if having.issuperset(candidate_commits(inquiry.reader, day))]
+    first = resolver.first_working(days)
+    passed = (resolver.on(day) for day in days if not first or day < first)
+    return found._replace(
+        first_installable=first,
+        earlier=next(in_doubt(passed), None),
+        is_unverified=first is not None and not resolver.is_verified(first),
+    )

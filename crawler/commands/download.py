@@ -1,0 +1,131 @@
+"""Save a day's set, a range of days, or whatever a file pins, into a wheelhouse.
+
+It goes on where an earlier download stopped, and replaces a kept wheel only if it is damaged.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from crawler.cli import options
+from crawler.cli.output import note, print_json, print_lines
+from crawler.model.errors import CannotTellError, InputError
+from crawler.model.settings import Settings
+from crawler.model.text import count, describe_size
+from crawler.operations.download import download, for_downloading
+from crawler.request.arguments import Request
+from crawler.resolver.days import resolve_day, resolve_days, resolve_latest
+from crawler.resolver.explain import (
+    latest_notes,
+    no_day_error,
+    range_notes,
+    require,
+    require_latest,
+    warnings_of,
+)
+from crawler.resolver.outcomes import Outcome, resolved
+from crawler.wheelhouse.folder import Wheelhouse
+from crawler.wheelhouse.integrity import DamagedWheelError
+from crawler.wheelhouse.saving import Saving
+
+EXAMPLE = "--last 7 --variant cu130"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_naming(parser, "default: the latest torch torchvision torchaudio")
+    options.add_selection(parser)
+    options.add_hardware(parser)
+    options.add_wheelhouse(parser, "default: $CRAWLER_WHEELHOUSE, else ./wheelhouse")
+    options.add_network(parser)
+    options.add_format(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    request = options.request_from(arguments).or_latest()
+    settings = for_downloading(options.settings_from(arguments))
+    try:
+        outcomes = _outcomes(settings, request)
+    except DamagedWheelError:  # Its dependencies cannot be read, so the index must give them.
+        outcomes = _outcomes(settings._replace(wheelhouse=None), request)
+    savings = download(settings, resolved(outcomes), _progress)
+    place = Wheelhouse(settings.wheelhouse or "").path_of
+    if arguments.format == "json":
+        print_json([_as_json(saving, place(saving.wheel)) for saving in savings])
+    else:
+        print_lines(str(place(saving.wheel)) for saving in savings if saving.status != "failed")
+    for saving in (saving for saving in savings if saving.status == "differs"):
+        note(
+            f"Warning: the kept {saving.wheel} differs from the index's, which may have been"
+            " uploaded again. It is left as it is: move it away to download the other."
+        )
+    for saving in (saving for saving in savings if saving.was_damaged):
+        outcome = "has been replaced" if saving.status == "downloaded" else "is left as it is"
+        note(f"Warning: the kept {saving.wheel} was found damaged, and {outcome}.")
+    new = sum(saving.status == "downloaded" for saving in savings)
+    failed = [f"{saving.wheel}: {saving.problem}" for saving in savings if saving.problem]
+    note(
+        f"Downloaded {count(new, 'wheel')}; {len(savings) - new - len(failed):,} were kept already."
+    )
+    if failed:
+        raise CannotTellError(
+            "\n  ".join(["Not finished; run it again to go on. What failed:", *failed])
+        )
+    return 0
+
+
+def _outcomes(settings: Settings, request: Request) -> Sequence[Outcome]:
+    selection = request.selection
+    if request.latest:
+        latest = require_latest(resolve_latest(settings, selection))
+        note(*latest_notes(latest))
+        sets = latest.sets
+    elif not selection.first:
+        raise InputError("give --from with --to")
+    elif request.is_one_day:
+        sets = list(map(require, resolve_day(settings, selection, selection.first)))
+    else:
+        outcomes = resolve_days(settings, selection)
+        note(*range_notes(outcomes))
+        if not resolved(outcomes):
+            raise no_day_error(outcomes)
+        return outcomes
+    note(*dict.fromkeys(warning for found in sets for warning in warnings_of(found)))
+    return sets
+
+
+def _as_json(saving: Saving, path: Path) -> dict[str, object]:
+    return {
+        "path": path,
+        "status": saving.status,
+        "size": saving.own.size,
+        "sha256": saving.own.sha256 and saving.own.sha256.hex(),
+        "problem": saving.problem or None,
+    }
+
+
+@contextmanager
+def _progress(savings: list[Saving], to_go: int) -> Iterator[None]:
+    if savings:
+        is_known = all(saving.size for saving in savings)
+        size = f"{describe_size(to_go)} to go" if is_known else "the size is not known"
+        note(f"Downloading {count(len(savings), 'wheel')}: {size}.")
+    if not (savings and sys.stderr.isatty()):
+        yield
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
+
+    bar = Progress(BarColumn(), DownloadColumn(), TransferSpeedColumn())
+    task = bar.add_task("", total=sum(saving.size or 0 for saving in savings) or None)
+
+    def render() -> Progress:
+        bar.update(task, completed=sum(saving.received for saving in savings))
+        return bar
+
+    with Live(console=Console(stderr=True), get_renderable=render, transient=True):
+        yield

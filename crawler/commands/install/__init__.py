@@ -1,0 +1,69 @@
+"""Put a nightly into the activated environment, or the one named, and check the result."""
+
+from __future__ import annotations
+
+import argparse
+
+from crawler.cli import options
+from crawler.cli.output import note, print_json, print_lines
+from crawler.commands.install.apply import carry_out, check_after
+from crawler.commands.install.plan import InstallPlan, plan_install
+from crawler.commands.install.report import (
+    no_supply_error,
+    plan_json,
+    plan_lines,
+    plan_warnings,
+    state_of,
+    supply_notes,
+    unplanned_note,
+)
+from crawler.messages.diagnosis import diagnosis_json, problem_lines
+from crawler.model.errors import CrawlerError
+
+EXAMPLE = "2026-04-13 --dry-run"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    options.add_naming(parser, "default: the latest torch torchvision torchaudio")
+    options.add_one_day(parser)
+    add("--nearest", action="store_true", help="if that day has no set, take the nearest that has")
+    options.add_packages_and_variants(parser)
+    options.add_python_exe(parser)
+    add("--dry-run", action="store_true", help="only show what would change")
+    options.add_installing(parser)
+    options.add_network(parser)
+    options.add_format(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings, named = options.settings_from(arguments), options.named_from(arguments)
+    installing, is_json = options.installing_from(arguments), arguments.format == "json"
+    plan = plan_install(settings, named, installing, arguments.python_exe, arguments.nearest)
+    if not isinstance(plan, InstallPlan):
+        raise no_supply_error(plan)
+    note(*supply_notes(plan.supply))
+    if is_json:
+        note(*plan_warnings(plan))  # The JSON comes only once everything has changed.
+    else:
+        print_lines(plan_lines(plan))
+    if arguments.dry_run:
+        if is_json:
+            print_json(plan_json(plan))
+        return 0
+    try:
+        unplanned = carry_out(settings, plan)
+    except KeyboardInterrupt as interrupt:
+        note(f"Stopped. {state_of(plan.into)}")
+        return 128 + next(iter(interrupt.args), 2)
+    except CrawlerError as error:
+        error.args = (f"{error}\n{state_of(plan.into)}",)
+        raise
+    note(*map(unplanned_note, unplanned))
+    found = check_after(settings, plan, named)
+    if is_json:
+        done = plan._replace(changes=[*plan.changes, *unplanned])
+        print_json({**plan_json(done), "doctor": diagnosis_json(found)})
+    else:
+        print_lines(problem_lines(found))
+    return int(found.has_errors)

@@ -1,0 +1,144 @@
+"""Carry out an install's plan, and check the result."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+from crawler.commands.install.plan import Change, InstallPlan
+from crawler.commands.install.recovery import remove_paths
+from crawler.doctor.checks import Problem
+from crawler.doctor.diagnosis import Diagnosis, diagnose
+from crawler.doctor.fixes import Fixes
+from crawler.environment.dependents import unmet_after
+from crawler.environment.installed import Installed, missing_files
+from crawler.environment.journal import is_half_changed, journaled
+from crawler.environment.ownership import sharing_files_with
+from crawler.environment.processes import unwinding_on_termination
+from crawler.install.installer import Installer, InstallError, Order, installer_for
+from crawler.install.installer.base import is_version_of
+from crawler.install.sets import install_order, point_out_changes
+from crawler.model.packages import is_triton
+from crawler.model.requirements import satisfies
+from crawler.model.settings import Settings
+from crawler.model.urls import UPSTREAM_INDEX
+from crawler.request.arguments import Named
+
+
+def carry_out(settings: Settings, plan: InstallPlan) -> list[Change]:
+    """Return what has changed beyond the plan, as when a registry got a new release meanwhile."""
+    if not (
+        plan.changes or plan.leftovers or plan.order.requirements or is_half_changed(plan.into)
+    ):
+        return []
+    into = plan.into
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        tempfile.TemporaryFile() as log,
+        unwinding_on_termination(),
+        journaled(into, (change.package for change in plan.changes)),
+    ):
+        installer = installer_for(plan.installer, Path(scratch), log, echo=sys.stderr.isatty())
+        remove_paths([*plan.leftovers, *(one.folder for one in plan.stale_copies)])
+        _restore(installer, plan, _to_restore(plan))
+        install_order(settings, installer, into, plan.supply, _order_for_the_rest(plan))
+        _remove_twins(installer, plan)
+        if faults := [f"  {fault}" for fault in _faults(plan)]:
+            raise InstallError("\n".join(faults))
+    point_out_changes(into, plan.order, settings.notify)
+    return _unplanned(plan)
+
+
+def _to_restore(plan: InstallPlan) -> set[str]:
+    """Return the packages of the set that an installer would take to be in place, but are not."""
+    return {c.package for c in plan.changes if c.before == c.after and c.package in _set_of(plan)}
+
+
+def _order_for_the_rest(plan: InstallPlan) -> Order:
+    restored = {name: plan.installed[name].version for name in _to_restore(plan)}
+    return plan.order._replace(in_place={**plan.order.in_place, **restored})
+
+
+def _remove_twins(installer: Installer, plan: InstallPlan) -> None:
+    """They go last, so that a failed download changes nothing. Then what they shared comes back."""
+    installed = plan.into.installed
+    if twins := {change.package for change in plan.changes if not change.after} & installed.keys():
+        sharers = {name for pair in sharing_files_with(twins, installed) for name in pair}
+        installer.uninstall(plan.into, sorted(twins))
+        _restore(installer, plan, sharers & _set_of(plan))
+    # A package that was replaced takes its files along, even those that another one owns too.
+    installed = plan.into.installed
+    _restore(installer, plan, {name for name in _set_of(plan) if _is_damaged(installed.get(name))})
+
+
+def _restore(installer: Installer, plan: InstallPlan, packages: Collection[str]) -> None:
+    if packages:
+        order = plan.order
+        pinned = [
+            f"{name}=={plan.supply.pinned[name]}" for name in {*packages} - {*order.nightlies}
+        ]
+        again = order.nightlies_alone()._replace(in_place={})
+        nightlies = {name: url for name, url in order.nightlies.items() if name in packages}
+        installer.reinstall(
+            plan.into, again._replace(nightlies=nightlies, others=[*again.others, *pinned])
+        )
+
+
+def _faults(plan: InstallPlan) -> Iterator[str]:
+    """Yield each way in which the set is not as the plan showed it."""
+    installed = plan.into.installed
+    for name, _, after in plan.changes:
+        one = installed.get(name)
+        if not after:
+            if one and one.folder == plan.installed[name].folder:
+                yield f"{name} is still installed."
+        elif name in _set_of(plan):
+            if not one:
+                yield f"{name} is not installed."
+            elif not (is_version_of(after, one.version) or satisfies(one.version, f"=={after}")):
+                yield f"{name} is {one.version}, not {after}."
+            elif _is_damaged(one):
+                yield f"{name} lacks some of its files."
+
+
+def _unplanned(plan: InstallPlan) -> list[Change]:
+    planned = {change.package for change in plan.changes}
+    before, after = _versions(plan.installed), _versions(plan.into.installed)
+    names = sorted({*before, *after} - planned)
+    changes = (Change(name, before.get(name), after.get(name)) for name in names)
+    return [change for change in changes if change.before != change.after]
+
+
+def _versions(installed: Mapping[str, Installed]) -> dict[str, str]:
+    return {name: one.version for name, one in installed.items() if not name.startswith("~")}
+
+
+def _set_of(plan: InstallPlan) -> set[str]:
+    return {*plan.order.nightlies, *plan.supply.pinned}
+
+
+def _is_damaged(one: Installed | None) -> bool:
+    return bool(one and not one.editable_path and missing_files(one))
+
+
+def check_after(settings: Settings, plan: InstallPlan, named: Named) -> Diagnosis:
+    """Return `doctor`'s findings, and the requirements that this install has broken."""
+    found, into = diagnose(settings, plan.into.executable, named), plan.into
+    now, fixes = into.installed, Fixes(into, found.build, UPSTREAM_INDEX, None, ())
+    changed = {
+        name: now[name].version if name in now else None
+        for name, one in plan.installed.items()
+        if name not in now or now[name].version != one.version
+    }
+    problems = []
+    for package, extra, pin, version in unmet_after(changed, plan.installed, into.markers):
+        if pin.name == "torch" and not extra:  # `doctor` has checked those.
+            continue
+        state = f"{version} is installed" if version else "it was removed"
+        message = f"{package}{f'[{extra}]' if extra else ''} needs {pin}, but {state}."
+        is_error = not (version or extra or is_triton(pin.name))  # triton's twin stands in for it.
+        problems.append(Problem("error" if is_error else "note", message, fixes.pip("check")))
+    ordered = sorted((*found.problems, *problems), key=lambda problem: problem.severity)
+    return found._replace(problems=ordered)

@@ -1,0 +1,226 @@
+"""Work out all that an install into a user's environment would do, and change nothing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from crawler.commands.install.companions import (
+    LeftBehind,
+    Moving,
+    Present,
+    supply_with_companions,
+    versions_in,
+)
+from crawler.commands.install.destination import destination, require_changeable
+from crawler.commands.install.preview import preview
+from crawler.commands.install.recovery import find_leftovers
+from crawler.crawl.wheel_facts import download_size
+from crawler.environment.dependents import Unmet, unmet_after
+from crawler.environment.installed import Installed, by_name, installed_on, missing_files
+from crawler.environment.interpreter import Interpreter
+from crawler.environment.journal import is_inside, read_journal
+from crawler.environment.ownership import sharing_files_with, twin_of
+from crawler.install.installer import Order
+from crawler.install.installer.base import is_version_of, local_path
+from crawler.install.request import Installing, request_to_install
+from crawler.install.sets import Supply, order_for, spares_for, without_damaged_wheels
+from crawler.manifests.other_requirements import Line
+from crawler.model.absence import Absence
+from crawler.model.errors import InputError
+from crawler.model.gpus import fit_of
+from crawler.model.names import build_date
+from crawler.model.notices import WillNotRun
+from crawler.model.packages import COMPANIONS
+from crawler.model.requirements import satisfies
+from crawler.model.selection import Limit
+from crawler.model.settings import Settings
+from crawler.model.variants import cuda_of
+from crawler.request.arguments import Named, hardware_named
+from crawler.resolver.days import NoLatest
+from crawler.resolver.variants import judge_variants
+from crawler.workers import run_until_stopped
+
+
+class Change(NamedTuple):
+    package: str
+    before: str | None
+    after: str | None  # None for a package that is removed. As `before` for one that is restored.
+
+
+class InstallPlan(NamedTuple):
+    into: Interpreter
+    installed: Mapping[str, Installed]  # Before the install, less any leftovers.
+    supply: Supply
+    order: Order
+    installer: str | None
+    changes: list[Change]
+    leftovers: list[str]  # The paths that an interrupted install left, to be removed.
+    stale_copies: list[Installed]  # A second `.dist-info` of a package, to be removed.
+    left_behind: list[LeftBehind]
+    unmet: list[Unmet]
+    overlaps: list[tuple[str, str]]  # A package that stays, and one that changes its files.
+    misfit: WillNotRun | None
+    download_size: int | None  # Of the nightlies alone.
+
+
+def plan_install(
+    settings: Settings, named: Named, installing: Installing, python_exe: str | None, nearest: bool
+) -> InstallPlan | NoLatest:
+    into = destination(python_exe)
+    require_changeable(into, installing.installer)
+    named = named._replace(python=str(into.python), platform=str(into.platform))
+    request, wishes = request_to_install(settings, named, installing)
+    journal, everything = read_journal(into), installed_on(into.search_path)
+    # A companion that an interrupted install had already removed has to come back.
+    present = {name: Present(one.version) for name, one in journal.items() if one.version}
+    present |= {n: Present(one.version, one.editable_path) for n, one in into.installed.items()}
+    chosen = supply_with_companions(
+        settings, request.selection, present, spares_for(wishes), nearest=nearest
+    )
+    if not isinstance(chosen, Moving):
+        return chosen
+    supply, left_behind = chosen
+    order = without_damaged_wheels(settings, supply, order_for(settings, supply, wishes))
+    wanted = {**supply.pinned, **versions_in(supply)}
+    if wishes.reported:
+        settings.notify("Note: the report's other packages are left as they are. `run` adds them.")
+
+    leftovers = find_leftovers(everything, journal, wanted)
+    sound = [one for one in everything if one.folder not in leftovers and one.name[:1] != "~"]
+    installed, stale = _without_stale_copies(sound, wanted, into)
+    inherited = {
+        n for n in order.nightlies if n in installed and not is_inside(installed[n].site, into)
+    }
+    changes = _changes_to(wanted, order, installed, {one.name for one in stale} | inherited)
+    in_place = order.nightlies.keys() - {change.package for change in changes}
+    order = order._replace(in_place={name: installed[name].version for name in in_place})
+    # Neither installer can be asked about an environment whose records are in disorder.
+    if not (stale or any(path.endswith(".dist-info") for path in leftovers)):
+        added = preview(settings, installing.installer, into, supply, order)
+        _require_editables_kept(added, order, installed)
+        changes += _other_changes(
+            added, {*order.nightlies, *(c.package for c in changes)}, installed
+        )
+    changes += _removals(changes, wanted, installed, into)
+    after = {change.package: change.after for change in changes}
+    # For a source package, uv's preview has a URL and no version.
+    versioned = {name: version for name, version in after.items() if ":" not in (version or "")}
+
+    new = [record for record in supply.found.records if record.wheel.package in after]
+    return InstallPlan(
+        into=into,
+        installed=installed,
+        supply=supply,
+        order=order,
+        installer=installing.installer,
+        changes=changes,
+        leftovers=leftovers,
+        stale_copies=stale,
+        left_behind=[one for one in left_behind if one.package not in after],
+        unmet=unmet_after(versioned, installed, into.markers),
+        overlaps=_overlaps(after, wanted, installed),
+        misfit=_misfit(settings, supply, named),
+        download_size=run_until_stopped(download_size(settings, new)),
+    )
+
+
+def _without_stale_copies(
+    distributions: list[Installed], wanted: Mapping[str, str], into: Interpreter
+) -> tuple[dict[str, Installed], list[Installed]]:
+    """Where one folder records a package twice, the wanted version is the one that counts."""
+    installed, stale = by_name(distributions), []
+    for name in sorted(wanted.keys() & installed.keys()):
+        site = installed[name].site
+        copies = [one for one in distributions if (one.name, one.site) == (name, site)]
+        copies = [one for one in copies if one.folder.endswith(".dist-info")]
+        if len(copies) > 1 and is_inside(site, into):
+            copies.sort(key=lambda one: not is_version_of(wanted[name], one.version))
+            installed[name], *others = copies
+            stale += others
+    return installed, stale
+
+
+def _changes_to(
+    wanted: Mapping[str, str], order: Order, installed: Mapping[str, Installed], unsound: set[str]
+) -> list[Change]:
+    """Return the changes to the nightlies, and to what those pin.
+
+    The `unsound` ones are installed again, even if they have the wanted version.
+    """
+    changes = []
+    for name in dict.fromkeys((*order.nightlies, *wanted)):
+        version, is_nightly = wanted[name], name in order.nightlies
+        if not (one := installed.get(name)):
+            changes.append(Change(name, None, version))
+        elif not satisfies(one.version, f"=={version}") or (is_nightly and one.editable_path):
+            changes.append(Change(name, one.version, version))
+        elif name in unsound or (missing_files(one) and not one.editable_path):
+            changes.append(Change(name, one.version, one.version))
+    return changes
+
+
+def _other_changes(
+    added: Mapping[str, str], known: set[str], installed: Mapping[str, Installed]
+) -> list[Change]:
+    return [
+        Change(name, installed[name].version if name in installed else None, added[name])
+        for name in sorted(added.keys() - known)
+    ]
+
+
+def _removals(
+    changes: list[Change],
+    wanted: Mapping[str, str],
+    installed: Mapping[str, Installed],
+    into: Interpreter,
+) -> list[Change]:
+    """Only twins are removed, and none that the environment inherits from its base Python."""
+    changing = {change.package for change in changes}
+    return [
+        Change(name, one.version, None)
+        for name, one in sorted(installed.items())
+        if twin_of(name, wanted) and name not in changing
+        if one.editable_path or is_inside(one.site, into)
+    ]
+
+
+def _require_editables_kept(
+    added: Mapping[str, str], order: Order, installed: Mapping[str, Installed]
+) -> None:
+    """Refuse to let another package's requirement replace an editable companion."""
+    asked = {entry.limit.package for line in order.others if (entry := Line(line, "").entry)}
+    for name in sorted(added.keys() & installed.keys() & set(COMPANIONS) - asked):
+        source = installed[name].editable_path
+        if source and name not in order.nightlies and source not in _local_folders(order):
+            raise InputError(
+                f"Another package needs {name} {added[name]}, in place of the editable one from"
+                f" {source}. Name {name} to move it to the nightly."
+            )
+
+
+def _local_folders(order: Order) -> set[str]:
+    return {os.path.abspath(path) for path in map(local_path, order.requirements) if path}
+
+
+def _overlaps(
+    after: Mapping[str, str | None], wanted: Mapping[str, str], installed: Mapping[str, Installed]
+) -> list[tuple[str, str]]:
+    pairs = sharing_files_with(after, installed)
+    both_ways = (*pairs, *((second, first) for first, second in pairs))
+    return [(stays, other) for stays, other in both_ways if stays not in {*after, *wanted}]
+
+
+def _misfit(settings: Settings, supply: Supply, named: Named) -> WillNotRun | None:
+    """Judge the new torch by its header, which is read without downloading the wheel."""
+    target, torch = supply.found.target, versions_in(supply).get("torch")
+    if not (torch and cuda_of(target.variant)):
+        return None
+    if not (hardware := hardware_named(named)).made_by("nvidia"):
+        return None
+    own = target.selection("torch").on(build_date("torch", torch))
+    fits = judge_variants(settings, own._replace(limits=(Limit("torch", f"=={torch}"),)), hardware)
+    known = [] if isinstance(fits, Absence) else [f for f in fits if f.variant == target.variant]
+    fit = known[0].fit if known else fit_of(target.variant, None, hardware, target.platform.system)
+    return WillNotRun(hardware, target.variant, fit) if fit.is_misfit else None

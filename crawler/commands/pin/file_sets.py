@@ -1,0 +1,157 @@
+"""The files that are installed together: one with all that it includes, or a uv workspace."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from crawler.manifests.entries import Moves, NightlyIndex, PinFile
+from crawler.manifests.other_requirements import MAX_INCLUDED_FILES
+from crawler.manifests.requirement_lines import VARIABLE, is_remote
+from crawler.manifests.requirements import MAX_PIN_FILE_BYTES, RequirementsFile
+from crawler.manifests.user_text import UserText, read_user_text
+from crawler.manifests.uv_project import UvProject
+from crawler.model.errors import InputError
+
+_TO_REVIVE = "Leave it as it is, and run it as: torch-nightlies revive -- COMMAND"
+_File = TypeVar("_File", RequirementsFile, UvProject)
+
+
+class FileSet(NamedTuple):
+    paths: tuple[Path, ...]  # The including file or the workspace's root first.
+    is_included: bool = False  # Whether it is a part of a larger one.
+
+
+class PinFiles:
+    """The files that were named, and all that they lead to."""
+
+    def __init__(self, paths: Iterable[Path], index: NightlyIndex) -> None:
+        self.saved: dict[Path, UserText] = {}
+        self.files: dict[Path, PinFile] = {}
+        self.unread: list[tuple[Path, str]] = []  # Includes by URL, after the file that has them.
+        self._index = index
+        self._by_real_path: dict[str, Path] = {}
+        self._includes: dict[Path, list[Path]] = {}
+        self._workspaces: dict[Path, tuple[Path, ...]] = {}
+        for path in paths:
+            if path.name.lower() == "pyproject.toml":
+                self._add_project(path)
+            else:
+                self._add_requirements(_require_requirements(path), depth=0)
+        self._link_workspaces()
+
+    def sets(self) -> list[FileSet]:
+        """Each before those that it includes, since an included file is also installed alone."""
+        reached = [self._reached_from(path) for path in self._includes]
+        sets = [
+            FileSet(paths, any(set(paths) < set(other) for other in reached))
+            for paths in sorted(reached, key=len, reverse=True)
+        ]
+        return [*sets, *map(FileSet, self._workspaces.values())]
+
+    def move(self, path: Path, moves: Moves) -> None:
+        self.files[path] = self.files[path].moved(moves)
+        self._link_workspaces()
+
+    def _reached_from(self, path: Path) -> tuple[Path, ...]:
+        paths = [path]
+        for one in paths:
+            paths += (other for other in dict.fromkeys(self._includes[one]) if other not in paths)
+        return tuple(paths)
+
+    def _add_requirements(self, path: Path, depth: int) -> Path:
+        if known := self._by_real_path.get(os.path.realpath(path)):
+            return known
+        if depth > MAX_INCLUDED_FILES:
+            raise InputError(f"{path} is past the limit of {MAX_INCLUDED_FILES} included files")
+        file = self._add(path, RequirementsFile)
+        self._includes[path] = []
+        for name, _ in file.includes(os.path.dirname(path)):
+            if is_remote(name):
+                self.unread.append((path, name))
+            elif not os.path.isfile(name):
+                unset = VARIABLE.search(name)
+                why = f"{unset[0]} is not set" if unset else "there is no such file"
+                raise InputError(f"Cannot mend {path}: it includes {name}, but {why}.")
+            elif (other := self._add_requirements(_short(name), depth + 1)) in self._includes:
+                self._includes[path].append(other)
+        return path
+
+    def _add_project(self, path: Path) -> None:
+        if os.path.realpath(path) in self._by_real_path:
+            return
+        root = self._root_of(path)
+        members = self._add(root, UvProject).members(root.parent) or []
+        paths = [root]
+        for member in map(_short, members):
+            if os.path.realpath(member) not in self._by_real_path:
+                self._add(member, UvProject)
+                paths.append(member)
+        self._workspaces[root] = tuple(paths)
+
+    def _root_of(self, path: Path) -> Path:
+        """The root of the workspace that has the project as a member, or else the project."""
+        if self._read(path, UvProject)[1].members(path.parent) is not None:
+            return path
+        for folder in Path(os.path.abspath(path)).parents[1:]:
+            if (root := folder / "pyproject.toml").is_file():
+                members: Sequence[Path] = ()
+                with suppress(InputError):  # An unrelated project may be of any kind.
+                    members = self._read(root, UvProject)[1].members(folder) or ()
+                if any(member.samefile(path) for member in members):
+                    return root if path.is_absolute() else Path(os.path.relpath(root))
+                break  # uv looks no further than the nearest one.
+        return path
+
+    def _link_workspaces(self) -> None:
+        for paths in self._workspaces.values():
+            projects = [one for path in paths if isinstance(one := self.files[path], UvProject)]
+            for project in projects:
+                project.workspace = projects
+
+    def _add(self, path: Path, kind: type[_File]) -> _File:
+        self._by_real_path[os.path.realpath(path)] = path
+        self.saved[path], file = self._read(path, kind)
+        self.files[path] = file
+        return file
+
+    def _read(self, path: Path, kind: type[_File]) -> tuple[UserText, _File]:
+        saved = read_user_text(str(path), MAX_PIN_FILE_BYTES)
+        try:
+            if "\0" in saved.text or saved.encoding.endswith(("-le", "-be")):
+                raise InputError("it is UTF-16 without a byte order mark, which pip cannot read")
+            return saved, kind(saved.text, self._index)
+        except InputError as error:
+            raise InputError(f"Cannot mend {path}: {error}. {_TO_REVIVE}") from None
+
+
+def connected(sets: Mapping[FileSet, Iterable[Path]]) -> list[list[FileSet]]:
+    """Gather the sets that share one of the given files, even by way of a third set."""
+    groups: list[tuple[set[Path], list[FileSet]]] = []
+    for one, shared in sets.items():
+        paths, members = set(shared), [one]
+        for group in [group for group in groups if group[0] & paths]:
+            groups.remove(group)
+            paths, members = paths | group[0], [*group[1], *members]
+        groups.append((paths, members))
+    return [members for _, members in groups]
+
+
+def _short(name: str | Path) -> Path:
+    """Without `a/../`, which pip also removes before it follows any link."""
+    return Path(os.path.normpath(name))
+
+
+def _require_requirements(path: Path) -> Path:
+    name = path.name.lower()
+    is_usual = re.fullmatch(r"(requirements|constraints)[\w-]*(\.lock)?", name)
+    if not (is_usual or name.endswith((".txt", ".in", ".pip"))):
+        raise InputError(
+            f"{path} is not a requirements file, a constraints file or a pyproject.toml."
+            f" {_TO_REVIVE}"
+        )
+    return path

@@ -1,0 +1,245 @@
+"""Mending users' files in place, so that their nightly pins install again."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import reduce
+from pathlib import Path
+from typing import NamedTuple
+
+from crawler.commands.pin.file_sets import FileSet, PinFiles, connected
+from crawler.commands.pin.mend import Mending, find_mending
+from crawler.commands.pin.move import bump
+from crawler.files import replacing
+from crawler.manifests.entries import Moves, NightlyIndex, PinFile, PinOptions, WheelUrls
+from crawler.manifests.other_requirements import nightly_index
+from crawler.manifests.user_text import UserText
+from crawler.manifests.uv_project import UvProject
+from crawler.model.absence import Absence
+from crawler.model.errors import CrawlerError, InputError
+from crawler.model.packages import CORE_PACKAGES
+from crawler.model.settings import Settings
+from crawler.model.tags import Python
+from crawler.model.target import Target
+from crawler.request.pasted import name_other_builds
+from crawler.resolver.outcomes import Blocked, NoSet, Resolution
+from crawler.resolver.pinned import Pinned
+
+_USUAL_NAMES = ("*requirements*.txt", "*constraints*.txt", "pyproject.toml")
+
+
+class Bump(NamedTuple):
+    day: dt.date | None  # None for the latest.
+
+
+class Mended(NamedTuple):
+    """What a file installs once it is mended."""
+
+    targets: list[Target]
+    left_out: list[NoSet]
+    free_threaded: list[Python]
+    sets: list[Resolution]
+
+
+class Edit(NamedTuple):
+    path: Path
+    before: UserText
+    after: str
+    mended: Mended | None  # None if neither it nor what it includes pins a nightly.
+
+    @property
+    def is_change(self) -> bool:
+        return self.after != self.before.text
+
+
+class Unmendable(NamedTuple):
+    path: Path
+    why: Blocked | Absence
+
+
+def plan_edits(
+    settings: Settings, paths: Sequence[Path], options: PinOptions, to: Bump | None
+) -> list[Edit] | Unmendable:
+    """Nothing is written, so that one file that cannot be mended can stop them all."""
+    index = nightly_index(settings)
+    files = PinFiles(paths or _usual_files(), index)
+    for path, url in files.unread:
+        settings.notify(f"{path} includes {url}, whose pins are neither read nor mended.")
+    texts = {path: file.text for path, file in files.files.items()}
+    # Moving the rest, or adding PyTorch's index, would break a set that another maker built.
+    name_other_builds(settings, texts.values(), index.packages, refused=CORE_PACKAGES if to else ())
+    if to and (failure := _move_all(settings, files, _pinned_sets(files, options, index), to)):
+        return failure
+    mendings: dict[FileSet, Mending] = {}
+    for one, pinned in _pinned_sets(files, options, index).items():
+        if not any(entry.limit.day for entry in pinned.entries):
+            continue
+        with _naming(one.paths[0]):
+            if not one.is_included:
+                _switched_variant(pinned, can_switch=False)
+            found = find_mending(settings, pinned) if pinned.variants else None
+        if isinstance(found, Mending):
+            mendings[one] = found
+        elif found and not one.is_included:
+            return Unmendable(one.paths[0], found)
+    edits = []
+    for path, file in files.files.items():
+        with _naming(path):
+            is_moved = file.text != texts[path]
+            edits.append(_edit(path, files, mendings, options.over(file.options), is_moved))
+    return edits
+
+
+def apply_edits(edits: Iterable[Edit]) -> None:
+    """Every draft is written before any file is replaced."""
+    with ExitStack() as drafts:
+        for edit in (edit for edit in edits if edit.is_change):
+            try:
+                drafts.enter_context(replacing(edit.path)).write_bytes(
+                    edit.before.encode(edit.after)
+                )
+            except OSError as error:
+                raise InputError(f"cannot write {edit.path}: {error.strerror}") from None
+
+
+def _pinned_sets(files: PinFiles, given: PinOptions, index: NightlyIndex) -> dict[FileSet, Pinned]:
+    # An index is often named once, in a file that is installed beside the others.
+    shared = [name for file in files.files.values() for name in file.index_variants]
+    pinned: dict[FileSet, Pinned] = {}
+    for one in files.sets():
+        own = [files.files[path] for path in one.paths]
+        options = reduce(PinOptions.over, (file.options for file in own), given)
+        outer = [n for o in pinned if one.paths[0] in o.paths for n in pinned[o].variants]
+        indexes = [name for file in own for name in file.index_variants]
+        named = list(dict.fromkeys(indexes or outer or shared))
+        is_open = any(not e.variant for file in own for e in file.entries if e.limit.day)
+        if not options.narrowing.variants and len(named) > 1 and is_open:
+            with _naming(one.paths[0]):
+                raise InputError(
+                    f"its indexes name two variants, {' and '.join(named)}: give --variant"
+                )
+        variants = options.narrowing.variants or tuple(named[:1])
+        pinned[one] = Pinned(own, options, index.packages, variants)
+    return pinned
+
+
+def _switched_variant(pinned: Pinned, *, can_switch: bool) -> str | None:
+    """The variant that was asked for, if the pins are to change to it."""
+    if not pinned.variants:
+        raise InputError("it does not say which variant it is for: give --variant, such as cu130")
+    given = pinned.options.narrowing.variants
+    own = {entry.variant for entry in pinned.entries if entry.limit.package == "torch"} - {None}
+    switch = given[0] if given and own.isdisjoint(given) else None
+    if own and switch and not can_switch:
+        raise InputError(
+            f"it pins {' and '.join(sorted(map(str, own)))}, not {switch}."
+            " To switch, add --date or --latest"
+        )
+    return switch if own or len(given) == 1 else None
+
+
+def _move_all(
+    settings: Settings, files: PinFiles, sets: Mapping[FileSet, Pinned], to: Bump
+) -> Unmendable | None:
+    """Move the files' pins. Sets that share a file with a pin go to the same day."""
+    with_pins: dict[FileSet, list[Path]] = {}
+    for one, pinned in sets.items():
+        dated = {entry for entry in pinned.entries if entry.limit.day}
+        if dated and not one.is_included:
+            with_pins[one] = [p for p in one.paths if dated.intersection(files.files[p].entries)]
+        elif pinned.entries and not (dated or one.is_included):
+            with _naming(one.paths[0]):
+                raise InputError(
+                    "it has no nightly pin to move. Add one, such as from `resolve --format pins`"
+                )
+    for group in connected(with_pins):
+        with _naming(first := group[0].paths[0]):
+            pinned_sets = [sets[one] for one in group]
+            switches = [_switched_variant(one, can_switch=True) for one in pinned_sets]
+            moves = bump(settings, pinned_sets, to.day, next(filter(None, switches), None))
+        if not isinstance(moves, Moves):
+            return Unmendable(first, moves)
+        for path in dict.fromkeys(path for one in group for path in one.paths):
+            with _naming(path):
+                files.move(path, moves)
+    return None
+
+
+def _edit(
+    path: Path,
+    files: PinFiles,
+    mendings: Mapping[FileSet, Mending],
+    options: PinOptions,
+    is_moved: bool,
+) -> Edit:
+    saved, file = files.saved[path], files.files[path]
+    own = {one: mending for one, mending in mendings.items() if path in one.paths}
+    urls = _urls_for(path, file, own)
+    after = file.mended(urls, options) if urls or is_moved or own else saved.text
+    if after != saved.text and saved.encode(saved.text) != saved.data:
+        raise InputError(f"its bytes would change if it were saved as {saved.encoding}. Use UTF-8")
+    told = [mending for one, mending in own.items() if one.paths[0] == path]
+    if not (told := told or (list(own.values()) if urls or is_moved else [])):
+        return Edit(path, saved, after, None)
+    targets = [one.target for one in urls] or [place.target for place in told[0].solutions]
+    sets = [solution.found for solution in told[0].solutions.values()]
+    mended = Mended(list(dict.fromkeys(targets)), told[0].left_out, told[0].free_threaded, sets)
+    return Edit(path, saved, after, mended)
+
+
+def _urls_for(path: Path, file: PinFile, mendings: Mapping[FileSet, Mending]) -> list[WheelUrls]:
+    """The file's share of each set that it is in. An including file's choice comes first."""
+    if isinstance(file, UvProject):
+        return [mending.urls(place) for mending in mendings.values() for place in mending.solutions]
+    chosen: dict[tuple[Target, str], WheelUrls] = {}
+    for one, mending in mendings.items():
+        for place in mending.solutions:
+            entries = file.entries_for(place.target, place.group) or []
+            named = {entry.limit.package for entry in entries if entry in place.entries}
+            urls = mending.urls(place, named if len(one.paths) > 1 else None)
+            machine = place.target._replace(variant="")
+            if not urls.urls:
+                continue
+            first = chosen.setdefault((machine, place.group), urls)
+            if not one.is_included and _differ(first.urls, urls.urls):
+                raise InputError(
+                    f"the files that include it need different wheels for {place.target}."
+                    f" Pin them in {one.paths[0]} and the others, and not in {path}"
+                )
+    if len(mendings) == 1:
+        return list(chosen.values())
+    # The order must not depend on which set gave each one.
+    return sorted(chosen.values(), key=lambda urls: (urls.target.python, urls.target.platform))
+
+
+def _differ(one: Mapping[str, str], other: Mapping[str, str]) -> bool:
+    return any(
+        url.partition("#")[0] != other.get(name, url).partition("#")[0] for name, url in one.items()
+    )
+
+
+def _usual_files() -> list[Path]:
+    paths = sorted({path for pattern in _USUAL_NAMES for path in Path().glob(pattern)})
+    if not paths:
+        raise InputError(
+            "This folder has no requirements file, constraints file or pyproject.toml. Name one."
+            " For a script or a Dockerfile, use: torch-nightlies revive -- COMMAND"
+        )
+    return paths
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except CrawlerError as error:
+        raise type(error)(
+            f"Cannot mend {path}: {str(error).rstrip('.')}. Nothing was written."
+        ) from None
+
+
+def needs_mending(edit: Edit) -> bool:
+    left_out = edit.mended.left_out if edit.mended else ()
+    return edit.is_change or any(no_set.obstacle == "gone" for no_set in left_out)

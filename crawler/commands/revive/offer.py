@@ -1,0 +1,273 @@
+"""Running someone's own install command with unlisted wheels in its view."""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+import shutil
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from crawler.catalog.evidence import WheelSource
+from crawler.commands.revive.command_files import texts_of_command
+from crawler.environment.foreground import run_in_foreground
+from crawler.environment.lock_files import locks_that_name
+from crawler.index.simple_pages import files_html, link_to
+from crawler.install.find_links import Document, Redirect, Resource, environ_with_links, serving
+from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
+from crawler.manifests.mentions import Mentions
+from crawler.model.absence import Absence
+from crawler.model.days import EARLIEST_DAY, spans_of
+from crawler.model.errors import InputError
+from crawler.model.packages import COMPANIONS, CORE_PACKAGES, VARIANT_NEUTRAL_PACKAGES, is_triton
+from crawler.model.requirements import satisfies
+from crawler.model.selection import Limit, Selection
+from crawler.model.settings import Settings
+from crawler.model.tags import Tags, pythons_built_for
+from crawler.model.target import (
+    Target,
+    is_usually_built_for,
+    platforms_for,
+    pythons_for,
+    running_platform,
+)
+from crawler.model.urls import encode_path
+from crawler.model.variants import plain_variant
+from crawler.model.wheel import LIVE, Record, Wheel
+from crawler.request.arguments import Named, interpret, sorted_out
+from crawler.request.days import latest_day
+from crawler.request.pasted import (
+    mentions_in,
+    name_other_builds,
+    nightly_packages,
+    read_mentions,
+)
+from crawler.resolver.candidates import suits_variant
+from crawler.resolver.links import find_links_of
+from crawler.resolver.outcomes import Resolution, resolved
+from crawler.resolver.pinned import search_widely
+from crawler.resolver.resolver import Resolver
+from crawler.wheelhouse.integrity import DamagedWheelError, checked, file_of
+
+_PAGE = "/links.html"
+
+
+class Offer(NamedTuple):
+    """The wheels to show to the command. With none, `absence` says why."""
+
+    selection: Selection  # Of one variant.
+    days: list[dt.date]  # With none, all that the catalog has.
+    whole_days: list[dt.date]  # Those not named by a pin, for which any version is offered.
+    pins: list[Limit]
+    records: Sequence[Record] = ()
+    find_links: Sequence[str] = ()
+    absence: Absence | None = None
+
+    @property
+    def variant(self) -> str:
+        return self.selection.variants[0]
+
+    def wheels_for(self, pin: Limit) -> list[Wheel]:
+        own = (record.wheel for record in self.records if record.wheel.package == pin.package)
+        return [wheel for wheel in own if satisfies(wheel.version, pin.specifier)]
+
+
+class Revived(NamedTuple):
+    code: int
+    output: str  # Its end, on one line, since uv wraps its messages.
+    was_page_read: bool
+    spoiled_locks: list[Path]  # Files that now name our page, which ended with the command.
+
+
+def plan_offer(settings: Settings, named: Named, command: Sequence[str]) -> Offer:
+    """Options win. What they leave open comes from the command and the files that it names."""
+    nightlies, texts = nightly_packages(settings), dict(texts_of_command(command))
+    found = Mentions()
+    for name, text in texts.items():
+        found.add(mentions_in(name, text, nightlies))
+    # A script may pin several days, which a request for one set could not.
+    named, words = sorted_out(named)
+    given, _ = read_mentions(words, named.files, nightlies)
+    request = interpret(settings, named._replace(files=()))
+    has_ours = found or given or request.selection.first or request.latest
+    name_other_builds(settings, texts.values(), nightlies, refused=() if has_ours else nightlies)
+    variant = _variant(request.selection, given, found, _bare_variants(command, texts.values()))
+    selection = request.selection._replace(variants=(variant,), limits=())
+    selection = selection._replace(platforms=selection.platforms or (running_platform().machine,))
+    if request.latest:
+        selection = selection.on(latest_day(settings, selection))
+    # A day that is given replaces the command's. A pin adds to them, as it is often a hidden one.
+    mentions = Mentions() if selection.first else found
+    mentions.add(given)
+    mentioned = [name for name in sorted(nightlies) if _is_mentioned(name, texts.values())]
+    packages = tuple(dict.fromkeys((*(selection.packages or CORE_PACKAGES), *mentioned)))
+    question = partial(
+        _offer, selection=selection.of(*packages), mentions=mentions, mentioned=mentioned
+    )
+    return answer(settings, selection, question)
+
+
+def revive(settings: Settings, offer: Offer, command: Sequence[str]) -> Revived:
+    """Run the command, with a page of the offered wheels in its find-links."""
+    kept = {r: f"/{encode_path(str(r.path))}" for r in offer.records if r.is_kept}
+    links = (link_to(record, kept.get(record)) for record in offer.records)
+    page = files_html(f"PyTorch nightlies for {offer.variant}", links)
+    files = {unquote(link): record for record, link in kept.items()}
+    was_page_read = threading.Event()
+
+    @cache
+    def resource_at(path: str) -> Resource:
+        if path == _PAGE:
+            was_page_read.set()
+            return Document("text/html; charset=utf-8", page)
+        return _kept_wheel(settings, files[path]) if path in files else None
+
+    started = time.time()
+    with serving(resource_at) as origin:
+        environ = environ_with_links([origin + _PAGE, *offer.find_links], _pip_prefix(command))
+        code, output = run_in_foreground(command, environ, watch=True)
+    locks = locks_that_name(f"{origin}/", command, started)
+    return Revived(code, " ".join(output.split()), was_page_read.is_set(), locks)
+
+
+def _kept_wheel(settings: Settings, record: Record) -> Resource:
+    try:
+        record = checked(record, settings.notify)
+    except DamagedWheelError as error:
+        settings.notify(str(error))
+        return None
+    return file_of(record) if record.is_kept else Redirect(record.wheel.url)
+
+
+def _pip_prefix(command: Sequence[str]) -> str | None:
+    """Return the environment of the pip that the command runs, or else of the one on PATH."""
+    is_direct = Path(command[0]).name.startswith(("pip", "python"))
+    program = shutil.which(command[0] if is_direct else "pip")
+    return program and str(Path(program).absolute().parent.parent)
+
+
+def _variant(selection: Selection, given: Mentions, found: Mentions, bare: list[str]) -> str:
+    """One only: a page of several would give ROCm's wheels to a script for the CPU."""
+    machine, *_ = platforms_for(selection)
+    for named in (selection.variants, *map(_variants_of, (given, found)), bare):
+        usable = [variant for variant in named if is_usually_built_for(variant, machine.machine)]
+        if len(usable) > 1 and not selection.variants:
+            raise InputError(f"Two variants are named: {' and '.join(usable)}. Give --variant.")
+        if usable:
+            return usable[0]
+    if machine.system == "macos":
+        return "cpu"
+    raise InputError(
+        "The command does not say which variant it wants: give --variant, such as cu130."
+    )
+
+
+def _variants_of(mentions: Mentions) -> list[str]:
+    own = (
+        pin.variant for pin in mentions.pins if pin.limit.package not in VARIANT_NEUTRAL_PACKAGES
+    )
+    return list(dict.fromkeys(filter(None, own))) or mentions.variants
+
+
+def _bare_variants(command: Sequence[str], texts: Iterable[str]) -> list[str]:
+    """As in `CUDA=cu128`, or a script's argument, for an index URL that it puts together."""
+    arguments = [word for word in command if plain_variant(word) == word]
+    assigned = "=|: " if arguments else "=|: |:-"  # An argument replaces a default.
+    assigned += r"|dev[0-9]{5,12}\+"  # A pin whose date is mistyped still names its variant.
+    value = rf"""(?:{assigned})\s*["']?(cu[0-9]{{2,3}}|rocm[0-9]\.[0-9.]*[0-9]|cpu|xpu)\b"""
+    return list(dict.fromkeys(chain(arguments, *(re.findall(value, text) for text in texts))))
+
+
+def _is_mentioned(package: str, texts: Iterable[str]) -> bool:
+    pattern = re.compile(rf"(?<![\w-]){package.replace('-', '[-_]')}(?![\w-])", re.IGNORECASE)
+    return any(map(pattern.search, texts))
+
+
+def _offer(
+    inquiry: Inquiry, selection: Selection, mentions: Mentions, mentioned: list[str]
+) -> Offer:
+    reader, evidence, gaps = inquiry
+    [variant] = selection.variants
+    pins = [pin.limit for pin in mentions.pins if pin.limit.day]
+    whole_days = sorted({*selection.days(), *mentions.days})
+    wanted = [selection.of(limit.package).on(limit.day)._replace(limits=(limit,)) for limit in pins]
+    wanted += (selection.of(name).on(day) for day in whole_days for name in selection.packages)
+    unpinned = [name for name in mentioned if all(name != limit.package for limit in pins)]
+    wanted += (selection.of(name).on(limit.day) for limit in pins for name in unpinned)
+    source = evidence.source
+    for one in wanted:
+        if not any(record.is_kept for record in source.records(one)):
+            search_widely(inquiry, one)
+    days = sorted({*whole_days, *filter(None, (limit.day for limit in pins))})
+    if not days:
+        need_fresh_pages(inquiry, selection)
+    anything = selection.on(None).of()._replace(states=(*LIVE, "unchecked"))
+    of_days = (anything.between(*span) for span in spans_of(days))
+    records = [
+        r
+        for some in (of_days if days else [anything])
+        for r in source.records(some)
+        if r.wheel.date
+    ]
+    offer = Offer(selection, days, whole_days, pins)
+    if not records:
+        lacking = wanted[0] if wanted else selection.of("torch")
+        return offer._replace(absence=evidence.absence(lacking))
+    sets = _sets_around(inquiry, selection, records) if days else []
+    pinned = (record for found in sets for record in found.records)
+    tritons = list(filter(is_triton, reader.root_links()))
+    gaps.need_pages(
+        (
+            name
+            for name in tritons
+            if not evidence.has_read_pages(anything.of(name), max(days, default=EARLIEST_DAY))
+        ),
+        selection.variants,
+    )
+    records += chain(
+        pinned,
+        _of_other_days(source, anything, sets),
+        source.records(anything.of(*tritons)) if tritons else (),
+    )
+    own = {record.path: record for record in records if suits_variant(record.wheel, variant)}
+    return offer._replace(records=list(own.values()), find_links=find_links_of(sets))
+
+
+def likely_target(selection: Selection, records: Iterable[Record]) -> Target:
+    """The command may use any Python: take ours if these wheels suit it, or else one of theirs."""
+    built = pythons_built_for(Tags(r.wheel.python, r.wheel.abi, r.wheel.platform) for r in records)
+    asked = pythons_for(selection)
+    python = next((one for one in asked if one.series in built), next(iter(built), asked[0]))
+    return Target(selection.variants[0], python, platforms_for(selection)[0])
+
+
+def _sets_around(inquiry: Inquiry, selection: Selection, records: list[Record]) -> list[Resolution]:
+    """A companion may pin an earlier day's torch, or be a later day's. Resolving finds both."""
+    target = likely_target(selection, records)
+    resolver_for = cache(
+        lambda *packages: Resolver(inquiry.evidence, target, packages, inquiry.gaps)
+    )
+    builds = {
+        (r.wheel.package, day)
+        for r in records
+        if (day := r.wheel.date) and r.wheel.package in selection.packages
+    }
+    outcomes = [resolver_for(package).on(day) for package, day in sorted(builds)]
+    torch_days = sorted(day for package, day in builds if package == "torch")
+    companions = sorted({package for package, _ in builds} & set(COMPANIONS))
+    outcomes += (resolver_for("torch", name).on(day) for day in torch_days for name in companions)
+    return resolved(outcomes)
+
+
+def _of_other_days(
+    source: WheelSource, anything: Selection, sets: list[Resolution]
+) -> Iterator[Record]:
+    """The same builds for the other Pythons, since the command may use any."""
+    for package, day in {(wheel.package, wheel.date) for found in sets for wheel in found.wheels}:
+        yield from source.records(anything.of(package).on(day)) if day else ()

@@ -1,0 +1,169 @@
+"""Why the pins of a revived command cannot be met, and which pins can."""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+import tomllib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from crawler.commands.revive.command_files import texts_of_command
+from crawler.commands.revive.offer import Offer, likely_target
+from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
+from crawler.manifests.mentions import find_mentions
+from crawler.model.days import EARLIEST_DAY, ONE_DAY, utc_today
+from crawler.model.names import build_date, local_version, normalize_name, public_version
+from crawler.model.packages import is_triton
+from crawler.model.selection import Limit
+from crawler.model.settings import Settings
+from crawler.model.variants import variant_named_by
+from crawler.request.pasted import nightly_packages
+from crawler.resolver.outcomes import NoSet, Resolution
+from crawler.resolver.resolver import Resolver
+
+_MOST_HINTS = 3
+_DAYS_SEARCHED = 3  # Either way. Beyond them, only what the catalog knows is suggested.
+_DEV_PIN = re.compile(
+    r"([\w.-]{1,60})(?:\[[\w, -]*])? ?== ?([\d.]{1,20}dev\d{5,12}(?:\+[\w.]*\w)?)\b"
+)
+# As pip and uv report that a stable companion needs a stable torch.
+_RELEASE = re.compile(r"([\w-]{1,60})(?:[ <>=]+\d\S*)? depends? on torch==[\d.]+(?![\w.])")
+_NOT_FOUND = re.compile(
+    r"(?:distribution found for|no version of|not found in .{0,80}?\S+(?===)) ?\S+"
+)
+
+
+class Unmet(NamedTuple):
+    pins: list[Limit]
+    cause: NoSet | Limit  # The latter has no day: it is a release, or its date is mistyped.
+    nearest: Resolution | None
+
+
+class Diagnosis(NamedTuple):
+    """What may explain a failed command."""
+
+    unmet: Unmet | None
+    not_offered: list[Limit]  # Pins that only its output names.
+    refused: list[Limit]  # Offered, but the installer says that it found none.
+    own_index: list[tuple[str, str]]  # A uv project, and a nightly that it takes from one index.
+
+
+def diagnose(settings: Settings, offer: Offer, command: Sequence[str], output: str) -> Diagnosis:
+    nightlies, texts = nightly_packages(settings), dict(texts_of_command(command))
+    named = _exact_pins(output, nightlies)
+    # What a nightly depends on is not what the command asked for.
+    asked = _exact_pins(re.sub(r"depends on \S+", "", output), nightlies)
+    searched = [pin for pin in asked if pin.day in offer.days and _suits(pin, offer)]
+    pins = _one_for_each_package(offer.pins, searched)
+    misdated = _misdated(" ".join((output, *texts.values())), nightlies)
+    releases = [
+        Limit(name, found[1])
+        for name in sorted(set(_RELEASE.findall(output)).intersection(nightlies))
+        if (found := re.search(rf"(?<![\w-]){name}(==[\d.]*\d)(?![\w.])", output))
+    ]
+    undated = (*misdated, *releases) if pins else misdated
+    pins = list({pin.package: pin for pin in (*pins, *undated)}.values())
+    unmet = _unmet(settings, offer, pins) if pins else None
+    # An installer that backtracks names every listed version on its way.
+    lacking = [pin for pin in named if not offer.wheels_for(pin)]
+    if unmet:
+        lacking = [pin for pin in lacking if pin in asked and pin not in searched]
+    not_found = " ".join(_NOT_FOUND.findall(output))
+    uses_uv = any(re.search(r"\buv\b", text) for text in texts.values())
+    return Diagnosis(
+        unmet,
+        sorted(lacking, key=lambda pin: str(pin.day))[:_MOST_HINTS],
+        [pin for pin in _exact_pins(not_found, nightlies) if offer.wheels_for(pin)],
+        [one for one in _with_own_index(texts) if uses_uv and one[1] in nightlies],
+    )
+
+
+def _exact_pins(text: str, nightlies: Collection[str]) -> list[Limit]:
+    pins = find_mentions(text, nightlies).pins
+    return list(dict.fromkeys(pin.limit for pin in pins if pin.limit.day and not pin.wheel))
+
+
+def _suits(pin: Limit, offer: Offer) -> bool:
+    return variant_named_by(local_version(pin.specifier)) in (None, offer.variant)
+
+
+def _one_for_each_package(written: list[Limit], printed: list[Limit]) -> list[Limit]:
+    """A script may pin a package several times, and then its output shows which pin failed."""
+    packages = [pin.package for pin in written]
+    chosen: dict[str, Limit] = {}
+    for pin in (*(pin for pin in written if packages.count(pin.package) == 1), *printed):
+        chosen.setdefault(pin.package, pin)
+    return list(chosen.values())
+
+
+def _misdated(text: str, nightlies: Collection[str]) -> list[Limit]:
+    pins = (
+        Limit(normalize_name(name), f"=={version}")
+        for name, version in _DEV_PIN.findall(re.sub(r"(?m)^\s*#.*", "", text))
+    )
+    return [pin for pin in pins if pin.package in nightlies and not pin.day]
+
+
+def _unmet(settings: Settings, offer: Offer, pins: list[Limit]) -> Unmet | None:
+    pins = sorted(pins, key=lambda pin: (pin.package != "torch", is_triton(pin.package)))
+    packages = [pin.package for pin in pins]
+    target = likely_target(offer.selection, offer.records)
+    undated = next((pin for pin in pins if not pin.day), None)
+    day = next((pin.day for pin in pins if pin.day), None)
+
+    def question(inquiry: Inquiry) -> Unmet | None:
+        evidence, gaps = inquiry.evidence, inquiry.gaps
+        cause: NoSet | Resolution | Limit | None = undated
+        if day and not undated:
+            cause = Resolver(evidence, target, packages, gaps, limits=pins).on(day)
+        if cause is None or isinstance(cause, Resolution):
+            return None
+        need_fresh_pages(inquiry, offer.selection.of(*packages).on(None))
+        resolver = Resolver(evidence, target, packages, gaps)
+        meant = [day] if day else _days_one_digit_from(pins[0])
+        return Unmet(pins, cause, _nearest(inquiry, resolver, meant))
+
+    return answer(settings, offer.selection, question)
+
+
+def _days_one_digit_from(pin: Limit) -> list[dt.date]:
+    """Return the days that a date with one digit too many or too few may mean, newest first."""
+    _, _, digits = public_version(pin.specifier).rpartition("dev")
+    places = range(len(digits) + 1)
+    stamps = {digits[:n] + digits[n + 1 :] for n in places}
+    stamps |= {f"{digits[:n]}{digit}{digits[n:]}" for n in places for digit in range(10)}
+    days = filter(None, (build_date("", f"0.dev{stamp}") for stamp in stamps))
+    past = sorted((day for day in days if EARLIEST_DAY <= day <= utc_today()), reverse=True)
+    # A digit too many at the end leaves the date itself whole.
+    return sorted(past, key=lambda day: not digits.startswith(f"{day:%Y%m%d}"))[:_MOST_HINTS]
+
+
+def _nearest(inquiry: Inquiry, resolver: Resolver, meant: list[dt.date]) -> Resolution | None:
+    """Return the set of a day that was meant, or else of the day closest to the first of them."""
+    centre = next(iter(meant), utc_today())
+    distances = sorted(range(-_DAYS_SEARCHED, _DAYS_SEARCHED + 1), key=abs)
+    close = (centre + distance * ONE_DAY for distance in distances)
+    day = resolver.first_working(day for day in chain(meant, close) if day <= utc_today())
+    if not day:
+        with inquiry.gaps.ignoring():
+            day = resolver.first_working(sorted(resolver.days(), key=lambda d: abs(d - centre)))
+        # Asked again, so that what this one set lacks is fetched.
+        resolver = Resolver(resolver.evidence, resolver.target, resolver.packages, inquiry.gaps)
+    found = resolver.on(day) if day else None
+    return found if isinstance(found, Resolution) else None
+
+
+def _with_own_index(texts: Collection[str]) -> Iterator[tuple[str, str]]:
+    """uv ignores find-links for a package that `tool.uv.sources` gives an index."""
+    projects = [Path(name) for name in texts if name.endswith("pyproject.toml")]
+    projects += (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
+    for path in {path.resolve(): path for path in reversed(projects)}.values():
+        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+            sources = tomllib.loads(path.read_text("utf-8-sig"))["tool"]["uv"]["sources"]
+            for name, source in sources.items():
+                if any("index" in one for one in (source if type(source) is list else [source])):
+                    yield str(path), normalize_name(name)

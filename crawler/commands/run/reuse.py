@@ -1,0 +1,138 @@
+"""Running a command in a cached private environment.
+
+A run that repeats an earlier one's words finds its environment without resolving them again, so
+this module loads nothing that reads pins or the network, nor the catalog unless that has changed.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from crawler.environment.foreground import run_in_foreground
+from crawler.install.cache import Cached, EnvironmentCache, Lease
+from crawler.install.private import shadowing_torch
+from crawler.install.request import Installing
+from crawler.model.notices import AwaitingInstall, TorchShadowed
+from crawler.model.selectors import tidy_value
+from crawler.model.settings import Settings, catalog_path
+from crawler.request.arguments import Named, hardware_named
+
+_BUILD_OUTPUT = ("build", "dist")
+
+
+class Words(NamedTuple):
+    named: Named
+    installing: Installing
+    python: str | None  # A version, or an interpreter's path.
+
+
+def key_for(settings: Settings, words: Words) -> str | None:
+    """None where the same words can mean something else next time."""
+    named = words.named
+    days = (tidy_value(str(word)[:20]) for word in (*named.what, named.date))
+    streams = (name for name in named.files if not os.path.isfile(os.path.expanduser(name)))
+    if any(day in ("today", "yesterday") for day in days) or any(streams):
+        return None
+    folder = os.getcwd() if named.files or words.installing.extras or words.python else None
+    variables = os.environ.get("CRAWLER_INDEX_URL"), installer_variables()
+    place = settings.index_url, catalog_path(settings.db), settings.wheelhouse, sys.prefix
+    return key_of(
+        named,
+        words.installing.extras,
+        words.installing.as_of_day,
+        words.python,
+        folder,
+        variables,
+        place,
+    )
+
+
+def cached_for(settings: Settings, words: Words) -> Lease | None:
+    key = key_for(settings, words)
+    if not (lease := EnvironmentCache().lease(key) if key else None):
+        return None
+    with suppress(TypeError, ValueError):
+        (paths, hardware), stamp, uploads = lease.note
+        if [paths, hardware] == conditions(words, paths, bool(hardware)) and (
+            stamp == catalog_stamp(settings) or uploads == uploads_of(settings, uploads)
+        ):
+            return lease
+    lease.file.close()
+    return None
+
+
+def conditions(words: Words, paths: Iterable[str], by_hardware: bool) -> list[object]:
+    """What else must be the same, for the same words to mean the same environment."""
+    hardware = repr(hardware_named(words.named)) if by_hardware else None
+    return [{os.path.abspath(path): stamp_of(path) for path in paths}, hardware]
+
+
+def installer_variables() -> list[tuple[str, str]]:
+    return sorted(item for item in os.environ.items() if item[0].startswith(("PIP_", "UV_")))
+
+
+def catalog_stamp(settings: Settings) -> str:
+    """Return a key that changes whenever the catalog is written."""
+    files = filter(os.path.exists, (catalog_path(settings.db) + end for end in ("", "-wal")))
+    return key_of(*((status.st_mtime_ns, status.st_size) for status in map(os.stat, files)))
+
+
+def uploads_of(settings: Settings, wheels: Iterable[str]) -> dict[str, list[object]]:
+    """Return each wheel's hash and how often it was replaced, by its path on the index."""
+    from crawler.catalog.reader import Reader
+    from crawler.catalog.uploads import upload_of
+
+    with Reader(settings.db) as reader:
+        return {path: list(upload_of(reader, path)) for path in sorted(wheels)}
+
+
+def run_leased(settings: Settings, lease: Lease, command: Sequence[str]) -> int:
+    if folder := shadowing_torch():
+        settings.notify(TorchShadowed(folder))
+    with lease.file:
+        # Whatever the command leaves running goes on holding the lease.
+        os.set_inheritable(lease.file.fileno(), True)
+        return run_in_foreground(command, lease.environment.environ()).code
+
+
+def cached_environments(settings: Settings, *, clear: bool = False) -> list[Cached]:
+    """Those that are there afterwards."""
+    cache = EnvironmentCache()
+    if clear:
+        with cache.locked(lambda: settings.notify(AwaitingInstall())):
+            cache.clear()
+    return cache.entries()
+
+
+def key_of(*facts: object) -> str:
+    return f"key-{hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]}"
+
+
+def stamp_of(path: str) -> str:
+    """It changes when a file does, or any source file of a project."""
+    return key_of(*_stamps_in(path))
+
+
+def _stamps_in(path: str) -> Iterator[object]:
+    if os.path.isfile(path):
+        status = os.stat(path)
+        if status.st_size >= 2**20:
+            yield status.st_mtime_ns, status.st_size
+        else:  # With its variables, which a requirements file expands.
+            yield os.path.expandvars(Path(path).read_bytes())
+    for folder, folders, files in os.walk(path):
+        output = ("__pycache__", *(_BUILD_OUTPUT if folder == path else ()))
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not (name.startswith(".") or name.endswith(".egg-info") or name in output)
+        )
+        for file in (os.path.join(folder, name) for name in sorted(files)):
+            with suppress(OSError):
+                yield file, (status := os.stat(file)).st_mtime_ns, status.st_size

@@ -1,0 +1,153 @@
+"""Making the environment for a `run` that has none yet."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from crawler.commands.run.reuse import (
+    Words,
+    catalog_stamp,
+    conditions,
+    installer_variables,
+    key_for,
+    key_of,
+    stamp_of,
+    uploads_of,
+)
+from crawler.environment.build import installed_build
+from crawler.environment.interpreter import Interpreter, find_python, inspect_python
+from crawler.environment.processes import unwinding_on_termination
+from crawler.formats.redaction import redact
+from crawler.install.cache import EnvironmentCache, Lease
+from crawler.install.installer import Order, find_uv, installer_for
+from crawler.install.installer.base import local_path
+from crawler.install.installer.settings import standing_constraints, uv_config_files
+from crawler.install.pip_config import pip_config_files
+from crawler.install.private import PrivateEnvironment
+from crawler.install.request import request_to_install
+from crawler.install.sets import (
+    Supply,
+    create_environment,
+    find_supply,
+    order_for,
+    spares_for,
+)
+from crawler.manifests.other_requirements import Line
+from crawler.model.errors import CannotTellError
+from crawler.model.gpus import fit_of
+from crawler.model.notices import AwaitingInstall, InstallingSet, WillNotRun
+from crawler.model.settings import Settings
+from crawler.model.target import one_target, require_this_machine
+from crawler.request.arguments import hardware_named
+from crawler.resolver.days import NoLatest
+
+
+class RunPlan(NamedTuple):
+    words: Words
+    base: Interpreter
+    supply: Supply
+    order: Order
+    reported: Sequence[Line]
+    watched: list[str]  # The files and folders that decide what is installed.
+    is_by_hardware: bool
+    is_latest: bool
+
+
+def plan_run(settings: Settings, words: Words) -> RunPlan | NoLatest:
+    named, installing, python = words
+    base = inspect_python(python) if python and os.path.dirname(python) else None
+    if base:
+        python, named = str(base.python), named._replace(platform=str(base.platform))
+    request, wishes = request_to_install(settings, named._replace(python=python), installing)
+    target = one_target(request.selection._replace(variants=request.selection.variants[:1]))
+    require_this_machine(target)
+    base = base or find_python(target.python, find_uv())
+    supply = find_supply(settings, request.selection, spares_for(wishes))
+    if not isinstance(supply, Supply):
+        return supply
+    order = order_for(settings, supply, wishes)
+    paths = [
+        *map(os.path.expanduser, named.files),
+        *wishes.files,
+        *standing_constraints(),
+        *_copied_in(order),
+    ]
+    watched = [*filter(os.path.exists, paths), *_settings_files()]
+    facts = wishes.reported, watched, request.is_by_hardware, request.latest
+    return RunPlan(words, base, supply, order, *facts)
+
+
+def environment_for(settings: Settings, plan: RunPlan) -> Lease:
+    cache, wheels = EnvironmentCache(), [str(record.path) for record in plan.supply.found.records]
+    # Taken first, so that an edit during the install is noticed next time.
+    same = conditions(plan.words, plan.watched, plan.is_by_hardware)
+    contents = _contents_of(plan)
+    with cache.locked(lambda: settings.notify(AwaitingInstall())), unwinding_on_termination():
+        if not (lease := cache.lease(key_of(contents, uploads_of(settings, wheels)))):
+            environment = _make(settings, cache, plan)
+            # The install may have learned of a new upload.
+            cache.name(environment, key := key_of(contents, uploads_of(settings, wheels)))
+            if not (lease := cache.lease(key)):
+                raise CannotTellError(f"The new environment in {cache.root} cannot be used.")
+        if not plan.is_latest and (words_key := key_for(settings, plan.words)):
+            note = [same, catalog_stamp(settings), uploads_of(settings, wheels)]
+            cache.name(lease.environment, words_key, note)
+        return lease
+
+
+def _contents_of(plan: RunPlan) -> str:
+    """Return a key to all that decides what the environment holds, but for the index's uploads."""
+    order = plan.order
+    is_local = any(re.match(r"(-e|--editable)\b|\.", line) for line in order.others)
+    extras = {name: sorted(extras) for name, extras in order.extras.items()}
+    # Without other packages, all that an index could change is torch's own dependencies.
+    has_others = order.requirements or plan.reported
+    return key_of(
+        order._replace(nightlies={}, spares={}, extras={}),
+        extras,
+        [os.path.expandvars(line) for line in order.others],
+        [line.text for line in plan.reported],
+        list(map(stamp_of, _copied_in(order))),
+        (installer_variables(), list(map(stamp_of, _settings_files()))) if has_others else None,
+        os.getcwd() if is_local else None,
+        os.path.realpath(plan.base.executable),
+    )
+
+
+def _make(settings: Settings, cache: EnvironmentCache, plan: RunPlan) -> PrivateEnvironment:
+    found, order = plan.supply.found, plan.order
+    settings.notify(InstallingSet(found.date, found.target))
+    wheels, others = [wheel.filename for wheel in found.wheels], list(map(redact, order.others))
+    with (
+        cache.making(wheels, others) as environment,
+        tempfile.TemporaryDirectory(dir=environment.folder) as scratch,
+        tempfile.TemporaryFile() as log,
+    ):
+        name, echo = plan.words.installing.installer, sys.stderr.isatty()
+        installer = installer_for(name, Path(scratch), log, cache=cache.downloads, echo=echo)
+        interpreter = create_environment(
+            settings, environment, plan.base, installer, plan.supply, order, plan.reported
+        )
+        if torch := interpreter.installed.get("torch"):
+            variant, hardware = found.target.variant, hardware_named(plan.words.named)
+            built_for = installed_build(torch).architectures
+            fit = fit_of(variant, built_for, hardware, found.target.platform.system)
+            if fit.is_misfit:
+                settings.notify(WillNotRun(hardware, variant, fit))
+    return environment
+
+
+def _copied_in(order: Order) -> list[str]:
+    """Return the wheels and source trees on this machine that are copied, unlike editable ones."""
+    lines = (line for line in (*order.nightly_lines(), *order.requirements) if line[0] != "-")
+    return list(filter(None, map(local_path, lines)))
+
+
+def _settings_files() -> list[str]:
+    return [*pip_config_files(), *map(str, uv_config_files(or_missing=True))]

@@ -1,0 +1,107 @@
+"""Show what the catalog holds and covers, and how the last crawl went."""
+
+from __future__ import annotations
+
+import argparse
+from collections import defaultdict
+
+from crawler.cli import options
+from crawler.cli.output import note, print_json, print_lines
+from crawler.model.days import Span, describe_spans, merge_spans
+from crawler.model.errors import CannotTellError
+from crawler.model.packages import CORE_PACKAGES
+from crawler.model.selectors import parse_duration
+from crawler.model.text import align, count, printable, timestamp
+from crawler.operations.status import Status, status
+
+EXAMPLE = "--max-age 24h"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--max-age", metavar="12h", help="exit 3 unless a crawl has succeeded this recently"
+    )
+    parser.add_argument("--check", action="store_true", help="read the whole file, for damage")
+    options.add_format(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    max_age = None if arguments.max_age is None else parse_duration(arguments.max_age)
+    found = status(options.settings_from(arguments), check=arguments.check)
+    if arguments.format == "json":
+        print_json(_as_json(found))
+    else:
+        print_lines(_as_lines(found))
+    if arguments.check:
+        note("Checked: no damage found.")
+    if max_age and found.has_recent_success(max_age) and found.has_stalled(max_age):
+        raise CannotTellError(
+            f"Stale: crawls succeed, but the index has had no build since {found.stale_since}."
+        )
+    if max_age is None or found.has_recent_success(max_age):
+        return 0
+    if not found.last_success:
+        raise CannotTellError("Stale: no crawl has succeeded in reading the usual pages.")
+    raise CannotTellError(
+        f"Stale: the last successful crawl, at {timestamp(found.last_success)},"
+        f" is older than {arguments.max_age}."
+    )
+
+
+def _as_json(found: Status) -> dict[str, object]:
+    return {
+        "catalog": found.path,
+        "index_url": found.index_url,
+        "wheels": sum(found.states.values()),
+        "states": found.states,
+        "last_crawl": found.last_crawl and found.last_crawl._asdict(),
+        "last_success": found.last_success,
+        "coverage": [
+            {name: value or None for name, value in scope._asdict().items()}
+            | {"from": span.first, "to": span.last}
+            for scope, span in found.coverage
+        ],
+    }
+
+
+def _as_lines(found: Status) -> list[str]:
+    by_state = ", ".join(f"{number:,} {state}" for state, number in found.states.items() if number)
+    summary = [
+        ("Catalog", found.path),
+        ("Index", found.index_url or "none read yet"),
+        ("Wheels", f"{sum(found.states.values()):,} ({by_state})"),
+        ("Last crawl", _describe_crawl(found)),
+        ("Last success", timestamp(found.last_success) if found.last_success else "never"),
+    ]
+    if found.stale_since:
+        summary.append(("Warning", f"the index looks stale: no build since {found.stale_since}"))
+    failures = found.last_crawl.failures if found.last_crawl else ()
+    return [
+        *align(summary),
+        *(f"  {printable(line)}" for line in failures),
+        *_coverage_lines(found),
+    ]
+
+
+def _describe_crawl(found: Status) -> str:
+    if not (crawl := found.last_crawl):
+        return "none has run"
+    if not crawl.finished_at:
+        return f"started {timestamp(crawl.started_at)}, still running or stopped"
+    return f"{timestamp(crawl.finished_at)}, {count(len(crawl.failures), 'failure')}"
+
+
+def _coverage_lines(found: Status) -> list[str]:
+    spans: dict[tuple[str, str], list[Span]] = defaultdict(list)
+    scopes, shown = {scope for scope, _ in found.coverage}, set()
+    for scope, span in found.coverage:
+        is_part = scope.variant and scope._replace(variant="") in scopes
+        if not is_part and (scope.package in CORE_PACKAGES or scope.source == "probe"):
+            parts = scope.package, scope.variant, scope.python, scope.platform
+            spans[" ".join(filter(None, parts)), scope.source].append(span)
+            shown.add(scope.package)
+    rows = [(*key, describe_spans(merge_spans(spans[key]))) for key in sorted(spans)]
+    lines = ["", *align([("COVERED", "BY", "DAYS"), *rows])] if rows else []
+    if others := {scope.package for scope in scopes} - shown:
+        lines.append(f"--format json also has {count(len(others), 'other package')}.")
+    return lines

@@ -1,0 +1,143 @@
+"""Reading what wheels depend on: from their sidecars, or else out of the wheels themselves."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from crawler.catalog.dependencies import (
+    advertised_sidecar,
+    attach_metadata,
+    store_dependencies,
+    unhashed_sidecars,
+    unread_sidecars,
+)
+from crawler.catalog.wheel_facts import store_contents
+from crawler.crawl.session import Run
+from crawler.formats.metadata import MAX_METADATA_BYTES, is_metadata, parse_metadata
+from crawler.index.client import Client
+from crawler.index.download import Download
+from crawler.index.ranges import RemoteWheel
+from crawler.index.retries import FetchError, TransientError
+from crawler.index.throttle import Budget, BudgetSpent
+from crawler.model.errors import CrawlerError, InputError
+from crawler.model.names import WheelPath
+from crawler.model.selection import Selection
+from crawler.model.text import count
+from crawler.model.wheel import Content, Dependencies
+from crawler.workers import for_each
+
+_BATCH = 200
+_COPIES_TO_TRY = 2
+
+
+class _Text(NamedTuple):
+    digest: bytes
+    dependencies: Dependencies
+
+
+class _Store:
+    """Saves in batches, since each commit waits for the disk."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._texts: dict[bytes, Dependencies] = {}
+        self._wheels: dict[WheelPath, bytes] = {}
+        self._contents: dict[WheelPath, Content] = {}
+
+    async def add(self, text: _Text, wheel: WheelPath | None, content: Content | None) -> None:
+        """`wheel` is the very one that it was read from, unless a page has the text's hash."""
+        self._texts[text.digest] = text.dependencies
+        if wheel:
+            self._wheels[wheel] = text.digest
+            self._contents[wheel] = content or Content()
+        self._run.report.sidecars += 1
+        self._run.progress("sidecars")
+        if max(len(self._texts), len(self._wheels)) >= _BATCH:
+            await self.save()
+
+    async def save(self) -> None:
+        texts, wheels, contents = self._texts, self._wheels, self._contents
+        self._texts, self._wheels, self._contents = {}, {}, {}
+        writer = self._run.writer
+        async with writer.transaction():
+            await store_dependencies(writer, texts)
+            await store_contents(writer, contents)
+            await attach_metadata(writer, wheels)
+
+
+async def fetch_advertised(run: Run, selection: Selection) -> None:
+    """Read each distinct sidecar that links advertise for the selection, once."""
+    store, problems = _Store(run), dict[str, CrawlerError]()
+    wanted: list[tuple[bytes | None, list[WheelPath]]] = [
+        *unread_sidecars(run.reader, selection).items(),
+        *((None, [wheel]) for wheel in unhashed_sidecars(run.reader, selection)),
+    ]
+
+    async def fetch(item: tuple[bytes | None, list[WheelPath]]) -> None:
+        digest, wheels = item
+        for wheel in wheels[:_COPIES_TO_TRY]:
+            try:
+                text = await _from_sidecar(run.client, wheel, digest, None)
+            except (FetchError, InputError) as error:
+                failed, problem = wheel, error
+            else:
+                await store.add(text, None if digest else wheel, None)
+                return
+        problems[f"{failed}.metadata: {problem}"] = problem
+
+    await for_each(wanted, fetch, run.workers)
+    await store.save()
+    if problems:
+        # A bad sidecar is upstream's affair. A host that does not answer is a failed crawl.
+        unanswered = sum(isinstance(error, TransientError) for error in problems.values())
+        lines = run.report.failures if 2 * unanswered > len(wanted) else run.report.warnings
+        lines.append(
+            f"{count(len(problems), 'sidecar')} could not be used. The first: {min(problems)}"
+        )
+
+
+async def fetch_metadata(
+    run: Run, wheels: Sequence[WheelPath], budget: Budget | None = None
+) -> list[str]:
+    """Read these very wheels' metadata, with or without a sidecar. Returns what went wrong."""
+    advertised = {wheel: advertised_sidecar(run.reader, wheel) for wheel in wheels}
+    store, problems = _Store(run), []
+
+    async def fetch(wheel: WheelPath) -> None:
+        remote = RemoteWheel(run.client, wheel, budget)
+        try:
+            try:
+                text = await _from_sidecar(run.client, wheel, advertised[wheel], budget)
+            except (FetchError, InputError):
+                data = await remote.member(is_metadata, MAX_METADATA_BYTES)
+                text = _Text(_digest(data), parse_metadata(data, wheel.package))
+        except (FetchError, InputError) as error:
+            problems.append(f"Cannot read the metadata of {wheel}: {error}")
+        except BudgetSpent:
+            run.report.budget_spent = True
+        else:
+            await store.add(text, wheel, remote.content)
+
+    await for_each(wheels, fetch, run.workers)
+    await store.save()
+    return problems
+
+
+async def _from_sidecar(
+    client: Client, wheel: WheelPath, advertised: bytes | None, budget: Budget | None
+) -> _Text:
+    body = io.BytesIO()
+    reply = await client.get(f"{wheel}.metadata", Download(body, MAX_METADATA_BYTES), {}, budget)
+    if reply.status != 200:
+        raise FetchError(f"HTTP {reply.status}")
+    digest = _digest(body.getvalue())
+    if advertised not in (None, digest):
+        raise InputError("it does not match the hash on the page")
+    return _Text(digest, parse_metadata(body.getvalue(), wheel.package))
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()

@@ -1,0 +1,1 @@
+"""Check an environment against its torch, for `doctor` and after an install."""

@@ -1,0 +1,77 @@
+"""A local clone of PyTorch, read with git. Nothing is fetched or changed."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+from collections.abc import Iterable
+
+from crawler.model.commits import Cut, is_hash, parse_cut
+from crawler.model.errors import CannotTellError, InputError
+
+
+class Clone:
+    def __init__(self, path: str) -> None:
+        self.path = os.path.expanduser(path)
+        self.is_shallow = self._git("rev-parse", "--is-shallow-repository") == ["true"]
+
+    @property
+    def how_to_update(self) -> str:
+        deepen = " --unshallow" if self.is_shallow else ""
+        branches = "main nightly:refs/remotes/origin/nightly"
+        return f"git -C {shlex.quote(self.path)} fetch{deepen} origin {branches}"
+
+    def cuts(self) -> list[Cut]:
+        """The nightly branch, oldest first. Of a local and remote ones, the furthest ahead."""
+        patterns = ("refs/heads/nightly", "refs/remotes/*/nightly")
+        branches = map(self._cuts_of, self._git("for-each-ref", "--format=%(refname)", *patterns))
+        cuts = max(filter(None, branches), key=lambda cuts: (cuts[-1].day, len(cuts)), default=None)
+        if not cuts:
+            raise CannotTellError(f"{self.path} has no nightly branch. Try: {self.how_to_update}")
+        return cuts
+
+    def commit_of(self, revision: str) -> str:
+        if revision.isprintable() and (found := self.full_hashes([revision]).get(revision)):
+            return found
+        if is_hash(revision.lower()):
+            raise CannotTellError(
+                f"Cannot tell: {self.path} has no commit {revision}. Try: {self.how_to_update}"
+            )
+        raise InputError(f"{revision!r} names no commit in {self.path}")
+
+    def full_hashes(self, revisions: Iterable[str]) -> dict[str, str]:
+        """Those that the clone has. They go by standard input, so none can be an option."""
+        asked = list(dict.fromkeys(revisions))
+        lines = [f"{revision}^{{commit}}" for revision in asked]
+        answers = self._git("cat-file", "--batch-check=%(objectname)", lines=lines)
+        return {
+            name: answer for name, answer in zip(asked, answers, strict=True) if is_hash(answer)
+        }
+
+    def descendants(self, commit: str, tips: Iterable[str]) -> set[str]:
+        """The commit, and all that have it, as far as the tips."""
+        lines = [*tips, f"^{commit}"]
+        return {commit, *self._git("rev-list", "--ancestry-path", "--stdin", lines=lines)}
+
+    def _cuts_of(self, branch: str) -> list[Cut]:
+        log = self._git("log", "--first-parent", "--reverse", "--format=%H %s", branch, "--")
+        return list(filter(None, (parse_cut(*line.partition(" ")[::2]) for line in log)))
+
+    def _git(self, *arguments: str, lines: Iterable[str] = ()) -> list[str]:
+        environ = {name: value for name, value in os.environ.items() if name != "GIT_DIR"}
+        try:
+            done = subprocess.run(
+                ["git", "-C", self.path, *arguments],
+                input="".join(f"{line}\n" for line in lines),
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                env={**environ, "GIT_NO_LAZY_FETCH": "1"},
+            )
+        except OSError as error:
+            raise InputError(f"cannot run git: {error.strerror}") from None
+        if done.returncode:
+            reason = done.stderr.strip().partition("\n")[0].removeprefix("fatal: ")
+            raise InputError(f"git cannot read {self.path}: {reason}")
+        return done.stdout.split("\n")[:-1]

@@ -1,1 +1,0 @@
-"""All outgoing HTTP."""

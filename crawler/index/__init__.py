@@ -1,0 +1,1 @@
+"""Talk to a package index. All outgoing HTTP is here."""

@@ -1,0 +1,86 @@
+"""Streaming a whole wheel, which can be gigabytes, and going on where a broken transfer ended."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Protocol
+
+import aiohttp
+
+from crawler.index.retries import FetchError, TransientError
+
+_ZIP_START = b"PK\x03\x04"
+
+
+class Sink(Protocol):
+    """`size` is how much of the file it has. `etag` is of the file that this came from."""
+
+    size: int
+    etag: str | None
+
+    def restart(self, etag: str | None) -> None: ...
+
+    def write(self, chunk: bytes) -> None: ...
+
+
+class Hasher:
+    """A sink that keeps only the hash."""
+
+    def __init__(self) -> None:
+        self.restart(None)
+
+    def restart(self, etag: str | None) -> None:
+        self.size, self.etag, self._hash = 0, etag, hashlib.sha256()
+
+    def write(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        self._hash.update(chunk)
+
+    def digest(self) -> bytes:
+        return self._hash.digest()
+
+
+@dataclass(frozen=True)
+class Transfer:
+    sink: Sink
+
+    def headers(self) -> dict[str, str]:
+        if not self.sink.size:
+            return {}
+        is_strong = self.sink.etag and not self.sink.etag.startswith("W/")
+        condition = {"If-Range": self.sink.etag} if self.sink.etag and is_strong else {}
+        return {"Range": f"bytes={self.sink.size}-", **condition}
+
+    async def receive(self, response: aiohttp.ClientResponse, deadline: asyncio.Timeout) -> None:
+        """Save the body as it comes, as pip does: mirrors mislabel a wheel's type and encoding."""
+        sink, etag = self.sink, response.headers.get("ETag")
+        sent = response.headers.get("Content-Range", "")
+        if response.status == 200:  # The host ignores Range, or the file has changed.
+            start = await _start_of_zip(response)  # Only a wheel may displace what was kept.
+            sink.restart(etag)
+            sink.write(start)
+        elif response.status == 416 and sent in ("", f"bytes */{sink.size}"):
+            return  # Nothing is left to send.
+        elif response.status not in (206, 416):
+            return
+        elif not (sent.startswith(f"bytes {sink.size}-") and _is_same_file(etag, sink.etag)):
+            sink.restart(None)
+            raise TransientError("the rest does not fit the part that was kept")
+        deadline.reschedule(None)  # Silence still times out.
+        async for chunk in response.content.iter_any():
+            sink.write(chunk)
+
+
+async def _start_of_zip(response: aiohttp.ClientResponse) -> bytes:
+    with suppress(asyncio.IncompleteReadError):
+        if await response.content.readexactly(len(_ZIP_START)) == _ZIP_START:
+            return _ZIP_START
+    raise FetchError("the answer is not a zip file; it may be a login page")
+
+
+def _is_same_file(etag: str | None, other: str | None) -> bool:
+    """A proxy may mark the same ETag as weak."""
+    return (etag or "").removeprefix("W/") == (other or "").removeprefix("W/")

@@ -1,0 +1,1 @@
+"""Install a set with uv or pip, for `run`, `install` and `bisect`."""

@@ -1,0 +1,213 @@
+"""The private environments that `run` keeps.
+
+A run holds a lease on its environment, and one that is leased is never removed. Making and
+removing happen under the cache's one lock, which a run that finds its environment does not need.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+import hashlib
+import json
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from crawler.install.private import PrivateEnvironment
+from crawler.model.errors import InputError
+
+DEFAULT_LIMIT = 5
+_READY, _LEASE, _FILES = "ready.json", "lease", "files"
+
+
+class Cached(NamedTuple):
+    path: Path
+    wheels: list[str]
+    others: list[str]
+    last_used: dt.datetime
+    size: int
+
+
+class Lease(NamedTuple):
+    environment: PrivateEnvironment
+    file: IO[bytes]  # Closing it ends the lease.
+    note: Any  # What was stored with the key.
+
+
+class EnvironmentCache:
+    def __init__(self) -> None:
+        usual = os.environ.get("LOCALAPPDATA") if os.name == "nt" else None
+        home = os.environ.get("XDG_CACHE_HOME") or usual or "~/.cache"
+        self.root = Path(os.path.abspath(os.path.expanduser(home)), "torch-nightlies")
+        self.downloads = self.root / "downloads"
+        self._environments = self.root / "environments"
+
+    def lease(self, key: str) -> Lease | None:
+        """The environment that is known by this key, unless a command has changed what it holds."""
+        for folder in self._folders():
+            if not (folder / key).exists():
+                continue
+            with suppress(OSError, ValueError, KeyError):
+                note = json.loads((folder / key).read_bytes())
+                file = _lease(folder)
+                if _is_intact(folder):
+                    os.utime(folder / _READY)
+                    return Lease(PrivateEnvironment(folder), file, note)
+                file.close()
+        return None
+
+    @contextmanager
+    def locked(self, on_waiting: Callable[[], None]) -> Iterator[None]:
+        import filelock  # Slow to load.
+
+        self._environments.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.root / "lock")
+        try:
+            held = lock.acquire(timeout=1)
+        except filelock.Timeout:
+            on_waiting()
+            held = lock.acquire()
+        with held:
+            yield
+
+    @contextmanager
+    def making(self, wheels: list[str], others: list[str]) -> Iterator[PrivateEnvironment]:
+        """Under the lock. Only an environment that was finished is kept."""
+        limit = _limit()
+        if not all(map(_is_intact, self._folders())):  # An edit may have reached the linked files.
+            shutil.rmtree(self.downloads, ignore_errors=True)
+        folder = self._environments / os.urandom(4).hex()
+        folder.mkdir()
+        (folder / _LEASE).touch()  # Which marks it as ours.
+        try:
+            yield PrivateEnvironment(folder)
+            (folder / _FILES).write_bytes(b"\0".join(_installed_files(folder)))
+            facts = {"wheels": wheels, "others": others, "holds": _fingerprint(folder)}
+            (folder / _READY).write_text(json.dumps(facts))
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        self._keep_only(limit, but=folder)
+
+    def name(self, environment: PrivateEnvironment, key: str, note: object = None) -> None:
+        """Under the lock. A key belongs to one environment."""
+        for folder in self._folders():
+            (folder / key).unlink(missing_ok=True)
+        (environment.folder / key).write_text(json.dumps(note))
+
+    def entries(self) -> list[Cached]:
+        entries = []
+        for folder in self._folders():
+            with suppress(OSError, ValueError, KeyError):
+                facts, used = _facts(folder), dt.datetime.fromtimestamp(_last_used(folder), dt.UTC)
+                size = sum(file.lstat().st_size for file in folder.rglob("*") if file.is_file())
+                entries.append(Cached(folder, facts["wheels"], facts["others"], used, size))
+        return sorted(entries, key=lambda entry: entry.last_used, reverse=True)
+
+    def clear(self) -> None:
+        """Under the lock. Environments that are in use stay."""
+        for folder in self._folders():
+            _remove_unless_leased(folder)
+        shutil.rmtree(self.downloads, ignore_errors=True)
+
+    def _keep_only(self, limit: int, but: Path) -> None:
+        others = sorted(set(self._folders()) - {but}, key=_last_used, reverse=True)
+        kept = list(filter(_is_intact, others))[: limit - 1]
+        removed = [_remove_unless_leased(folder) for folder in others if folder not in kept]
+        if any(removed):  # Or the libraries of every day that was ever run would pile up there.
+            shutil.rmtree(self.downloads, ignore_errors=True)
+
+    def _folders(self) -> list[Path]:
+        """Only those that we made, as the cache may be a link to a folder of the user's."""
+        leases = self._environments.glob(f"{'[0-9a-f]' * 8}/{_LEASE}")
+        return [lease.parent for lease in leases if not lease.parent.is_symlink()]
+
+
+def _limit() -> int:
+    given = os.environ.get("CRAWLER_CACHE_LIMIT", "").strip() or str(DEFAULT_LIMIT)
+    if not (given.isdecimal() and len(given) < 6 and int(given)):
+        raise InputError(f"CRAWLER_CACHE_LIMIT is {given!r}, not a number of environments above 0")
+    return int(given)
+
+
+def _facts(folder: Path) -> Any:
+    return json.loads((folder / _READY).read_bytes())
+
+
+def _last_used(folder: Path) -> float:
+    with suppress(OSError):
+        return (folder / _READY).stat().st_mtime
+    return 0
+
+
+def _sites(folder: Path) -> list[Path]:
+    site = "Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"
+    return list((folder / "venv").glob(site))
+
+
+def _installed_files(folder: Path) -> Iterator[bytes]:
+    """Yield their paths below the folder. Bytecode is left out, as running rewrites it."""
+    for site in _sites(folder):
+        for parent, folders, files in os.walk(site):
+            folders[:] = [name for name in folders if name != "__pycache__"]
+            below = os.path.relpath(parent, folder)
+            yield from (os.fsencode(os.path.join(below, name)) for name in files)
+
+
+def _fingerprint(folder: Path) -> str:
+    """Return a digest that changes when a package comes or goes, or one of its files is edited."""
+    names = sorted({name for site in _sites(folder) for name in os.listdir(site)} - {"__pycache__"})
+    root = os.fsencode(os.path.join(folder, ""))
+    files = (root + file for file in (folder / _FILES).read_bytes().split(b"\0"))
+    stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, files)]
+    return hashlib.sha256(ascii((names, stamps)).encode()).hexdigest()
+
+
+def _is_intact(folder: Path) -> bool:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        has_python = os.path.exists(PrivateEnvironment(folder).python)
+        return has_python and bool(_facts(folder)["holds"] == _fingerprint(folder))
+    return False
+
+
+def _lease(folder: Path, *, alone: bool = False) -> IO[bytes]:
+    """Raises OSError if it cannot be had. On Windows, a file that is open cannot be deleted."""
+    if sys.platform == "win32":
+        if alone:
+            (folder / _LEASE).unlink(missing_ok=True)
+        return (folder / _LEASE).open("ab")
+    import fcntl
+
+    file = (folder / _LEASE).open("ab")
+    try:
+        fcntl.flock(file, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+    except OSError:
+        file.close()
+        raise
+    return file
+
+
+def _is_running(folder: Path) -> bool:
+    """Whether a process still has the environment activated, having closed what it inherited."""
+    import psutil  # Slow to load.
+
+    environs = (process.info["environ"] for process in psutil.process_iter(["environ"]))
+    venv = PrivateEnvironment(folder).venv
+    return any(environ and environ.get("VIRTUAL_ENV") == venv for environ in environs)
+
+
+def _remove_unless_leased(folder: Path) -> bool:
+    try:
+        with _lease(folder, alone=True):
+            if _is_running(folder):
+                return False
+            (folder / _READY).unlink(missing_ok=True)
+    except OSError:
+        return False
+    shutil.rmtree(folder / "venv", ignore_errors=True)  # First, so that the mark outlasts a kill.
+    shutil.rmtree(folder, ignore_errors=True)
+    return True

@@ -1,0 +1,184 @@
+"""What to install, what an installer can do, and the check that it did."""
+
+from __future__ import annotations
+
+import datetime as dt
+import os
+import re
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple, Protocol
+from urllib.parse import unquote, urlsplit
+from urllib.request import url2pathname
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from crawler.environment.interpreter import Interpreter
+from crawler.install.installer.process import InstallError
+from crawler.model.days import ONE_DAY
+from crawler.model.names import normalize_name, public_version
+from crawler.model.packages import is_triton
+from crawler.model.requirements import pins_for, satisfies
+
+
+class Order(NamedTuple):
+    """What to install. `others` and `constraints` are lines of a requirements file."""
+
+    nightlies: Mapping[str, str]  # Each package's URL, with `#sha256=` where that is known.
+    find_links: Sequence[str] = ()
+    others: Sequence[str] = ()
+    constraints: Sequence[str] = ()
+    # Companions to add only if another package needs them. None where that day has none.
+    spares: Mapping[str, str | None] = {}
+    published_by: dt.date | None = None
+    extras: Mapping[str, frozenset[str]] = {}  # Of the nightlies.
+    # The version of each nightly that is installed already. Given its URL, uv would replace it.
+    in_place: Mapping[str, str] = {}
+
+    @property
+    def excluded(self) -> list[str]:
+        """The public triton would overwrite a nightly one that goes by another name."""
+        is_renamed = "triton" not in self.nightlies and any(map(is_triton, self.nightlies))
+        return ["triton"] if is_renamed else []
+
+    @property
+    def options(self) -> list[str]:
+        """The lines that are options for a whole file."""
+        given = (line for line in self.others if _is_option(line) and line != "--require-hashes")
+        return [*(f"--find-links {page}" for page in self.find_links), *given]
+
+    @property
+    def requirements(self) -> list[str]:
+        """The other lines, which each ask for a package."""
+        return [line for line in self.others if not _is_option(line)]
+
+    @property
+    def has_hashes(self) -> bool:
+        return any(re.search(r"(^|\s)--(hash|require-hashes)\b", line) for line in self.others)
+
+    @property
+    def cutoff(self) -> str | None:
+        return f"{self.published_by + ONE_DAY}T00:00:00Z" if self.published_by else None
+
+    def nightly_lines(self) -> list[str]:
+        extras = {name: f"[{','.join(sorted(asked))}]" for name, asked in self.extras.items()}
+        sources = {name: f" @ {url}" for name, url in self.nightlies.items()}
+        sources |= {name: f"=={version}" for name, version in self.in_place.items()}
+        return [f"{name}{extras.get(name, '')}{source}" for name, source in sources.items()]
+
+    def build_constraints(self) -> list[str]:
+        """Lines that give every isolated build this day's torch, in place of a stable one."""
+        return url_lines({**self.spares, **self.nightlies})
+
+    def nightlies_alone(self) -> Order:
+        return self._replace(others=list(filter(_is_option, self.others)))
+
+
+class HashMismatchError(InstallError):
+    """A file's bytes are not those that were declared for it."""
+
+
+class Installer(Protocol):
+    @abstractmethod
+    def create(self, venv: str, base: Interpreter) -> None:
+        """Make a virtual environment that has pip, since scripts expect it."""
+
+    @abstractmethod
+    def prepare(self, into: Interpreter, order: Order) -> None:
+        """Ready an environment that `create` has just made for this order."""
+
+    @abstractmethod
+    def preview(self, into: Interpreter, order: Order) -> dict[str, str]:
+        """Return the version of each package that an install would add or replace."""
+
+    @abstractmethod
+    def add(self, into: Interpreter, order: Order) -> None:
+        """Run the installer. `install` also checks what it did."""
+
+    @abstractmethod
+    def reinstall(self, into: Interpreter, order: Order) -> None:
+        """Install just these again, without their dependencies."""
+
+    @abstractmethod
+    def uninstall(self, into: Interpreter, packages: Sequence[str]) -> None: ...
+
+    @abstractmethod
+    def forget(self, nightlies: Iterable[str]) -> None:
+        """Drop the nightlies from our cache. What they depend on is kept for the next day."""
+
+    def install(self, into: Interpreter, order: Order) -> None:
+        """Install the order, and raise InstallError unless it is then really there."""
+        try:
+            self.add(into, order)
+            if (wider := _with_extras_of_others(into, order)) != order:
+                self.add(into, wider.nightlies_alone())
+        except InstallError as error:
+            raise _explained(error, order) from None
+        if problems := [f"  {problem}" for problem in _unmet(into, order)]:
+            advice = "  The installer reported success, so look at its settings."
+            raise InstallError("\n".join((*problems, advice)))
+
+
+def url_lines(urls: Mapping[str, str | None]) -> list[str]:
+    """No version is below 0, so that a stable release cannot stand in for a missing nightly."""
+    return [f"{name} @ {url}" if url else f"{name}<0" for name, url in urls.items()]
+
+
+def version_at(url: str) -> str:
+    """Return the version in the name of the wheel at this URL."""
+    return unquote(urlsplit(url).path.rpartition("/")[2]).split("-")[1]
+
+
+def is_version_of(wheel_version: str, installed: str) -> bool:
+    """Some wheels leave their local version out of their metadata."""
+    return satisfies(wheel_version, f"=={installed}") or public_version(installed) == wheel_version
+
+
+def local_path(line: str) -> str | None:
+    """Return the folder or archive on this machine that a requirement line names, if any."""
+    place = re.sub(r"^(-e|--editable)[= ]*|^[\w.-]+\s*(\[[\w, -]*])?\s*@\s*", "", line)
+    place = re.split(r"\s*;\s|\s+;|\s+--", place)[0].strip("'\"")
+    place = os.path.expandvars(re.sub(r"\[[\w, -]*]$", "", place))
+    if place.startswith("file:"):
+        place = url2pathname(urlsplit(place).path)
+    is_path = place.startswith(".") or os.path.dirname(place) or place.endswith((".whl", ".gz"))
+    return os.path.expanduser(place) if is_path and os.path.exists(place) else None
+
+
+def _is_option(line: str) -> bool:
+    return line.startswith("-") and not line.startswith(("-e", "--editable", "-r", "--requirement"))
+
+
+def _with_extras_of_others(into: Interpreter, order: Order) -> Order:
+    """Overruling a package's pin on a nightly also drops the extras that the pin asked for."""
+    extras = dict(order.extras)
+    for name, one in into.installed.items() if order.requirements else ():
+        for pin in pins_for(one.requires, into.markers).applicable:
+            if pin.extras and pin.name in order.nightlies and name not in order.nightlies:
+                extras[pin.name] = extras.get(pin.name, frozenset()).union(pin.extras)
+    return order._replace(extras=extras)
+
+
+def _explained(error: InstallError, order: Order) -> InstallError:
+    if re.search(r"hash mismatch|do not match the hashes", error.cause, re.IGNORECASE):
+        return HashMismatchError(error.cause)
+    lacking = (name for name, url in order.spares.items() if not url)
+    needed = [name for name in lacking if re.search(rf"{name} ?<0", error.cause)]
+    why = (f"Another package needs {name}, and that day has none." for name in needed)
+    return InstallError("\n".join((*why, error.cause)))
+
+
+def _unmet(into: Interpreter, order: Order) -> Iterator[str]:
+    installed = into.installed
+    for name, url in order.nightlies.items():
+        if name not in installed:
+            yield f"{name} is not installed."
+        elif not is_version_of(version_at(url), installed[name].version):
+            yield f"{name} is {installed[name].version}, not {version_at(url)}."
+    for line in order.requirements:
+        with suppress(InvalidRequirement):
+            wanted = Requirement(line.partition(" --")[0])
+            is_wanted = pins_for([str(wanted)], into.markers).applicable and not local_path(line)
+            if is_wanted and normalize_name(wanted.name) not in installed:
+                yield f"{wanted.name} is not installed."

@@ -1,0 +1,225 @@
+"""Install with pip."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from crawler.environment.interpreter import Interpreter
+from crawler.install.find_links import no_proxy_for_loopback, with_upload_times
+from crawler.install.installer.base import Installer, Order, url_lines, version_at
+from crawler.install.installer.process import InstallerProcess, InstallError
+from crawler.install.installer.settings import pip_sources, uv_config, uv_sources
+from crawler.install.installer.uv import Uv
+from crawler.install.pip_config import REDIRECTING_OPTIONS, as_variables, is_true, pip_settings
+from crawler.model.errors import InputError
+from crawler.model.names import normalize_name, numbers_in
+
+_FIRST_PIP_WITH_DATES = 26
+_FIRST_PIP_THAT_ALWAYS_ISOLATES = (25, 3)
+# Each would send the install elsewhere, cut it short, or hide the output that we read. We pass on
+# the constraints and hash checks among them ourselves.
+_OVERRULED = (
+    *REDIRECTING_OPTIONS,
+    *("abi", "constraint", "dry-run", "editable", "ignore-installed", "implementation", "no-deps"),
+    *("no-dependencies", "only-deps", "platform", "python-version", "quiet", "report"),
+    *("require-hashes", "requirement"),
+)
+
+
+class Pip(Installer):
+    def __init__(self, process: InstallerProcess, cache: Path | None) -> None:
+        self._process, self._cache = process, cache
+        self._uv_sources = uv_sources(uv_config())
+
+    def create(self, venv: str, base: Interpreter) -> None:
+        self._run([base.executable, "-m", "venv", venv], venv)
+
+    def prepare(self, into: Interpreter, order: Order) -> None:
+        """Upgrade a pip that cannot leave out later uploads."""
+        if order.published_by and _version_in(into) < (_FIRST_PIP_WITH_DATES,):
+            with suppress(InstallError):  # Then `add` says what is needed.
+                self._install(into, Order({}), [f"pip>={_FIRST_PIP_WITH_DATES}"])
+
+    def preview(self, into: Interpreter, order: Order) -> dict[str, str]:
+        added = (item["metadata"] for item in self._resolve(into, order, "--dry-run"))
+        return {normalize_name(one["name"]): one["version"] for one in added}
+
+    def add(self, into: Interpreter, order: Order) -> None:
+        if order.requirements and _builds_without_isolation(into):
+            self._resolve(into, order.nightlies_alone())
+        self._resolve(into, order)
+
+    def reinstall(self, into: Interpreter, order: Order) -> None:
+        lines = [*order.nightly_lines(), *order.requirements]
+        self._install(into, order, lines, "--force-reinstall", "--no-deps")
+
+    def uninstall(self, into: Interpreter, packages: Sequence[str]) -> None:
+        self._run([*_pip_of(into), "uninstall", "--yes", *packages], into.prefix)
+
+    def forget(self, nightlies: Iterable[str]) -> None:
+        """pip is given no cache of ours."""
+
+    def _resolve(self, into: Interpreter, order: Order, *arguments: str) -> list[Any]:
+        """Install the order, and return the items of pip's reports."""
+        limits = url_lines({**order.spares, **dict.fromkeys(order.excluded)})
+        unhashed = [re.sub(r" --hash=\S+", "", line) for line in order.constraints]
+        hashed = [line for line in order.constraints if " --hash=" in line]
+        constraints = [*unhashed, *limits, *self._choices_of_uv(into, order)]
+        arguments += ("-c", str(self._process.file("constraints.txt", constraints)))
+        if order.cutoff:
+            if _version_in(into) < (_FIRST_PIP_WITH_DATES,):
+                raise InputError(f"--as-of-day needs uv, or pip {_FIRST_PIP_WITH_DATES} or later")
+            arguments += ("--uploaded-prior-to", order.cutoff)
+        is_checked = order.has_hashes or is_true(pip_settings(into.prefix).get("require-hashes"))
+        if not ((is_checked or hashed) and order.requirements):
+            return self._overriding(into, order, arguments)
+        # Apart, since one hash would demand them of the nightlies' dependencies too.
+        apart = ("--require-hashes", "--no-deps", *{"--dry-run"}.intersection(arguments))
+        apart += ("-c", str(self._process.file("hashed.txt", hashed)))
+        self._install(into, order, order.requirements, *apart, "--dry-run", "--ignore-installed")
+        items = self._install(into, order, order.nightly_lines(), *arguments)
+        return items + self._install(into, order, order.requirements, *apart)
+
+    def _overriding(self, into: Interpreter, order: Order, arguments: Sequence[str]) -> list[Any]:
+        """Let the nightlies win over other packages' pins, although pip has no overrides.
+
+        Packages that refuse a nightly go in without their dependencies, and then those are tried
+        in the same way.
+        """
+        others, seen, items = order.requirements, set(order.others), list[Any]()
+        ours = {*order.nightlies, *order.spares, *order.excluded}
+        while True:
+            try:
+                lines = [*order.nightly_lines(), *others]
+                return items + self._install(into, order, lines, *arguments)
+            except InstallError as error:
+                named = re.findall(r"(?:depends on|the requirement) ([\w.-]+)", error.cause)
+                if not others or ours.isdisjoint(map(normalize_name, named)):
+                    raise
+            alone = self._install(into, order, others, *arguments, "--no-deps")
+            needs = dict.fromkeys(_needs_of(alone, into.markers, order))
+            items, others = items + alone, [line for line in needs if line not in seen]
+            seen.update(others)
+
+    def _choices_of_uv(self, into: Interpreter, order: Order) -> list[str]:
+        """Return the versions that uv takes, if it has indexes to prefer that pip is not told of.
+
+        pip takes the highest version on any index, so a public namesake would beat a private one.
+        """
+        known = pip_sources(pip_settings(into.prefix)).extra_index_urls
+        if set(known).issuperset(self._uv_sources.extra_index_urls):
+            return []
+        chosen = Uv(self._process, self._process.scratch / "uv").preview(into, order)
+        others = chosen.keys() - {*order.nightlies, *order.spares}
+        return [f"{name}=={chosen[name]}" for name in sorted(others) if ":" not in chosen[name]]
+
+    def _install(
+        self, into: Interpreter, order: Order, lines: Sequence[str], *arguments: str
+    ) -> list[Any]:
+        process = self._process
+        report = process.scratch / "report.json"
+        command = [*_pip_of(into), "install", "--no-user", f"--report={report}", *arguments]
+        if self._cache or order.requirements:  # It could have wheels built against another torch.
+            command.append("--no-cache-dir")
+        is_dated = "--uploaded-prior-to" in arguments
+        try:
+            with (with_upload_times if is_dated else nullcontext)(order.find_links) as pages:
+                wanted = [*order._replace(find_links=pages).options, *lines]
+                command += ["-r", str(process.file("requirements.txt", wanted))]
+                more = self._for_builds(into, order) if order.others else {}
+                self._run(command, into.prefix, more, uses_loopback=is_dated and bool(pages))
+            return list(json.loads(report.read_bytes())["install"])
+        finally:
+            report.unlink(missing_ok=True)
+
+    def _for_builds(self, into: Interpreter, order: Order) -> dict[str, str]:
+        """Return what to add to pip's settings, so that isolated builds get the nightlies."""
+        if _version_in(into) >= _FIRST_PIP_THAT_ALWAYS_ISOLATES:
+            file = self._process.file("for-builds.txt", order.build_constraints())
+            return {"build-constraint": file.as_uri()}
+        # An older pip has no constraints for builds alone, and crashes where a constraint's URL
+        # meets an extra. `into` may have no pip, and then we do not know which one runs.
+        urls = {name: url for name, url in {**order.spares, **order.nightlies}.items() if url}
+        lines = (f"{name}=={version_at(url)}" for name, url in urls.items())
+        uri = self._process.file("for-builds.txt", lines).as_uri()
+        return {"constraint": uri, "build-constraint": uri, "find-links": " ".join(urls.values())}
+
+    def _run(
+        self,
+        command: Sequence[str],
+        prefix: str,
+        more: Mapping[str, str] | None = None,
+        *,
+        uses_loopback: bool = False,
+    ) -> None:
+        settings = {k: v for k, v in pip_settings(prefix).items() if k not in _OVERRULED}
+        settings |= self._from_uv(settings) | {"disable-pip-version-check": "1"}
+        for name, value in (more or {}).items():
+            settings[name] = f"{settings.get(name, '')} {value}".strip()
+        variables = as_variables(settings)
+        if uses_loopback:
+            variables |= no_proxy_for_loopback(os.environ)
+        if self._cache:
+            variables["TMPDIR"] = str(self._process.scratch)
+        self._process.run(*command, variables=variables)
+
+    def _from_uv(self, settings: Mapping[str, str]) -> dict[str, str]:
+        """Return settings that add uv's to pip's. Where both name a thing, pip's own wins."""
+        own, uv = pip_sources(settings), self._uv_sources
+        hosts = (re.sub(r"^\w+://|/.*", "", host) for host in uv.trusted_hosts)
+        added = {
+            "index-url": own.index_url or uv.index_url,
+            "extra-index-url": _joined((*own.extra_index_urls, *reversed(uv.extra_index_urls))),
+            "find-links": _joined((*own.find_links, *uv.find_links)),
+            "no-index": "1" if uv.no_index and not own.names_indexes else None,
+            "trusted-host": _joined((*own.trusted_hosts, *hosts)),
+            "cert": own.cert or uv.cert,
+            "client-cert": own.client_cert or uv.client_cert,
+            "keyring-provider": "subprocess" if uv.uses_keyring and not own.uses_keyring else None,
+        }
+        return {name: value for name, value in added.items() if value}
+
+
+def _joined(places: Iterable[str]) -> str:
+    """pip parts a setting at spaces, so a path that has one goes as a URL."""
+    words = (Path(os.path.abspath(one)).as_uri() if " " in one else one for one in places)
+    return " ".join(dict.fromkeys(words))
+
+
+def _pip_of(interpreter: Interpreter) -> list[str]:
+    if "pip" in interpreter.installed:
+        return [interpreter.executable, "-m", "pip"]
+    return [sys.executable, "-m", "pip", "--python", interpreter.executable]
+
+
+def _version_in(interpreter: Interpreter) -> tuple[int, ...]:
+    pip = interpreter.installed.get("pip")
+    return numbers_in(pip.version) if pip else ()
+
+
+def _builds_without_isolation(into: Interpreter) -> bool:
+    """Such a build sees the environment's own torch, so the nightly has to be there first."""
+    is_legacy = _version_in(into) < _FIRST_PIP_THAT_ALWAYS_ISOLATES and "wheel" in into.installed
+    return is_legacy or "no-build-isolation" in pip_settings(into.prefix)
+
+
+def _needs_of(report: Iterable[Any], markers: Mapping[str, str], order: Order) -> Iterator[str]:
+    """Yield the dependencies of what pip has installed, less their bounds on nightlies."""
+    for item in report:
+        environments = [{**markers, "extra": e} for e in ("", *item.get("requested_extras", ()))]
+        for line in item["metadata"].get("requires_dist", ()):
+            with suppress(InvalidRequirement):
+                wanted = Requirement(line)
+                name, marker, wanted.marker = normalize_name(wanted.name), wanted.marker, None
+                applies = not marker or any(map(marker.evaluate, environments))
+                if applies and name not in (*order.nightlies, *order.excluded):
+                    yield name if name in order.spares else str(wanted)

@@ -1,0 +1,1 @@
+"""Answer from the catalog, and fetch what an answer lacks."""

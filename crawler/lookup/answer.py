@@ -1,0 +1,82 @@
+"""Answering from the catalog, and with `--online`, fetching what the answer lacked."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, TypeVar
+
+from crawler.catalog.crawls import last_crawl
+from crawler.catalog.evidence import Evidence
+from crawler.catalog.reader import Reader
+from crawler.model.days import now
+from crawler.model.gaps import Gaps
+from crawler.model.notices import NeverCrawled
+from crawler.model.selection import Selection
+from crawler.model.settings import Settings
+from crawler.operations.names import check_names
+
+T = TypeVar("T")
+_HOUR = 3_600_000
+
+
+class Inquiry(NamedTuple):
+    """What a question is answered from, and where it notes what it lacked."""
+
+    reader: Reader
+    evidence: Evidence
+    gaps: Gaps
+
+    @classmethod
+    def of(cls, reader: Reader, settings: Settings, *, was_online: bool = False) -> "Inquiry":
+        source = None
+        if settings.wheelhouse:
+            from crawler.wheelhouse.kept import with_kept_wheels  # A lookup has no use for it.
+
+            source = with_kept_wheels(reader, settings)
+        return cls(reader, Evidence(reader, source), Gaps(were_tried=was_online))
+
+
+def answer(
+    settings: Settings,
+    selection: Selection,
+    question: Callable[[Inquiry], T],
+    *,
+    needs_crawl: bool = False,
+) -> T:
+    """Online, the question is asked several times, so it must do nothing but answer."""
+    with inquire(settings, selection, question, needs_crawl=needs_crawl) as inquiry:
+        return question(inquiry)
+
+
+@contextmanager
+def inquire(
+    settings: Settings,
+    selection: Selection,
+    question: Callable[[Inquiry], object] | None = None,
+    *,
+    needs_crawl: bool = False,
+) -> Iterator[Inquiry]:
+    """Open the catalog, once it has what the question needs, and check the selection's names."""
+    if question and settings.online:
+        # Imported only now, as aiohttp takes longer to load than an offline answer does.
+        from crawler.lookup.online import fetch_gaps
+
+        fetch_gaps(settings, lambda reader: _gaps_of(question, Inquiry.of(reader, settings)))
+    with Reader(settings.db) as reader:
+        check_names(reader, selection, settings)
+        inquiry = Inquiry.of(reader, settings, was_online=settings.online)
+        if needs_crawl and not (inquiry.evidence.has_crawled or settings.wheelhouse):
+            attempt = last_crawl(reader)
+            settings.notify(NeverCrawled(next(iter(attempt.failures), None) if attempt else None))
+        yield inquiry
+
+
+def need_fresh_pages(inquiry: Inquiry, selection: Selection) -> None:
+    """The latest day moves, and the index's pages are rebuilt hourly."""
+    wanted = selection.or_core_packages()
+    if now() - inquiry.evidence.pages_read_at(wanted) > _HOUR:
+        inquiry.gaps.need_pages(wanted.packages, wanted.variants)
+
+
+def _gaps_of(question: Callable[[Inquiry], object], inquiry: Inquiry) -> Gaps:
+    question(inquiry)
+    return inquiry.gaps

@@ -1,0 +1,107 @@
+"""Fetching just what an offline answer turned out to lack."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+from crawler.catalog.reader import Reader
+from crawler.crawl.metadata import fetch_metadata
+from crawler.crawl.session import Report, Run, open_run
+from crawler.crawl.walk import read_folders, read_pages_of
+from crawler.crawl.wheel_facts import read_architectures, read_built_commit, read_hashes
+from crawler.model.days import spans_of
+from crawler.model.gaps import Gaps
+from crawler.model.names import WheelPath
+from crawler.model.notices import Probing, Setbacks
+from crawler.model.selection import Selection, spanning
+from crawler.model.settings import DEFAULT_BUDGET, Settings
+from crawler.probe.search import check_pins, check_wheels, search, try_names
+from crawler.workers import for_each, run_until_stopped
+
+T = TypeVar("T")
+
+
+def fetch_gaps(settings: Settings, find_gaps: Callable[[Reader], Gaps]) -> None:
+    """With nothing missing, it takes no lock and makes no request."""
+    with Reader(settings.db) as reader:
+        if not find_gaps(reader):
+            return
+
+    async def job() -> Report:
+        tried = Gaps()
+        async with open_run(settings) as run:
+            while await _fetch_next(run, find_gaps(run.reader), tried):
+                pass
+            return run.report
+
+    report = run_until_stopped(job())
+    settings.notify(Setbacks((*report.failures, *report.warnings)))
+
+
+async def _fetch_next(run: Run, gaps: Gaps, tried: Gaps) -> bool:
+    """One kind at a time, since each can reveal or close gaps of the others."""
+    # Probing starts from what the pages list, and takes its control wheels from them.
+    for selection in (*gaps.pins, *gaps.days):
+        gaps.need_pages(selection.packages, selection.variants)
+    if not (run.is_own_index or gaps.pages):
+        gaps.need_pages(["torch"], ())
+    if pages := _untried(gaps.pages, tried.pages):
+        wanted = spanning(sorted(pages, key=repr))
+        await read_pages_of(run, wanted, to_probe=bool(gaps.days or gaps.pins))
+        return True
+    for kind, fetch in _FETCHERS.items() if run.is_own_index else ():
+        if lacking := _untried(getattr(gaps, kind), getattr(tried, kind)):
+            await fetch(run, sorted(lacking, key=repr))
+            return True
+    return False
+
+
+async def _search_days(run: Run, days: list[Selection]) -> None:
+    for selection in _runs_of(days):
+        run.settings.notify(Probing(selection))
+        await search(run, selection, DEFAULT_BUDGET)
+
+
+async def _read_metadata(run: Run, wheels: list[WheelPath]) -> None:
+    run.report.warnings += await fetch_metadata(run, wheels)
+
+
+async def _read_commits(run: Run, days: list[tuple[WheelPath, ...]]) -> None:
+    await for_each(days, partial(read_built_commit, run), run.workers)
+
+
+_FETCHERS: dict[str, Callable[[Run, list[Any]], Awaitable[None]]] = {
+    "unchecked": check_wheels,
+    "names": try_names,
+    "pins": check_pins,
+    "days": _search_days,
+    "metadata": _read_metadata,
+    "folders": read_folders,
+    "hashes": read_hashes,
+    "architectures": read_architectures,
+    "commits": _read_commits,
+}
+
+
+def _runs_of(days: Iterable[Selection]) -> Iterator[Selection]:
+    """Days in a row are searched together, as each find suggests its neighbours'."""
+    by_rest: dict[Selection, list[dt.date]] = defaultdict(list)
+    for selection in days:
+        by_rest[selection.on(None)] += selection.days()
+    # So are packages, which then share their checks for a block.
+    packages: dict[Selection, list[str]] = defaultdict(list)
+    for rest, own_days in by_rest.items():
+        for span in spans_of(own_days):
+            packages[rest.between(*span).of()] += rest.packages
+    return (rest.of(*dict.fromkeys(names)) for rest, names in packages.items())
+
+
+def _untried(wanted: set[T], tried: set[T]) -> set[T]:
+    """Each gap is tried once."""
+    new = wanted - tried
+    tried |= new
+    return new

@@ -1,0 +1,88 @@
+"""Looking wheels up."""
+
+import datetime as dt
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
+
+from crawler.catalog.reader import Reader
+from crawler.lookup.answer import Inquiry, inquire, need_fresh_pages
+from crawler.model.absence import Absence
+from crawler.model.days import ONE_DAY, utc_today
+from crawler.model.selection import Selection
+from crawler.model.settings import Settings
+from crawler.model.wheel import Wheel
+
+
+class Lookup(NamedTuple):
+    wheels: Iterator[Wheel]
+    absence: Absence | None = None  # What it proves that there are none.
+    nearest: tuple[dt.date, ...] = ()  # With none, the closest days that have some.
+    doubt: Absence | None = None  # With some, why there may be more.
+    latest: dt.date | None = None
+    missing: tuple[Absence, ...] = ()  # Pins with no wheel, where others have some.
+
+
+@contextmanager
+def look_up(settings: Settings, selection: Selection, *, latest: bool = False) -> Iterator[Lookup]:
+    """The wheels are read as they are used, so a whole catalog needs little memory."""
+    question = partial(_look_up, selection=selection, latest=latest)
+    with inquire(settings, selection, question, needs_crawl=True) as inquiry:
+        yield question(inquiry)
+
+
+def _look_up(inquiry: Inquiry, selection: Selection, latest: bool) -> Lookup:
+    reader, evidence, gaps = inquiry
+    if not selection.first:
+        need_fresh_pages(inquiry, selection.of(*selection.packages or ("torch",)))
+    newest = reader.newest_day(selection) if latest else None
+    if latest:
+        selection = selection.on(newest) if newest else up_to_today(selection)
+    found: list[Iterator[Wheel]] = []
+    missing, doubt = [], None
+    for part in _parts(selection):
+        wheels = reader.wheels(part)
+        if first := next(wheels, None):
+            found.append(chain([first], wheels))
+            if part.first and evidence.has_crawled and not _names_one_file(part):
+                doubt = doubt or evidence.doubt(part._replace(limits=()))
+        else:
+            missing.append(evidence.absence(part))
+    for absence in filter(None, (*missing, doubt)):
+        gaps.need_days(absence)
+    if found:
+        return Lookup(chain(*found), doubt=doubt, latest=newest, missing=tuple(missing))
+    absence = min(missing, key=lambda one: one.is_certain)
+    return Lookup(iter(()), absence, _nearest_days(reader, absence.selection._replace(limits=())))
+
+
+def _parts(selection: Selection) -> list[Selection]:
+    """Each pin is looked up on its own day."""
+    exact = [limit for limit in selection.limits if limit.version]
+    parts = [selection.of(limit.package).on(limit.day)._replace(limits=(limit,)) for limit in exact]
+    others = [name for name in selection.packages if all(name != pin.package for pin in exact)]
+    return [*parts, selection.of(*others)] if others or not exact else parts
+
+
+def _names_one_file(selection: Selection) -> bool:
+    """Then whatever was found is the whole answer. `linux` alone names several processors."""
+    return bool(selection.pin and selection.is_one_target and selection.platforms[0].processor)
+
+
+def is_covered(settings: Settings, selection: Selection) -> bool:
+    with inquire(settings, selection) as inquiry:
+        return not inquiry.evidence.doubt(selection)
+
+
+def up_to_today(selection: Selection) -> Selection:
+    """The days on which the latest could lie."""
+    return selection._replace(last=selection.last or utc_today())
+
+
+def _nearest_days(reader: Reader, selection: Selection) -> tuple[dt.date, ...]:
+    first, last = selection.first, selection.last
+    before = first and reader.newest_day(selection.between(None, first - ONE_DAY))
+    after = last and reader.oldest_day(selection.between(last + ONE_DAY, None))
+    return tuple(filter(None, (before, after)))

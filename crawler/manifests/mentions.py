@@ -1,0 +1,204 @@
+"""The nightlies that a text names, whatever kind of text it is.
+
+Formats are too many to parse one by one, so it finds the versions, and reads each one's package
+from the words before it.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from crawler.manifests.user_text import tidy
+from crawler.manifests.wheel_urls import parse_wheel_urls
+from crawler.model.errors import InputError
+from crawler.model.makers import other_maker
+from crawler.model.names import (
+    WheelPath,
+    build_date,
+    local_version,
+    normalize_name,
+    parse_wheel_path,
+    public_version,
+)
+from crawler.model.packages import is_triton
+from crawler.model.selection import Limit
+from crawler.model.urls import LinkScope
+from crawler.model.variants import plain_variant, variant_named_by, variant_of
+
+MAX_MENTIONS_BYTES = 16 * 2**20
+MAX_PINS = 5000
+
+_LOCAL = r"(?:\+[a-z0-9]+(?:\.[a-z0-9]+)*)"
+_VERSION = re.compile(
+    r"(?<![a-z0-9.+])v?(?:"
+    r"(?P<base>\d{1,4}(?:\.\d{1,4}){0,3}(?:(?:a|b|rc)\d{1,4})?)[._-]?dev[._-]?(?P<day>20\d{6})(?!\d)"
+    r"|20\d\d\.\d\d?\.\d\d?(?![\d.]\d)|\d\.\d\.\d(?=\+(?:git)?[0-9a-f]{7})"
+    rf")(?P<local>{_LOCAL})?",
+)
+_NAME = r"(?P<name>[a-z][a-z0-9_.-]{0,60}?)"
+# What stands between a name and its version, in a pin, a table, a log or an assignment.
+_LABEL = re.compile(
+    rf"(?<![a-z0-9_.]){_NAME}(?:\[[\w, -]*])?"
+    r"(?:[ ._-]{1,3}(?:version|ver)_{0,2})?"
+    r"""[\s"'`*|:,;(@]*(?:=\s*["'])?(?P<operator>[=!<>~^]{1,3}|-)?[\s"']*$"""
+)
+# A lock file or `pip show` gives the name as a field, or as the key of the enclosing object.
+_OWNER = re.compile(
+    r"""\bname["']?\s*[:=]\s*["']? *([\w.-]+)|(?<![\w.-])([\w.-]{1,60})["']?\s*[:=]\s*\{"""
+)
+_LATER_FIELD = re.compile(r"""[^{}]{0,2000}?["']name["']\s*:\s*["'] *([\w.-]+)""")
+_NEXT_CELL = re.compile(r"""["' ]*[,;|\t]["' ]*([a-z][\w.-]*)["' ]*(?:$|[,;|\t])""", re.MULTILINE)
+_FILE = re.compile(r"""(?<![^\s"'(<>,;])[^\s"'(<>,;]{1,4000}\.whl\b""")
+_NOT_PINS = re.compile(r"\(from versions:[^)]*\)?|(?:ignored the following|available versions).*")
+_COMMENT = re.compile(r"(?:^|(?<=\s))#.*")
+_INDEX = re.compile(r"(?:/nightly/|torch[-_]backend[= ])([a-z][\w.-]*\w)")
+_BUILD_STRING = re.compile(r"[= \t]+py[\d.]+_(?:cuda(\d+)\.(\d)|(cpu))")
+_DAY = re.compile(r"(?<![a-z])dev[._-]?(20\d{6})(?!\d)")
+_LOOK_BACK = 150
+
+
+class Mention(NamedTuple):
+    limit: Limit
+    variant: str | None = None
+    marker: str = ""
+    wheel: WheelPath | None = None
+
+
+@dataclass
+class Mentions:
+    pins: list[Mention] = field(default_factory=list)
+    variants: list[str] = field(default_factory=list)  # Of index URLs, or of a report's header.
+    days: list[dt.date] = field(default_factory=list)  # Of pins that a script puts together.
+
+    def __bool__(self) -> bool:
+        return bool(self.pins or self.days)
+
+    def add(self, other: Mentions) -> None:
+        self.pins = list(dict.fromkeys((*self.pins, *other.pins)))
+        self.variants = list(dict.fromkeys((*self.variants, *other.variants)))
+        self.days = sorted({*self.days, *other.days})
+
+
+def find_mentions(text: str, nightlies: Collection[str]) -> Mentions:
+    """`nightlies` are the packages that count: others' `.dev` builds are not on this index."""
+    text = tidy(text)
+    # A line that is commented out is no pin, but `#` also starts a heading or root's prompt.
+    return _scan(_COMMENT.sub("", text), nightlies) or _scan(text, nightlies)
+
+
+def mention_of(wheel: WheelPath) -> Mention:
+    variant = variant_of(wheel.folder) or variant_named_by(local_version(wheel.version))
+    return Mention(Limit(wheel.package, f"=={wheel.version}"), variant, wheel=wheel)
+
+
+def index_variants(text: str) -> list[str]:
+    names = _INDEX.findall(re.sub(r"\S+\.whl\b", "", text))
+    return list(dict.fromkeys(name for name in names if plain_variant(name)))
+
+
+def _scan(text: str, nightlies: Collection[str]) -> Mentions:
+    pins = [mention_of(wheel) for wheel in _files(text)]
+    text = _NOT_PINS.sub("", _FILE.sub(" ", re.sub(r"(?i)%(25)?2b", "+", text).lower()))
+    unowned = []
+    for number, match in enumerate(_VERSION.finditer(text)):
+        if number == MAX_PINS:
+            raise InputError(f"it names more than {MAX_PINS:,} versions")
+        if pin := _mention_at(text, match, nightlies):
+            pins.append(pin)
+        else:
+            unowned.append(variant_named_by(local_version(match[0])))
+    variants = [*index_variants(text), *filter(None, unowned)] or _reported_variant(text)
+    ours = [pin for pin in pins if _is_ours(pin, nightlies)]
+    found = Mentions()
+    found.add(Mentions(ours, variants, _loose_days(text, pins)))
+    return found
+
+
+def _loose_days(text: str, pins: list[Mention]) -> list[dt.date]:
+    """Dates outside any whole pin, as a script that puts its pins together has them."""
+    stamps = set(_DAY.findall(text))
+    if re.search(r"""dev["']?(?:[$%{]|\s*\+)""", text):
+        stamps.update(re.findall(r"(?<![\w.-])20\d{6}(?!\w)", text))
+    stamps.difference_update(*(_DAY.findall(pin.limit.specifier) for pin in pins))
+    return sorted(filter(None, (build_date("", f"0.dev{stamp}") for stamp in stamps)))
+
+
+def _files(text: str) -> list[WheelPath]:
+    located = parse_wheel_urls(text, LinkScope()).wheels
+    names = {wheel.filename for wheel in located}
+    words = re.findall(r"(?<![\w.%+!-])[\w.%+!-]{1,400}\.whl\b", text)
+    bare = filter(None, (parse_wheel_path(unquote(unquote(word))) for word in dict.fromkeys(words)))
+    return [*located, *(wheel for wheel in bare if wheel.filename not in names)]
+
+
+def _mention_at(text: str, match: re.Match[str], nightlies: Collection[str]) -> Mention | None:
+    """None if nothing says whose version it is."""
+    before = text[max(0, match.start() - _LOOK_BACK) : match.start()]
+    _, _, line = before.rpartition("\n")
+    if not (label := _LABEL.search(line)) and (cell := _NEXT_CELL.match(text, match.end())):
+        label = _LABEL.search(f"{cell[1]} ")  # A table whose versions come first.
+    if not label or not (name := _package(label["name"], text, match)):
+        return None
+    is_field = label["name"].strip("_") == "version"
+    is_variable = not is_field and re.search(r"""(?<![=<>!~])[=:][\s"']*$""", line)
+    if is_variable and name not in nightlies and not is_triton(name):
+        return None
+    local = (match["local"] or "").removesuffix(".dist").removesuffix(".tar.gz")
+    version = _public(match) + local
+    operator = label["operator"] if label["operator"] in (">=", "<=", ">", "<", "!=") else "=="
+    rest, _, _ = text[match.end() : match.end() + 500].partition("\n")
+    variant = variant_named_by(local.removeprefix("+"))
+    if built := _BUILD_STRING.match(rest):
+        variant = built[3] or f"cu{built[1]}{built[2]}"
+    marker = re.match(r"\s*;\s*(\(*\s*(?:python|platform|sys|os|implementation)_[^\\]*)", rest)
+    return Mention(Limit(name, operator + version), variant, _marker(marker[1]) if marker else "")
+
+
+def _public(match: re.Match[str]) -> str:
+    if not match["base"]:
+        return public_version(match[0]).removeprefix("v")
+    base = match["base"] + ".0" if match["base"].count(".") == 1 else match["base"]
+    return f"{base}.dev{match['day']}"
+
+
+def _marker(text: str) -> str:
+    """In the case that markers need, which was lost in scanning."""
+    for spelling in ("Linux", "Windows", "Darwin"):
+        text = re.sub(
+            rf"(platform_system\s*[!=]=\s*.){spelling.lower()}", rf"\g<1>{spelling}", text
+        )
+    return text.replace("amd64", "AMD64").strip()
+
+
+def _package(label: str, text: str, match: re.Match[str]) -> str | None:
+    if label.strip("_") == "version":
+        owners = _OWNER.findall(text, max(0, match.start() - 20_000), match.start())
+        later = _LATER_FIELD.match(text, match.end())
+        label = later[1] if later else "".join(owners[-1]) if owners else ""
+    name = normalize_name(label).strip("-")
+    return {"pytorch": "torch", "pytorch-nightly": "torch", "torch-nightly": "torch"}.get(
+        name, name
+    ) or None
+
+
+def _is_ours(pin: Mention, nightlies: Collection[str]) -> bool:
+    package, version = pin.limit.package, pin.limit.specifier.lstrip("=<>!")
+    if is_triton(package):
+        return bool(local_version(version))
+    is_on_index = package in nightlies or bool(pin.wheel and pin.variant)
+    return is_on_index and bool(build_date(package, version)) and not other_maker(package, version)
+
+
+def _reported_variant(text: str) -> list[str]:
+    """collect_env's header, which matters where the version has no local part."""
+    if cuda := re.search(r"cuda used to build pytorch: *(\d+)\.(\d)", text):
+        return [f"cu{cuda[1]}{cuda[2]}"]
+    is_cpu = re.search(
+        r"cuda used to build pytorch: *none\s+rocm used to build pytorch: *n/a", text
+    )
+    return ["cpu"] if is_cpu and "+xpu" not in text else []

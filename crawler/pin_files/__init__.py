@@ -1,1 +1,0 @@
-"""Users' own requirements files and uv projects: reading their pins, and editing them in place."""

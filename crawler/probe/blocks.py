@@ -1,0 +1,145 @@
+"""Ruling out a block, which answers 403 just as the index does for a missing file."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain
+from operator import attrgetter
+
+from crawler.crawl.session import Run
+from crawler.index.retries import FetchError
+from crawler.index.throttle import Budget
+from crawler.model.names import WheelPath
+from crawler.model.wheel import Content
+from crawler.probe.controls import Controls, Pool
+from crawler.probe.host import Host, Refusal
+from crawler.workers import for_each
+
+SURVEY_SIZE = 20  # A block that drops three requests in ten passes so many once in 1,000 runs.
+_TRIES = 5
+_LIKENESS_LASTS = 8  # Checks after which each package and folder is tried anew.
+
+
+_series_of = attrgetter("folder", "spelling", "python", "abi", "platform")
+
+
+class BlockedError(Exception):
+    def __init__(self, reason: str, *, is_flaky: bool = False) -> None:
+        super().__init__(reason)
+        self.is_flaky = is_flaky  # Then earlier refusals that passed the checks are suspect too.
+
+
+def flaky_block(wheel: WheelPath) -> BlockedError:
+    return BlockedError(f"{wheel} was refused, and then answered", is_flaky=True)
+
+
+class BlockChecks:
+    """Each method raises BlockedError, or BudgetSpent if it could not finish."""
+
+    def __init__(self, run: Run, host: Host, survey_size: int) -> None:
+        self._run, self._host = run, host
+        self._controls = Controls(run)
+        self._survey_size = survey_size
+        self._owed = self._survey_size
+        self._missing: Refusal | None = None
+        self._open: set[tuple[str, str]] = set()
+        self._rounds = 0
+        self._live_series: set[object] = set()
+        self._holes_owed = self._survey_size // 2
+        self._dead_links: set[WheelPath] = set()
+        self.answered: dict[WheelPath, Content] = {}
+
+    async def calibrate(self, budget: Budget) -> None:
+        """Learn that the host tells a wheel that exists from one that cannot, and how."""
+        control = await self._check(await self._controls.general(), budget)
+        with suppress(FetchError):  # No false yes, at least.
+            answer = await self._host.ask(control._replace(version="0.0.0.dev19700101"), budget)
+            if isinstance(answer, Content):
+                raise BlockedError("the host answers even for wheels that cannot exist")
+            self._missing = answer
+
+    def inspect(self, wheel: WheelPath, refusal: Refusal) -> None:
+        if self._missing and not refusal.resembles(self._missing):
+            raise BlockedError(f"{wheel} was not refused in the way that a missing file is")
+
+    async def ask_surprises_again(
+        self, refused: Iterable[WheelPath], found: Iterable[WheelPath], budget: Budget
+    ) -> None:
+        """A rare fault slips past the controls, but it leaves holes in series that exist."""
+        self._live_series.update(map(_series_of, found))
+        holes = [wheel for wheel in refused if _series_of(wheel) in self._live_series]
+        sample = random.sample(holes, min(len(holes), self._holes_owed, budget.left // 10))
+        self._holes_owed -= len(sample)
+
+        async def ask(wheel: WheelPath) -> None:
+            with suppress(FetchError):
+                if isinstance(await self._host.ask(wheel, budget), Content):
+                    raise flaky_block(wheel)
+
+        await for_each(sample, ask, self._run.workers)
+        if self._rounds % 2:
+            self._holes_owed = max(self._holes_owed, 1)
+
+    @property
+    def owed(self) -> int:
+        """The checks that the next refusals will cost, beside one for each package and folder."""
+        return max(1, self._owed)
+
+    def forget_likeness(self) -> None:
+        self._open.clear()
+
+    async def vouch_for(
+        self, refused: Iterable[WheelPath], found: Iterable[WheelPath], budget: Budget
+    ) -> None:
+        """Controls must answer after these refusals: one like each, and once a run, a survey."""
+        self._rounds += 1
+        if self._rounds % _LIKENESS_LASTS == 0:
+            self.forget_likeness()
+        self._open.update((wheel.package, wheel.folder) for wheel in found)
+        kinds = sorted({(wheel.package, wheel.folder) for wheel in refused} - self._open)
+        pools = dict.fromkeys(chain(*[await self._controls.like(*kind) for kind in kinds]))
+
+        async def check_like(pool: Pool) -> None:
+            await self._check(pool, budget)
+
+        async def check_any(_: int) -> None:
+            await self._check(await self._controls.general(), budget)
+
+        await for_each(pools, check_like, self._run.workers)
+        self._open.update(kinds)
+        self._owed = max(self._owed, 0 if pools else 1)
+        while self._owed > 0:
+            await for_each(range(self._owed), check_any, self._run.workers)
+
+    async def _check(self, pool: Pool, budget: Budget) -> WheelPath:
+        reason = "the catalog has none"
+        for _ in range(_TRIES):
+            if not pool:
+                break
+            control = pool.take(self.answered)
+            try:
+                if await self._answers(control, budget):
+                    self._owed -= 1
+                    return control
+            except FetchError as error:
+                reason = f"{control}: {error}"
+                break
+            reason = f"{control} was refused"
+            pool.discard(control)
+            if pool.listed:  # One can be a dead link, which calls for a wider survey.
+                self._dead_links.add(control)
+                self._owed = 2 * self._survey_size
+            if len(self._dead_links) > 1:
+                break
+        raise BlockedError(f"no control wheel answers ({reason})")
+
+    async def _answers(self, control: WheelPath, budget: Budget) -> bool:
+        answer = await self._host.ask(control, budget)
+        if isinstance(answer, Content):
+            self.answered[control] = answer
+            return True
+        if isinstance(await self._host.ask(control, budget), Content):
+            raise flaky_block(control)
+        return False

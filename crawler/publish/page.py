@@ -1,0 +1,119 @@
+"""The calendar as one self-contained web page."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from functools import partial
+from importlib.resources import files
+from itertools import product
+
+import jinja2
+
+from crawler.catalog.architectures import known_architectures
+from crawler.catalog.commits import commits_by_day
+from crawler.catalog.crawls import last_refresh
+from crawler.catalog.reader import Reader
+from crawler.lookup.answer import inquire
+from crawler.model.days import Span
+from crawler.model.names import numbers_in
+from crawler.model.selection import Selection
+from crawler.model.settings import Settings
+from crawler.model.tags import Platform, Python, machine_of_tag, pythons_built_for
+from crawler.model.target import platforms_for, pythons_for
+from crawler.model.variants import family_of, plain_variant
+from crawler.publish.calendar import days_to_show
+from crawler.publish.cores import map_on_cores
+from crawler.publish.page_data import variant_data
+from crawler.publish.wording import STATES, platform_name, python_name, variant_name
+
+_WHEELS_FOR_ONE_CORE = 30_000  # With fewer, starting processes costs what they would save.
+_FAMILIES = ("cu", "cpu", "rocm", "xpu")
+_SCRIPTS = ("facts.js", "drawing.js", "page.js")
+
+
+def calendar_page(settings: Settings, selection: Selection, *, latest: bool = False) -> str:
+    with inquire(settings, selection, needs_crawl=True) as (reader, _, _):
+        days = days_to_show(reader, selection, latest=latest, default=None)
+        data, refreshed = _data(reader, selection.between(*days), days), last_refresh(reader)
+    script = '"use strict";\n' + "".join(map(_asset, _SCRIPTS))
+    assets = {"css": _asset("page.css"), "js": script}
+    template = jinja2.Environment(autoescape=True).from_string(_asset("page.html"))
+    template.environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return template.render(
+        packages=selection.packages,
+        refreshed=refreshed,
+        states=STATES,
+        assets=assets,
+        hashes={name: _policy_hash(text) for name, text in assets.items()},
+        data=data,
+    )
+
+
+def _data(reader: Reader, selection: Selection, days: Span) -> dict[str, object]:
+    first = selection.of(selection.first_package)
+    variants = sorted(selection.variants or reader.variants_with(first), key=_by_interest)
+    pythons, platforms = _pythons_and_platforms(reader, first)
+    solve = partial(
+        variant_data, reader.path, selection.packages, days, list(product(pythons, platforms))
+    )
+    is_large = reader.count(selection) > _WHEELS_FOR_ONE_CORE
+    solved = map_on_cores(solve, variants) if is_large else list(map(solve, variants))
+    (own_python, *_), (own_platform, *_) = pythons_for(selection), platforms_for(selection)
+    return {
+        "packages": selection.packages,
+        "days": list(map(str, days)),
+        "states": STATES,
+        "choices": {
+            "variant": [[variant, variant_name(variant)] for variant in variants],
+            "python": [[str(python), python_name(python)] for python in pythons],
+            "platform": [[str(platform), platform_name(platform)] for platform in platforms],
+        },
+        "preferred": {
+            "python": str(own_python),
+            "platform": str(own_platform if selection.platforms else own_platform.machine),
+        },
+        "rows": {key: row for one in solved for key, row in one.rows.items()},
+        "wheels": {one.variant: one.wheels for one in solved},
+        "details": {one.variant: one.details for one in solved},
+        "commits": {
+            str(day): one for day, one in commits_by_day(reader).items() if days.includes(day)
+        },
+        "architectures": {
+            f"{built.variant}|{platform}|{built.day}": built.architectures
+            for built in known_architectures(reader, selection)
+            for platform in platforms
+            if built.architectures and platform.rank(built.platform)
+        },
+    }
+
+
+def _by_interest(variant: str) -> tuple[int, list[int], str]:
+    """CUDA first, and the newest of each family first."""
+    family = family_of(variant)
+    place = _FAMILIES.index(family) if family in _FAMILIES else len(_FAMILIES)
+    return place, [-number for number in numbers_in(plain_variant(variant) or "")], variant
+
+
+def _pythons_and_platforms(
+    reader: Reader, selection: Selection
+) -> tuple[list[Python], list[Platform]]:
+    """Those selected, or else all that the package was built for."""
+    own_pythons, own_platforms = pythons_for(selection), platforms_for(selection)
+    tags = reader.tags_with(selection)
+    machines = sorted(
+        {machine for tag in tags if (machine := machine_of_tag(tag.platform)).processor},
+        key=lambda one: (one.system, one.processor not in ("x86_64", "amd64"), one.processor),
+    )
+    return (
+        own_pythons if selection.pythons else pythons_built_for(tags) or own_pythons,
+        own_platforms if selection.platforms else machines or own_platforms,
+    )
+
+
+def _asset(name: str) -> str:
+    return files("crawler.publish").joinpath("assets", name).read_text(encoding="utf-8")
+
+
+def _policy_hash(text: str) -> str:
+    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

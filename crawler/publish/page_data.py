@@ -1,0 +1,158 @@
+"""What the page knows of each target's days, small enough for a year to fit in one file.
+
+Most days differ from the day before only in their dates. So dates are stored as distances from the
+day, and each distinct value is stored once. page.js undoes this.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+from crawler.catalog.evidence import Evidence
+from crawler.catalog.preloaded import Preloaded
+from crawler.catalog.reader import Reader
+from crawler.model.days import ONE_DAY, Span
+from crawler.model.gaps import Gaps
+from crawler.model.names import base_version
+from crawler.model.tags import Platform, Python
+from crawler.model.target import Target
+from crawler.model.wheel import Record
+from crawler.publish.calendar import cell_of, retirement_of
+from crawler.publish.wording import caveats, why_not
+from crawler.resolver.outcomes import NoSet, Outcome
+from crawler.resolver.resolver import Resolver
+
+_DATE = re.compile(r"(?<![0-9])(20[0-9]{2})(-?)([0-9]{2})\2([0-9]{2})(?![0-9])")
+_WEEK = dt.timedelta(days=7)
+
+
+class VariantData(NamedTuple):
+    """A row's days are numbers of `details`, and a detail's wheels are numbers of `wheels`."""
+
+    variant: str
+    rows: dict[str, dict[str, object]]
+    details: list[Hashable]
+    wheels: list[Hashable]
+
+
+def variant_data(
+    db: str,
+    packages: Sequence[str],
+    days: Span,
+    machines: Iterable[tuple[Python, Platform]],
+    variant: str,
+) -> VariantData:
+    """It opens the catalog for itself, so that it can run in a process of its own."""
+    encoder = Rows(days)
+    with Reader(db) as reader:
+        evidence = Evidence(reader, Preloaded(reader))
+        rows = {
+            "|".join(map(str, target)): row
+            for target in (Target(variant, python, platform) for python, platform in machines)
+            if (row := encoder.row(Resolver(evidence, target, packages, Gaps())))
+        }
+    return VariantData(variant, rows, encoder.details.values(), encoder.wheels.values())
+
+
+class Table:
+    """Each distinct value once, referred to by number."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+
+    def number(self, value: Hashable) -> int:
+        return self._numbers.setdefault(value, len(self._numbers))
+
+    def values(self) -> list[Hashable]:
+        return list(self._numbers)
+
+
+class Rows:
+    def __init__(self, days: Span) -> None:
+        self._days = days
+        self.wheels, self.details = Table(), Table()
+
+    def row(self, resolver: Resolver) -> dict[str, object] | None:
+        """Only the days with a build are stored. Coverage says what the others mean."""
+        built = list(filter(self._days.includes, resolver.days()))
+        if not built:
+            return None
+        first, last = min(built), max(built)
+        details = {day: self._detail(resolver, resolver.on(day)) for day in built}
+        covered = resolver.evidence.coverage(
+            resolver.candidates.selection(resolver.first_package)
+        ).spans()
+
+        def is_covered(start: dt.date, end: dt.date) -> bool:
+            return start > end or any(span.first <= start and end <= span.last for span in covered)
+
+        bases = {day: _base_on(resolver, day) for day in built}
+        is_retired = bool(retirement_of(resolver))
+        is_last = last == max(resolver.days()) and is_covered(last + ONE_DAY, last + _WEEK)
+        return {
+            "variant": resolver.target.variant,
+            "first": str(first),
+            "days": [details.get(day, -1) for day in Span(first, last).days()],
+            "covered": [[str(span.first), str(span.last)] for span in covered],
+            # After a hole, the version may have begun on any day of it.
+            "began": {
+                str(day): bases[day]
+                for before, day in pairwise(built)
+                if bases[before] != bases[day] and is_covered(before + ONE_DAY, day - ONE_DAY)
+            },
+            "isRetired": is_retired,
+            "endedOn": str(last) if is_last and is_retired else None,
+        }
+
+    def _detail(self, resolver: Resolver, outcome: Outcome) -> int:
+        """The state, the notes, the wheels and the pages for `--find-links`."""
+        day = outcome.date
+        state: str = cell_of(outcome)
+        if isinstance(outcome, NoSet):
+            records = [r for name in resolver.packages for r in resolver.candidates.on(name, day)]
+            notes, links = [why_not(outcome)], tuple[str, ...]()
+        else:
+            records, notes, links = outcome.records, list(caveats(outcome)), outcome.find_links
+            if notes and any(r.yanked or r.wheel.state == "unchecked" for r in records):
+                state = "doubtful"
+        wheels = tuple([self._wheel(record, day) for record in records])
+        return self.details.number(
+            (state, tuple([_relative(n, day) for n in notes]), wheels, links)
+        )
+
+    def _wheel(self, record: Record, day: dt.date) -> int:
+        wheel = record.wheel
+        stamp, mark = _stamp_and_mark(wheel.date, day)
+        checked = f"{wheel.checked_at:%Y-%m-%d at %H:%M} UTC" if wheel.state == "gone" else ""
+        version, url = wheel.version.replace(stamp, mark), wheel.url.replace(stamp, mark)
+        return self.wheels.number((wheel.package, version, url, wheel.state, checked))
+
+
+def _base_on(resolver: Resolver, day: dt.date) -> str:
+    best, *_ = resolver.candidates.on(resolver.first_package, day)
+    return base_version(best.wheel.version)
+
+
+def _mark(separator: str, distance: dt.timedelta) -> str:
+    return f"\x01{separator}\x02{distance.days}\x03"
+
+
+@lru_cache(maxsize=2**14)
+def _stamp_and_mark(built: dt.date | None, day: dt.date) -> tuple[str, str]:
+    return (f"{built:%Y%m%d}", _mark("", built - day)) if built else ("", "")
+
+
+@lru_cache(maxsize=2**14)
+def _relative(text: str, day: dt.date) -> str:
+    def mark(match: re.Match[str]) -> str:
+        try:
+            return _mark(match[2], dt.date(int(match[1]), int(match[3]), int(match[4])) - day)
+        except ValueError:
+            return match[0]
+
+    return _DATE.sub(mark, text)

@@ -1,0 +1,1 @@
+"""Work out what the user's arguments mean."""

@@ -1,0 +1,216 @@
+"""Narrowing a selection to the pins that someone typed, or that a text of theirs has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from itertools import dropwhile, product
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from crawler.catalog.reader import Reader
+from crawler.manifests.mentions import MAX_MENTIONS_BYTES, Mention, Mentions, find_mentions
+from crawler.manifests.other_builds import other_builds_in
+from crawler.manifests.other_requirements import is_requirements, read_requirements
+from crawler.manifests.requirements import scannable
+from crawler.manifests.user_text import read_user_text
+from crawler.model.errors import InputError
+from crawler.model.names import WheelPath, local_version, normalize_name, public_version
+from crawler.model.packages import KNOWN_NIGHTLIES, VARIANT_NEUTRAL_PACKAGES, is_triton
+from crawler.model.requirements import applies
+from crawler.model.selection import Limit, Selection
+from crawler.model.selectors import tidy_value
+from crawler.model.settings import Settings
+from crawler.model.tags import Tags, platform_of_tag, pythons_built_for
+from crawler.model.target import (
+    marker_environment,
+    platforms_for,
+    pythons_for,
+    running_platform,
+    running_python,
+)
+from crawler.model.variants import AUTO, plain_variant
+from crawler.request.conflicts import find_conflict
+
+_MOST_OTHER_BUILDS = 5
+
+
+def with_pasted(
+    settings: Settings,
+    selection: Selection,
+    words: Sequence[str],
+    files: Sequence[str],
+    has_day: bool,
+) -> tuple[Selection, dict[str, str]]:
+    """The selection has its days set only if the pins give one. Also returns each file's text."""
+    nightlies = nightly_packages(settings)
+    found, texts = read_mentions(words, files, nightlies, settings.notify)
+    has_torch = has_day or any(pin.limit.package == "torch" for pin in found.pins)
+    needed = () if has_torch else ("torch",) if found else nightlies
+    name_other_builds(settings, texts.values(), nightlies, refused=needed)
+    if not (found or has_day):
+        raise InputError(
+            f"{' and '.join('standard input' if name == '-' else name for name in files)} names no"
+            " PyTorch nightly, such as torch==2.10.0.dev20251101. Give a day, or a release: 2.9"
+        )
+    return _narrowed(selection, found, has_day), texts
+
+
+def name_other_builds(
+    settings: Settings, texts: Iterable[str], nightlies: Collection[str], refused: Collection[str]
+) -> None:
+    """Say which builds in the texts are other makers'. One of a `refused` package is an error."""
+    builds = dict.fromkeys(build for text in texts for build in other_builds_in(text, nightlies))
+    if fatal := [build for build in builds if build.package in refused]:
+        raise InputError(f"{fatal[0]} This tool can neither find nor move it.")
+    for build in list(builds)[:_MOST_OTHER_BUILDS]:
+        settings.notify(str(build))
+
+
+def read_mentions(
+    words: Sequence[str],
+    files: Sequence[str],
+    nightlies: Collection[str],
+    notify: Callable[[str], None] = lambda _: None,
+) -> tuple[Mentions, dict[str, str]]:
+    found = Mentions()
+    for word in words:
+        found.add(mentions_in_word(word, nightlies))
+    texts = {name: read_user_text(name, MAX_MENTIONS_BYTES).text for name in files}
+    for name, text in texts.items():
+        if is_requirements(text):
+            found.add(_mentions_in_requirements(name, text, nightlies, follow=not found))
+        elif conflict := find_conflict(text, nightlies):
+            notify(
+                f"The conflict: {conflict.package} {conflict.version} pins torch=={conflict.needs},"
+                f" not {conflict.torch}. Keeping that torch, with the {conflict.package} that was"
+                " built for it."
+            )
+            found.add(conflict.mentions)
+        else:
+            found.add(mentions_in(name, text, nightlies))
+    return found, texts
+
+
+def _mentions_in_requirements(
+    name: str, text: str, nightlies: Collection[str], *, follow: bool
+) -> Mentions:
+    """A requirements file is read as pip reads it, and gives one set with what it includes."""
+    found = mentions_in(name, scannable(text), nightlies)
+    if not follow:
+        return found
+    read = read_requirements(name, text)
+    entries = (line.entry for line in read.lines if not line.is_constraint)
+    required = {"torch", *(entry.limit.package for entry in entries if entry)}
+    for (other, is_constraint), own in sorted(read.texts.items(), key=lambda item: item[0][1]):
+        more = mentions_in(other, scannable(own), nightlies)
+        if is_constraint and found:  # A shared constraints file may be for another day.
+            pinned = {pin.limit.package for pin in found.pins if pin.limit.version}
+            more.pins = [pin for pin in more.pins if pin.limit.package in required - pinned]
+            has_variant = found.variants or any(pin.variant for pin in found.pins)
+            more = Mentions(more.pins, [] if has_variant else more.variants)
+        found.add(more)
+    return found or mentions_in(name, text, nightlies)  # `#` may be a heading, or a prompt.
+
+
+def nightly_packages(settings: Settings) -> set[str]:
+    with Reader(settings.db) as reader:
+        return {*KNOWN_NIGHTLIES, *reader.dated_packages()}
+
+
+def mentions_in(name: str, text: str, nightlies: Collection[str]) -> Mentions:
+    try:
+        return find_mentions(text, nightlies)
+    except InputError as error:
+        raise InputError(f"cannot use {name}: {error}") from None
+
+
+def mentions_in_word(word: str, nightlies: Collection[str]) -> Mentions:
+    """Whatever someone types is meant, even a package that is not known to have nightlies."""
+    with suppress(InvalidRequirement):
+        wanted = Requirement(tidy_value(word))
+        limit = Limit(normalize_name(wanted.name), str(wanted.specifier))
+        nightlies = {*nightlies, limit.package}
+        if limit.specifier and not (limit.version and find_mentions(word, nightlies).pins):
+            return Mentions([Mention(limit)])
+    if not (found := find_mentions(word, nightlies)):
+        raise InputError(f"{word!r} is not a package, a day, a pin or a nightly wheel's name")
+    return found
+
+
+def _narrowed(selection: Selection, found: Mentions, has_day: bool) -> Selection:
+    selection = _with_target_of_files(selection, [pin.wheel for pin in found.pins if pin.wheel])
+    pins = _applicable(found.pins, selection)
+    variants = _variants(selection.variants, pins, found.variants)
+    limits = _limits([pin for pin in pins if _binding_variant(pin) in (None, *variants)])
+    exact = {limit.package: day for limit in limits if (day := limit.day)}
+    days = list(exact.values())[:1] if "torch" not in exact else [exact["torch"]]
+    if not exact and len(days := [] if has_day else found.days) > 1:
+        raise InputError(f"Two days are named: {days[0]} and {days[1]}. Give one with --date.")
+    # The package that gives the day goes first. triton follows from torch, so it is only a limit.
+    first = ["torch"] if "torch" in exact else list(exact)[:1]
+    pinned = [limit.package for limit in limits if not is_triton(limit.package)]
+    packages = tuple(dict.fromkeys((*first, *selection.packages, *pinned)))
+    selection = selection._replace(variants=variants, limits=limits)
+    return selection.of(*packages or (() if days else (limit.package for limit in limits))).on(
+        next(iter(days), None)
+    )
+
+
+def _with_target_of_files(selection: Selection, wheels: list[WheelPath]) -> Selection:
+    """A lock file names wheels for many machines, and then this one is meant, if it is there."""
+    pythons = pythons_built_for(Tags(w.python, w.abi, w.platform) for w in wheels)
+    built = filter(None, (platform_of_tag(wheel.platform) for wheel in wheels))
+    machines = list(dict.fromkeys(platform.machine for platform in built))
+    if len(pythons) > 1 and running_python().series in pythons:
+        pythons = []
+    if len(machines) > 1 and running_platform().machine in machines:
+        machines = []
+    return selection._replace(
+        pythons=selection.pythons or tuple(pythons),
+        platforms=selection.platforms or tuple(machines),
+    )
+
+
+def _applicable(pins: list[Mention], selection: Selection) -> list[Mention]:
+    """Where markers choose between lines, those for these targets."""
+    if not any(pin.marker for pin in pins):
+        return pins
+    targets = product(pythons_for(selection), platforms_for(selection))
+    environments = [marker_environment(*target) for target in targets]
+    return [pin for pin in pins if any(applies(pin.marker, one) for one in environments)] or pins
+
+
+def _binding_variant(pin: Mention) -> str | None:
+    return None if pin.limit.package in VARIANT_NEUTRAL_PACKAGES else pin.variant
+
+
+def _variants(given: tuple[str, ...], pins: list[Mention], of_text: list[str]) -> tuple[str, ...]:
+    own = list(dict.fromkeys(filter(None, map(_binding_variant, pins))))
+    named = list(dict.fromkeys((*own, *of_text)))
+    if given in ((), (AUTO,)):
+        if len(named) > 1:
+            raise InputError(f"Two variants are named: {' and '.join(named)}. Give --variant.")
+        return tuple(named) or given
+    if (own and not set(own) & set(given)) or (named and not set(named) & set(given)):
+        raise InputError(
+            f"Two variants are named: {(own or named)[0]}, and {given[0]} by --variant."
+        )
+    return tuple(dropwhile(lambda variant: named and variant not in named, given))
+
+
+def _limits(pins: list[Mention]) -> tuple[Limit, ...]:
+    exact: dict[str, Limit] = {}
+    ranges = [pin.limit for pin in pins if not pin.limit.version]
+    for pin in pins:
+        if not (version := pin.limit.version):
+            continue
+        package = pin.limit.package
+        # The variant carries a plain local part, and some of its wheels have none.
+        if plain_variant(local_version(version)) == local_version(version):
+            version = public_version(version)
+        other = (exact[package].version or "") if package in exact else version
+        if public_version(other) != public_version(version) and not is_triton(package):
+            raise InputError(f"Two versions of {package} are named: {other} and {version}.")
+        exact[package] = Limit(package, f"=={max(other, version, key=len)}")
+    return tuple(dict.fromkeys((*exact.values(), *ranges)))

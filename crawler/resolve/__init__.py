@@ -1,1 +1,0 @@
-"""A day's installable set of wheels, worked out offline."""

@@ -1,0 +1,1 @@
+"""Choose wheels that install together, and explain the choice."""

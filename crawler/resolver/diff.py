@@ -1,0 +1,121 @@
+"""Comparing nightlies: two days, or one pin over many."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Iterable, Mapping
+from itertools import groupby
+from typing import NamedTuple
+
+from crawler.lookup.answer import Inquiry, answer
+from crawler.model.absence import Absence
+from crawler.model.days import Span
+from crawler.model.diff import Diff, VersionChange
+from crawler.model.selection import Selection
+from crawler.model.settings import Settings
+from crawler.model.target import one_target
+from crawler.model.wheel import Record
+from crawler.resolver.candidates import Candidates
+from crawler.resolver.changes import (
+    Constraints,
+    build_of,
+    changes_between,
+    matching,
+    recorded_constraints,
+)
+from crawler.resolver.outcomes import Blocked
+from crawler.resolver.resolver import Resolver
+
+
+class Stretch(NamedTuple):
+    """Nightlies in a row that pin a dependency alike."""
+
+    days: Span
+    pins: Constraints
+
+
+class PinHistory(NamedTuple):
+    package: str
+    dependency: str
+    stretches: list[Stretch]
+    unread: list[dt.date]
+    uncovered: Absence | None
+    pinned: set[str]  # Everything that the package pinned on any of the days.
+
+    @property
+    def unknown(self) -> list[dt.date]:
+        return sorted((*self.unread, *(self.uncovered.uncovered if self.uncovered else ())))
+
+    @property
+    def is_certain(self) -> bool:
+        """Days between two that pin alike are taken to pin the same; others could hide a change."""
+        return all(any(s.days.includes(day) for s in self.stretches) for day in self.unknown)
+
+
+def diff(
+    settings: Settings, selection: Selection, before: dt.date, after: dt.date
+) -> Diff | Blocked:
+    target, packages = one_target(selection), selection.or_core_packages().packages
+
+    def question(inquiry: Inquiry) -> Diff | Blocked:
+        resolver = Resolver(inquiry.evidence, target, [selection.first_package], inquiry.gaps)
+        candidates = resolver.candidates
+        versions, changes, unread = [], [], []
+        for package in packages:
+            old, new = _builds(inquiry, candidates, package, (before, after))
+            versions.append(VersionChange(package, _version(old), _version(new)))
+            if (moved := changes_between(candidates, old, new)) is not None:
+                changes += moved
+            elif old and new:
+                unread.append(package)
+        for day in (before, after):
+            is_built = candidates.on(resolver.first_package, day)
+            if not is_built and isinstance(blocked := resolver.explained(day), Blocked):
+                return blocked
+        return Diff(before, after, tuple(versions), tuple(changes), tuple(unread))
+
+    return answer(settings, selection, question)
+
+
+def pin_history(settings: Settings, selection: Selection, dependency: str) -> PinHistory:
+    target, package = one_target(selection), selection.first_package
+
+    def question(inquiry: Inquiry) -> PinHistory:
+        candidates = Candidates(inquiry.reader, target)
+        days = selection.days()
+        builds = dict(zip(days, _builds(inquiry, candidates, package, days), strict=True))
+        pins = {day: recorded_constraints(candidates, build) for day, build in builds.items()}
+        known = {day: found for day, found in pins.items() if found is not None}
+        unbuilt = [day for day, build in builds.items() if not build]
+        if doubt := inquiry.evidence.doubt_about(candidates.selection(package), unbuilt):
+            inquiry.gaps.need_days(doubt)
+        return PinHistory(
+            package=package,
+            dependency=dependency,
+            stretches=_stretches(known, dependency),
+            unread=[day for day, build in builds.items() if build and day not in known],
+            uncovered=doubt,
+            pinned={name for found in known.values() for name in found},
+        )
+
+    return answer(settings, selection, question)
+
+
+def _builds(
+    inquiry: Inquiry, candidates: Candidates, package: str, days: Iterable[dt.date]
+) -> list[Record | None]:
+    builds = [build_of(candidates, package, day) for day in days]
+    inquiry.gaps.metadata.update(r.path for r in builds if r and not r.metadata_id)
+    if not inquiry.evidence.has_read_pages(candidates.selection(package)):
+        inquiry.gaps.need_pages([package], (candidates.target.variant,))
+    return builds
+
+
+def _version(build: Record | None) -> str | None:
+    return build.wheel.version if build else None
+
+
+def _stretches(known: Mapping[dt.date, Constraints], dependency: str) -> list[Stretch]:
+    runs = groupby(known, key=lambda day: matching(known[day], dependency))
+    stretches = ((list(days), pins) for pins, days in runs)
+    return [Stretch(Span(min(days), max(days)), pins) for days, pins in stretches]

@@ -1,0 +1,220 @@
+"""Choosing one day's wheels so that every pin among them holds."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+from crawler.model.days import ONE_DAY
+from crawler.model.names import build_date
+from crawler.model.packages import TORCH_FAMILY, is_triton
+from crawler.model.requirements import Pin
+from crawler.model.selection import Limit
+from crawler.model.wheel import Record
+from crawler.resolver.obstacles import LONGEST_LAG, Obstacles
+from crawler.resolver.outcomes import (
+    REQUEST,
+    Conflict,
+    Demand,
+    Gone,
+    NeedsPython,
+    NoSet,
+    Pick,
+    PinsAnother,
+    RuledOut,
+)
+
+_LAGS = [lag * ONE_DAY for lag in (*range(1, LONGEST_LAG + 1), -1)]
+_EARLIER = [-lag * ONE_DAY for lag in range(1, LONGEST_LAG + 1)]
+
+Picks = dict[str, Pick]
+
+
+class Solver:
+    def __init__(self, obstacles: Obstacles, limits: Iterable[Limit]) -> None:
+        self._asked = [Demand(REQUEST, Pin(*limit)) for limit in limits]
+        self._candidates = obstacles.candidates
+        self._packages = obstacles.packages
+        self._obstacles = obstacles
+
+    def solve(self, day: dt.date) -> Picks | NoSet:
+        return self._extend(day, {}, [], frozenset())
+
+    def _extend(
+        self, day: dt.date, picks: Picks, pins: list[Demand], left_out: frozenset[str]
+    ) -> Picks | NoSet:
+        """Depth first, so that a day with two base versions falls back on the other.
+
+        `pins` are all those of the picks.
+        """
+        if not (name := self._next_need(picks, pins, left_out)):
+            return picks
+        demands = [demand for demand in pins if demand.pin.name == name]
+        # torch decides its own triton, whatever else an environment has collected.
+        if self._asked and (name in self._packages or not (demands and is_triton(name))):
+            demands = [*(one for one in self._asked if one.pin.name == name), *demands]
+        failure = None
+        for pick in self._options(name, day, picks, demands):
+            more = _demands_of(name, self._pins(pick.record))
+            outcome = self._extend(day, {**picks, name: pick}, pins + more, left_out)
+            if not isinstance(outcome, NoSet):
+                return outcome
+            failure = failure or outcome
+        is_needed = any(_needs_a_nightly(pin) for by, pin in demands if by != REQUEST)
+        if name not in self._packages and not is_needed:
+            return self._extend(day, picks, pins, left_out | {name})  # The installer can find it.
+        return failure or self._why_not(name, day, picks, demands)
+
+    def _next_need(self, picks: Picks, pins: list[Demand], left_out: frozenset[str]) -> str | None:
+        """What is pinned comes before the next companion, which has to agree with it."""
+        loose = None
+        for _, pin in pins:
+            if pin.name not in picks and pin.name not in left_out and _is_followed(pin):
+                if pin.exact:
+                    return pin.name
+                loose = loose or pin.name
+        for name in self._packages:
+            if name not in picks:
+                return name
+        if loose or not self._asked or any(map(is_triton, picks)):
+            return loose
+        tritons = (pin.name for _, pin in self._asked if is_triton(pin.name))
+        return next((name for name in tritons if name not in left_out), None)
+
+    def _pins(self, record: Record) -> tuple[Pin, ...]:
+        return self._candidates.needs(record.metadata_id).pins.applicable
+
+    def _options(
+        self, name: str, day: dt.date, picks: Picks, demands: list[Demand]
+    ) -> Iterator[Pick]:
+        """Best first, and a yanked wheel only when nothing else will do."""
+        yanked = []
+        for pick in self._fitting(name, day, picks, demands):
+            if pick.record.yanked:
+                yanked.append(pick)
+            else:
+                yield pick
+        yield from yanked
+
+    def _fitting(
+        self, name: str, day: dt.date, picks: Picks, demands: list[Demand]
+    ) -> Iterator[Pick]:
+        def usable(records: list[Record]) -> list[Record]:
+            return [
+                record
+                for record in records
+                if record.wheel.state != "gone" and not self._conflict(record, picks, demands)
+            ]
+
+        if exact := _exact(demands):
+            yield from [Pick(record, "pinned", exact) for record in usable(self._pinned(exact.pin))]
+            return
+        same_day = usable(self._candidates.on(name, day))
+        if not picks:
+            yield from [Pick(record, "first") for record in same_day]
+            return
+        for record in same_day:
+            if tie := self._tie(record, picks):
+                yield Pick(record, "tied", tie)
+            elif record.metadata_id:
+                yield Pick(record, "untied")
+        for record in usable(self._other_days(name, day, _LAGS)):
+            if tie := self._tie(record, picks):
+                yield Pick(record, "tied", tie)
+        yield from (Pick(record, "unread") for record in same_day if not record.metadata_id)
+        for record in usable(self._other_days(name, day, _EARLIER)):
+            own = (Demand(name, pin) for pin in self._pins(record) if pin.name in picks)
+            if loose := next((d for d in (*own, *demands) if _is_loose(d, name)), None):
+                yield Pick(record, "earlier", loose)
+
+    def _pinned(self, pin: Pin) -> list[Record]:
+        day = build_date(pin.name, pin.exact or "")
+        records = self._candidates.by_day(pin.name).get(day, [])
+        # `==3.5.0` accepts every `3.5.0+git...` too, but does not say which commit was meant.
+        if same := [record for record in records if record.wheel.version == pin.exact]:
+            return same
+        is_unambiguous = day or _lives_only_here(pin)
+        return [
+            record for record in records if is_unambiguous and pin.accepts(record.wheel.version)
+        ]
+
+    def _other_days(self, name: str, day: dt.date, lags: Iterable[dt.timedelta]) -> list[Record]:
+        by_day = self._candidates.by_day(name)
+        return [record for lag in lags for record in by_day.get(day + lag, ())]
+
+    def _tie(self, record: Record, picks: Picks) -> Demand | None:
+        """Its exact pin on a chosen nightly: the only proof that two builds belong together."""
+        for pin in self._pins(record):
+            if pin.exact and pin.name in picks and picks[pin.name].record.wheel.date:
+                return Demand(record.wheel.package, pin)
+        return None
+
+    def _conflict(self, record: Record, picks: Picks, demands: list[Demand]) -> Conflict | None:
+        wheel, needs = record.wheel, self._candidates.needs(record.metadata_id)
+        for demand in demands:
+            if not demand.pin.accepts(wheel.version):
+                return RuledOut(wheel, demand)
+        for pin in needs.pins.applicable:
+            if pin.name in picks and not pin.accepts(picks[pin.name].record.wheel.version):
+                return PinsAnother(wheel, pin, picks[pin.name].record.wheel)
+        return NeedsPython(wheel, needs.unmet_python) if needs.unmet_python else None
+
+    def _why_not(self, name: str, day: dt.date, picks: Picks, demands: list[Demand]) -> NoSet:
+        exact, target = _exact(demands), self._candidates.target
+        records = self._pinned(exact.pin) if exact else self._candidates.on(name, day)
+        usable = [record for record in records if record.wheel.state != "gone"]
+        conflicts = filter(None, (self._conflict(record, picks, demands) for record in usable))
+        if conflict := next(conflicts, None):
+            verdict = NoSet(day, target, "conflict", name, conflict)
+        elif gone := next((record for record in records if not record.is_hearsay), None):
+            verdict = NoSet(day, target, "gone", name, Gone(gone.wheel))
+        else:  # An imported name that was refused may never have been the real one.
+            verdict = self._obstacles.absent(name, day, exact, "partial" if picks else "none")
+            if records and verdict.is_certain:
+                verdict = NoSet(day, target, "gone", name, Gone(records[0].wheel))
+        if exact or any(by != REQUEST for by, _ in demands) or not picks or not verdict.is_certain:
+            return verdict
+        by_date_alone = not usable and not any(pick.record.metadata_id for pick in picks.values())
+        return self._obstacles.with_later_days(verdict, by_date_alone=by_date_alone)
+
+
+@lru_cache(maxsize=2**14)
+def _demands_of(by: str, pins: tuple[Pin, ...]) -> list[Demand]:
+    return [Demand(by, pin) for pin in pins]
+
+
+def _exact(demands: list[Demand]) -> Demand | None:
+    for demand in demands:
+        if demand.pin.exact:
+            return demand
+    return None
+
+
+def _is_loose(demand: Demand, name: str) -> bool:
+    """A bare `torch` says nothing of which builds a companion's compiled code fits."""
+    return (
+        demand.by != REQUEST
+        and not demand.pin.exact
+        and (bool(demand.pin.specifier) or demand.by != name)
+    )
+
+
+def _needs_a_nightly(pin: Pin) -> bool:
+    """Left to itself, an installer would put a stable torch beside a nightly companion."""
+    return _lives_only_here(pin) or (pin.name == "torch" and not pin.exact)
+
+
+def _lives_only_here(pin: Pin) -> bool:
+    """Public registries take no local versions, and have no nightlies or PyTorch's own tritons."""
+    if not pin.exact:
+        return False
+    is_own_triton = is_triton(pin.name) and pin.name != "triton"
+    return "+" in pin.exact or is_own_triton or build_date(pin.name, pin.exact) is not None
+
+
+@lru_cache(maxsize=4096)
+def _is_followed(pin: Pin) -> bool:
+    return (
+        _lives_only_here(pin) or pin.name in TORCH_FAMILY or bool(pin.exact and is_triton(pin.name))
+    )
