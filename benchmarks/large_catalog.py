@@ -11,13 +11,12 @@ from benchmarks.server import LAST_DAY, VARIANTS
 from crawler.catalog.listings import Listing, adopt_index, store_listings
 from crawler.catalog.pages import PageRecord
 from crawler.catalog.probes import store_found
-from crawler.catalog.upgrades import upgrade
+from crawler.catalog.storage import upgrade
 from crawler.catalog.writer import open_writer
-from crawler.index.pages import Link
 from crawler.model.days import now
 from crawler.model.names import parse_wheel_path
 from crawler.model.settings import Settings
-from crawler.model.wheel import Content
+from crawler.model.wheel import Content, Link
 from tests.support.generated import PLATFORMS, PYTHONS
 from tests.support.wheels import nightly
 

@@ -10,9 +10,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from crawler.environment.nvidia import find_nccl_root, find_nvshmem_root, find_pkg_root
     from crawler.library import Catalog
-    from crawler.model.diff import Diff
     from crawler.model.errors import CannotTellError, CrawlerError, InputError, NotFoundError
-    from crawler.model.sets import Choice, WheelSet
+    from crawler.model.sets import Choice, Diff, WheelSet
     from crawler.model.wheel import Wheel
 
 __all__ = [

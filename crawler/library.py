@@ -9,7 +9,6 @@ import datetime as dt
 import os
 
 from crawler.lookup.wheels import is_covered, look_up
-from crawler.model.diff import Diff
 from crawler.model.selection import Selection
 from crawler.model.selectors import (
     DateLike,
@@ -18,7 +17,7 @@ from crawler.model.selectors import (
     parse_selection,
     parse_span,
 )
-from crawler.model.sets import WheelSet
+from crawler.model.sets import Diff, WheelSet
 from crawler.model.settings import Settings, catalog_path
 from crawler.model.target import one_target
 from crawler.model.wheel import Wheel

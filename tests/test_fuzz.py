@@ -10,9 +10,7 @@ from hypothesis import strategies as st
 from crawler import InputError
 from crawler.catalog.reader import Reader
 from crawler.commands.serve.routes import Redirect, Routes
-from crawler.formats.gpu_facts import architectures_in, parse_driver, parse_gpu, parse_nvidia_smi
-from crawler.formats.metadata import parse_metadata
-from crawler.formats.remote_zip import MissingPiece, PartialFile, read_member
+from crawler.index.ranges import MissingPiece, PartialFile, read_member
 from crawler.index.simple_pages import negotiate
 from crawler.lookup.answer import Inquiry
 from crawler.manifests.entries import NightlyIndex
@@ -22,13 +20,13 @@ from crawler.manifests.requirements import RequirementsFile
 from crawler.manifests.user_text import decode
 from crawler.manifests.uv_project import UvProject
 from crawler.manifests.wheel_urls import parse_wheel_urls
-from crawler.messages.gpus import describe_fit
 from crawler.model import selectors
-from crawler.model.gpus import fit_of
+from crawler.model.gpus import architectures_in, fit_of, parse_driver, parse_gpu, parse_nvidia_smi
 from crawler.model.names import parse_wheel_path
-from crawler.model.requirements import pins_for
+from crawler.model.requirements import parse_metadata, pins_for
 from crawler.model.settings import Settings
 from crawler.model.urls import LinkScope, parse_index_url
+from crawler.resolver.variants import describe_fit
 from tests.support import wheels
 from tests.support.pages import parse_page
 from tests.support.standin import StandIn

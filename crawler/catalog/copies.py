@@ -9,7 +9,8 @@ from contextlib import closing, suppress
 from typing import Any
 
 from crawler.catalog.integrity import TIME_RULES, VALUE_RULES, add_rule_functions
-from crawler.catalog.storage import prepare_for_writing
+from crawler.catalog.reader import Reader
+from crawler.catalog.storage import prepare_for_writing, storage_errors
 from crawler.catalog.writer import describe_folder, describe_release
 
 # Pages, coverage and refusals are left behind: with wheels lost, an absence would prove nothing.
@@ -29,6 +30,12 @@ _DERIVED: dict[str, Callable[..., tuple[object, ...]]] = {
 }
 _STEP = 32
 _LEAST_BYTES_A_ROW = 16
+# A failure's text can name a proxy or a path, and the pins come from people's own files.
+_SCRUB = """
+UPDATE crawls SET failures = 'It failed.' WHERE failures != '';
+DELETE FROM leads;
+DELETE FROM missing_pins;
+"""
 
 
 def salvage(damaged: str, into: str) -> None:
@@ -100,3 +107,12 @@ def _drop_orphans(copy: sqlite3.Connection) -> None:
         ("reuploads", "earlier_metadata_id", "metadata"),
     ):
         copy.execute(f"DELETE FROM {table} WHERE {column} NOT IN (SELECT id FROM {parent})")
+
+
+def write_public_copy(reader: Reader, scratch: str, path: str) -> None:
+    """`scratch` gets what is private, so it must not be published."""
+    reader.copy_to(scratch)
+    prepare_for_writing(scratch)
+    with storage_errors(path), closing(sqlite3.connect(scratch, isolation_level=None)) as copy:
+        copy.executescript(_SCRUB)
+        copy.execute("VACUUM INTO ?", (path,))  # Which leaves no trace of what was deleted.

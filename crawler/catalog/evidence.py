@@ -1,6 +1,9 @@
 """What the catalog can vouch for. Every command takes its "no" or "cannot tell" from here."""
 
+from __future__ import annotations
+
 import datetime as dt
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property, partial
 from itertools import chain, product
@@ -222,3 +225,26 @@ class Evidence:
         if page and moment_of(page.read_at).date() - last > RETIRED_AFTER:
             return Retirement(last, is_certain=False)
         return None
+
+
+class Preloaded:
+    """Reads a variant's wheels once, where asking for each target would pass over them each time.
+
+    Of a selection, it heeds only the packages, the variants and the tags.
+    """
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self.dependencies = cache(reader.dependencies)
+        self._by_tags = cache(self._load)
+
+    def records(self, selection: Selection) -> list[Record]:
+        groups = self._by_tags(Selection(None, None, selection.packages, selection.variants))
+        return [one for tags in groups if selection.accepts_tags(*tags) for one in groups[tags]]
+
+    def _load(self, selection: Selection) -> dict[tuple[str, str, str], list[Record]]:
+        groups = defaultdict(list)
+        for record in self._reader.records(selection):
+            wheel = record.wheel
+            groups[wheel.python, wheel.abi, wheel.platform].append(record)
+        return groups

@@ -11,8 +11,7 @@ from functools import partial
 from typing import Any
 
 from crawler.catalog.reader import Reader
-from crawler.catalog.storage import storage_errors
-from crawler.catalog.upgrades import format_version, upgrade
+from crawler.catalog.storage import format_version, storage_errors, upgrade
 from crawler.model.commits import is_hash
 from crawler.model.names import WheelPath, parse_wheel_path
 from crawler.model.selectors import parse_platform

@@ -11,10 +11,9 @@ from crawler.catalog.pages import PagePath, PageRecord
 from crawler.catalog.reader import Reader
 from crawler.catalog.wheel_facts import note_reuploads, store_contents
 from crawler.catalog.writer import FILE_ID, Writer, insert_many
-from crawler.index.pages import Link
 from crawler.model.days import Span
 from crawler.model.selection import Selection
-from crawler.model.wheel import Content
+from crawler.model.wheel import Content, Link
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Looking things up in a catalog."""
 
+from __future__ import annotations
+
 import datetime as dt
 import os
 import sqlite3
@@ -10,6 +12,7 @@ from typing import Any, Self
 
 from crawler.catalog.coverage import CoveredSpan, Scope, Unreadable
 from crawler.catalog.rows import (
+    PATH_COLUMNS,
     RECORD_COLUMNS,
     WHEEL_COLUMNS,
     GarbledError,
@@ -20,7 +23,7 @@ from crawler.catalog.rows import (
 )
 from crawler.catalog.storage import damage_error, open_for_reading, storage_errors
 from crawler.model.days import EARLIEST_DAY, LATEST_DAY, tomorrow
-from crawler.model.names import local_version, numbers_in
+from crawler.model.names import local_version, numbers_in, parse_wheel_path
 from crawler.model.selection import Limit, Selection
 from crawler.model.settings import catalog_path
 from crawler.model.tags import Python, Tags, pythons_built_for
@@ -250,3 +253,15 @@ def _display_order(wheel: Wheel) -> tuple[object, ...]:
         wheel.abi,
         wheel.url,
     )
+
+
+def upload_of(reader: Reader, path: str) -> tuple[str | None, int]:
+    """Return the wheel's hash, if that is known, and how often the index has replaced it."""
+    rows = reader.rows(
+        f"""SELECT
+            (SELECT nullif(lower(hex(sha256)), '') FROM contents WHERE file_id = file_facts.id),
+            (SELECT count(*) FROM reuploads WHERE file_id = file_facts.id)
+        FROM file_facts WHERE ({PATH_COLUMNS}) = (?, ?, ?, ?, ?, ?, ?)""",
+        parse_wheel_path(path) or (None,) * 7,
+    )
+    return next(iter(rows), (None, 0))

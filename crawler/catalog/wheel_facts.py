@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from crawler.catalog.reader import Reader
-from crawler.catalog.rows import PATH_COLUMNS
+from crawler.catalog.rows import PATH_COLUMNS, day_of
 from crawler.catalog.writer import FILE_ID, Writer
 from crawler.model.days import now
 from crawler.model.names import WheelPath
+from crawler.model.selection import Selection
 from crawler.model.wheel import Content
+
+if TYPE_CHECKING:
+    from crawler.catalog.writer import Writer
 
 
 class Stored(NamedTuple):
@@ -83,3 +88,58 @@ async def note_reuploads(writer: Writer, file_ids: Sequence[int]) -> None:
 def _etag_digest(etag: str) -> int:
     """A proxy that compresses marks the same ETag as weak."""
     return zlib.crc32(etag.removeprefix("W/").encode(errors="replace")) >> 1
+
+
+class Built(NamedTuple):
+    day: dt.date
+    variant: str
+    version: str
+    platform: str
+    architectures: tuple[str, ...]
+
+
+def known_architectures(reader: Reader, selection: Selection) -> list[Built]:
+    """Oldest first. One Python's wheel speaks for the others of its build and platform."""
+    condition, parameters = reader.where(selection.of("torch")._replace(pythons=(), limits=()))
+    rows = reader.rows(
+        f"""SELECT DISTINCT day, variant, version, platform, names
+        FROM file_facts CROSS JOIN architectures ON file_id = id
+        WHERE day NOT NULL AND variant NOT NULL AND {condition} ORDER BY day""",
+        parameters,
+    )
+    return [
+        Built(day_of(day), variant, version, platform, tuple(names.split()))
+        for day, variant, version, platform, names in rows
+    ]
+
+
+async def store_architectures(writer: Writer, read: Mapping[WheelPath, tuple[str, ...]]) -> None:
+    keys = await writer.file_keys(list(read))
+    await writer.db.executemany(
+        "INSERT OR REPLACE INTO architectures SELECT id, ? FROM files"
+        " WHERE release_id = ? AND folder_id = ? AND tag_id = ?",
+        [(" ".join(names), *key) for key, names in zip(keys, read.values(), strict=True)],
+    )
+
+
+class LinkFacts(NamedTuple):
+    sidecar: str | bool = False
+    uploaded_at: str | None = None
+    requires_python: str | None = None
+
+
+def link_facts(reader: Reader, selection: Selection) -> dict[str, LinkFacts]:
+    """By each wheel's path."""
+    condition, parameters = reader.where(selection)
+    rows = reader.rows(
+        f"""SELECT folder || filename,
+            (SELECT lower(hex(sha256)) FROM metadata WHERE id = sidecar_id),
+            EXISTS (SELECT 1 FROM link_marks WHERE file_id = file_facts.id AND unhashed_sidecar),
+            strftime('%Y-%m-%dT%H:%M:%SZ', uploaded_at / 1000, 'unixepoch'),
+            (SELECT requires_python FROM metadata WHERE id = coalesce(metadata_id, sidecar_id))
+        FROM file_facts WHERE {condition}""",
+        parameters,
+    )
+    return {
+        path: LinkFacts(digest or bool(is_there), *rest) for path, digest, is_there, *rest in rows
+    }

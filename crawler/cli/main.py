@@ -15,7 +15,7 @@ from typing import NoReturn
 
 from crawler import __version__
 from crawler.cli.output import note, print_lines, reopen_closed_streams
-from crawler.messages.absence import PROGRAM
+from crawler.model.absence import PROGRAM
 from crawler.model.errors import CannotTellError, CrawlerError, InputError
 from crawler.model.text import suggestion
 

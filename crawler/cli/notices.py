@@ -1,7 +1,6 @@
 """What operations point out along the way."""
 
-from crawler.formats.redaction import redact
-from crawler.messages.absence import PROGRAM
+from crawler.model.absence import PROGRAM
 from crawler.model.days import describe_days
 from crawler.model.notices import (
     AwaitingInstall,
@@ -23,7 +22,7 @@ from crawler.model.notices import (
     VariantChosen,
     WillNotRun,
 )
-from crawler.model.text import describe_size, suggestion
+from crawler.model.text import describe_size, redact, suggestion
 from crawler.model.variants import variant_suggestion
 
 _MOST_SETBACKS = 10
@@ -80,7 +79,7 @@ def _of_an_install(notice: Notice) -> list[str]:
         case TorchShadowed(folder=folder):
             return [f"Warning: the torch in {folder} may be imported, not the nightly."]
         case VariantChosen() | NoVariantSuits() | WillNotRun():
-            from crawler.messages.gpus import describe_choice  # A lookup has no use for it.
+            from crawler.resolver.variants import describe_choice  # A lookup has no use for it.
 
             return describe_choice(notice)
         case SetAside(requirement=requirement, source=source):

@@ -8,9 +8,8 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import TextIO
 
-from crawler.formats.redaction import redact
 from crawler.model.errors import CannotTellError
-from crawler.model.text import plain, printable
+from crawler.model.text import plain, printable, redact
 
 _LINES_AT_A_TIME = 1000
 

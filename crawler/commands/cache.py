@@ -6,7 +6,9 @@ import argparse
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
-from crawler.commands.run.reuse import cached_environments
+from crawler.install.cache import Cached, EnvironmentCache
+from crawler.model.notices import AwaitingInstall
+from crawler.model.settings import Settings
 from crawler.model.text import align, count, describe_size, timestamp
 
 EXAMPLE = "clear"
@@ -31,3 +33,12 @@ def run(arguments: argparse.Namespace) -> int:
     in_use = ", as they are in use" if clear and entries else ""
     note(f"{count(len(entries), 'environment')} kept{in_use}.")
     return 0
+
+
+def cached_environments(settings: Settings, *, clear: bool = False) -> list[Cached]:
+    """Those that are there afterwards."""
+    cache = EnvironmentCache()
+    if clear:
+        with cache.locked(lambda: settings.notify(AwaitingInstall())):
+            cache.clear()
+    return cache.entries()

@@ -7,17 +7,32 @@ writes the whole catalog as one page, on which Python and platform can be chosen
 from __future__ import annotations
 
 import argparse
+import datetime as dt
+import shutil
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from crawler.calendar.terminal import grid_lines
+from rich.console import Console
+from rich.text import Text
+
 from crawler.cli import options
 from crawler.cli.output import print_json, print_lines
 from crawler.files import write_output
-from crawler.messages.absence import error_for, other_pythons
+from crawler.model.absence import error_for, other_pythons
 from crawler.model.errors import CrawlerError
-from crawler.publish.calendar import Grid, NothingToShow, Row, calendar_grids
+from crawler.publish.calendar import LEGEND, Cell, Grid, NothingToShow, Row, calendar_grids
 
 EXAMPLE = "--html nightlies.html"
+_STYLES: dict[Cell, str] = {
+    "complete": "green",
+    "unverified": "cyan",
+    "partial": "bold yellow",
+    "gone": "red",
+    "none": "",
+    "uncovered": "dim",
+}
+_FEWEST_CELLS = 7
+_NARROWEST = 20
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -73,3 +88,63 @@ def _row_json(grid: Grid, row: Row) -> dict[str, object]:
         "last_complete": row.last_complete,
         "days": {str(day): cell for day, cell in row.cells.items()},
     }
+
+
+def grid_lines(grid: Grid) -> list[str]:
+    """In colour if standard output is a terminal."""
+    console = Console(width=max(_NARROWEST, shutil.get_terminal_size().columns))
+    title = Text(f"{', '.join(grid.packages)} for Python {grid.python} on {grid.platform}")
+    with console.capture() as captured:  # rich would end the process on a closed pipe.
+        for line in (title, Text(str(grid.days)), Text(), *_blocks(grid, console.width)):
+            console.print(line)
+    return [line.rstrip() for line in captured.get().splitlines()]
+
+
+def _blocks(grid: Grid, width: int) -> Iterator[Text]:
+    """Days that do not fit go on in another block below."""
+    rows, days = grid.rows, grid.days.days()
+    endings = [
+        f"  {row.last_complete or 'none known'}{' retired' if row.retirement else ''}"
+        for row in rows
+    ]
+    indent = max(len(row.variant) for row in rows) + 2
+    room = max(_FEWEST_CELLS, width - indent - max(map(len, endings)))
+    for start in range(0, len(days), room):
+        block = days[start : start + room]
+        yield from (Text((" " * indent + line).rstrip()) for line in _heading(block))
+        for row, ending in zip(rows, endings, strict=True):
+            cells = [(LEGEND[row.cells[day]].symbol, _STYLES[row.cells[day]]) for day in block]
+            yield Text.assemble(row.variant.ljust(indent), *cells, ending)
+        yield Text()
+    package, *_ = grid.packages
+    for row in rows:
+        if ended := row.retirement:
+            when = "built on" if ended.is_dated else "known is of"
+            yield Text(f"{row.variant}: last {package} {when} {ended.last_known}")
+    yield from _legend(width)
+
+
+def _heading(days: Sequence[dt.date]) -> tuple[str, str]:
+    """Month names above day numbers, each starting over its own column."""
+    months = numbers = ""
+    for column, day in enumerate(days):
+        soon_next_month = any(later.day == 1 for later in days[column + 1 : column + 8])
+        if day.day == 1 or (column == 0 and not soon_next_month):
+            months = months.ljust(column) + f"{day:%Y-%m}"
+        elif column == 0 and not any(later.day == 1 for later in days[1:3]):
+            months = f"{day:%m}"
+        is_marked = column == 0 or day.day in (1, 5, 10, 15, 20, 25)
+        if is_marked and (column == 0 or len(numbers) < column):
+            numbers = numbers.ljust(column) + str(day.day)
+    return months, numbers.ljust(len(days) + 1) + " last set"
+
+
+def _legend(width: int) -> Iterator[Text]:
+    line = Text()
+    for cell, (symbol, meaning) in LEGEND.items():
+        entry = Text.assemble((symbol, _STYLES[cell]), f" {meaning}")
+        if line and len(line) + 3 + len(entry) > width:
+            yield line
+            line = Text()
+        line = Text("   ").join((line, entry)) if line else entry
+    yield line

@@ -4,13 +4,25 @@ from __future__ import annotations
 
 import argparse
 
+from crawler.catalog.crawls import count_wheels, finish_crawl, mend_future_times, start_crawl
+from crawler.catalog.dependencies import unread_wheels
 from crawler.cli import network, options
-from crawler.crawl.session import Report
-from crawler.model.settings import DEFAULT_BUDGET
+from crawler.crawl.metadata import fetch_advertised, fetch_metadata
+from crawler.crawl.session import Report, Run, open_run
+from crawler.crawl.walk import walk_index
+from crawler.index.retries import Budget
+from crawler.model.errors import CrawlerError, InputError
+from crawler.model.names import WheelPath
+from crawler.model.packages import TORCH_FAMILY
+from crawler.model.selection import Selection
+from crawler.model.settings import DEFAULT_BUDGET, Settings
+from crawler.model.target import running_platform, running_python
 from crawler.model.text import count
-from crawler.operations.crawl import crawl
+from crawler.probe.search import probe_for_crawl
+from crawler.workers import run_until_stopped
 
 EXAMPLE = "--quiet"
+_METADATA_SHARE = 5  # One part in this many goes first to the metadata of unlisted wheels.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -53,3 +65,65 @@ def _summary(report: Report) -> list[str]:
     if report.budget_spent:
         lines.append("The probe budget is spent; the next crawl goes on from there.")
     return lines
+
+
+def crawl(settings: Settings, selection: Selection, budget: int, *, metadata: bool) -> Report:
+    async def job() -> Report:
+        async with open_run(settings) as run:
+            wanted = run.with_variant_of_url(selection)
+            async with run.writer.transaction():
+                await start_crawl(run.writer, wanted)
+            try:
+                await _crawl(run, wanted, budget, metadata)
+            except CrawlerError as error:
+                await _finish(run, [*run.report.failures, str(error)])
+                raise
+            run.note_giving_up()
+            await _finish(run, run.report.failures)
+            return run.report
+
+    return run_until_stopped(job())
+
+
+async def _crawl(run: Run, selection: Selection, budget: int, metadata: bool) -> None:
+    before = count_wheels(run.reader)
+    await walk_index(run, selection)
+    run.report.new_wheels = count_wheels(run.reader) - before
+    if not run.is_own_index:
+        return
+    async with run.writer.transaction():
+        await mend_future_times(run.writer)
+    family = selection.of(*selection.packages or TORCH_FAMILY)
+    if not metadata:
+        await _probe(run, selection, budget)
+        return
+    await fetch_advertised(run, family)
+    # A share first, or a search that always spends the budget would leave none.
+    share, tried = budget // _METADATA_SHARE, set[WheelPath]()
+    unspent = await _read_unlisted(run, family, share, tried)
+    run.report.budget_spent = False
+    await _read_unlisted(run, family, await _probe(run, selection, budget - share + unspent), tried)
+
+
+async def _probe(run: Run, selection: Selection, budget: int) -> int:
+    return await probe_for_crawl(run, selection, budget) if budget else 0
+
+
+async def _read_unlisted(run: Run, selection: Selection, most: int, tried: set[WheelPath]) -> int:
+    """Each costs a request at least, so only this machine's are read. Returns what is unspent."""
+    try:
+        here = selection._replace(pythons=(running_python(),), platforms=(running_platform(),))
+    except InputError:
+        return most
+    unread = unread_wheels(run.reader, here._replace(states=("unlisted",))) if most else []
+    wheels, budget = [wheel for wheel in unread if wheel not in tried], Budget(most)
+    run.report.budget_spent |= len(wheels) > most
+    tried.update(wheels[:most])
+    if wheels and (problems := await fetch_metadata(run, wheels[:most], budget)):
+        run.report.warnings.append(f"{min(problems)} ({count(len(problems), 'wheel')} in all).")
+    return budget.left
+
+
+async def _finish(run: Run, failures: list[str]) -> None:
+    async with run.writer.transaction():
+        await finish_crawl(run.writer, failures)

@@ -10,11 +10,11 @@ from collections.abc import Mapping
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
-from crawler.messages.absence import advice
+from crawler.model.absence import advice
 from crawler.model.days import describe_days
-from crawler.model.diff import Diff
 from crawler.model.errors import CannotTellError, NotFoundError
 from crawler.model.selectors import parse_package
+from crawler.model.sets import Diff
 from crawler.model.text import align, suggestion
 from crawler.request.arguments import day_named
 from crawler.resolver.diff import PinHistory, diff, pin_history

@@ -6,8 +6,7 @@ import argparse
 
 from crawler.cli import options
 from crawler.cli.output import print_json, print_lines
-from crawler.doctor.diagnosis import diagnose
-from crawler.messages.diagnosis import diagnosis_json, diagnosis_lines
+from crawler.doctor.diagnosis import diagnose, diagnosis_json, diagnosis_lines
 
 EXAMPLE = "--python-exe .venv"
 

@@ -6,11 +6,15 @@ import argparse
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
-from crawler.messages.absence import absence_error
-from crawler.messages.gpus import describe_hardware, fit_json, fit_lines
-from crawler.model.absence import Absence
+from crawler.model.absence import Absence, absence_error
 from crawler.request.arguments import hardware_named
-from crawler.resolver.variants import best_variant, judge_variants
+from crawler.resolver.variants import (
+    best_variant,
+    describe_hardware,
+    fit_json,
+    fit_lines,
+    judge_variants,
+)
 
 EXAMPLE = "--gpu sm_61 --driver 535 --online"
 

@@ -16,14 +16,13 @@ from crawler.catalog.dependencies import (
 )
 from crawler.catalog.wheel_facts import store_contents
 from crawler.crawl.session import Run
-from crawler.formats.metadata import MAX_METADATA_BYTES, is_metadata, parse_metadata
+from crawler.index.bodies import Download
 from crawler.index.client import Client
-from crawler.index.download import Download
 from crawler.index.ranges import RemoteWheel
-from crawler.index.retries import FetchError, TransientError
-from crawler.index.throttle import Budget, BudgetSpent
+from crawler.index.retries import Budget, BudgetSpent, FetchError, TransientError
 from crawler.model.errors import CrawlerError, InputError
 from crawler.model.names import WheelPath
+from crawler.model.requirements import MAX_METADATA_BYTES, is_metadata, parse_metadata
 from crawler.model.selection import Selection
 from crawler.model.text import count
 from crawler.model.wheel import Content, Dependencies

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from crawler.catalog.pages import PagePath, PageRecord
+from crawler.catalog.pages import PagePath, PageRecord, paths_that_list_wheels
+from crawler.crawl.session import Run
 from crawler.index.pages import Page
+from crawler.index.retries import FetchError
 from crawler.model.errors import InputError
-from crawler.model.names import build_date
-from crawler.model.urls import without_query
+from crawler.model.names import WheelPath, build_date
+from crawler.model.packages import CORE_PACKAGES
+from crawler.model.urls import UPSTREAM_INDEX, parse_index_url, without_query
 from crawler.model.variants import plain_variant
 
 _NOT_NIGHTLY = "{} is not the nightly index: {}. PyTorch's ends in /whl/nightly/."
+_SAMPLES = 3
 
 
 def check_channel(root: str, record: PageRecord, page: Page) -> None:
@@ -47,3 +51,76 @@ def is_same_page(url: str, other: str) -> bool:
         for one in (url, other)
     )
     return name == other_name
+
+
+class ExpectedPages:
+    """`pages` may go on growing as the run reads more."""
+
+    def __init__(
+        self, run: Run, pages: Mapping[str, PageRecord], wanted_variants: Collection[str]
+    ) -> None:
+        self._pages = pages
+        self._wanted_variants = wanted_variants
+        self._had_wheels = paths_that_list_wheels(run.reader) if run.is_own_index else set()
+        self._known_variants = run.reader.variants_with_wheels()
+
+    def among(self, paths: Iterable[str], entry: str) -> list[str]:
+        """`entry` is the page that the run began with."""
+        return [path for path in paths if self._must_answer(path, entry)]
+
+    def _must_answer(self, path: str, entry: str) -> bool:
+        folder, name = PagePath.parse(path)
+        before = self._pages.get(path)
+        if folder:
+            top = self._pages.get(f"{name}/")
+            has_wheels = path in self._had_wheels or (top is not None and folder in top.names)
+            return has_wheels and folder in self._wanted_variants
+        if name in self._wanted_variants:
+            return before is not None and before.kind == "folder"
+        if name in self._pages[entry].names:
+            return path in self._had_wheels or name in CORE_PACKAGES
+        return path in self._had_wheels and name == "torch"
+
+    def is_of_new_variant(self, path: str) -> bool:
+        """Upstream has put up a variant's page a week before it led anywhere."""
+        folder, name = PagePath.parse(path)
+        variant = folder or name
+        is_new = self._pages[path].kind == "absent" if path in self._pages else True
+        is_empty = not folder or variant not in self._known_variants
+        return is_new and is_empty and bool(plain_variant(variant))
+
+
+async def find_file_host(run: Run, links: Mapping[str, Sequence[WheelPath]]) -> None:
+    """`links` has, for each root that this run's pages link to, some of their wheels."""
+    index = run.client.index
+    linked = max(links, key=lambda root: (root == UPSTREAM_INDEX, root != index.root), default="")
+    try:
+        root = parse_index_url(linked).root
+    except InputError:
+        return
+    if not index.files_root and root in (index.root, run.reader.setting("checked_links_url")):
+        return
+    wheels = links[linked][:: len(links[linked]) // _SAMPLES + 1]
+    try:
+        is_own = await _serves(run, None, wheels)
+        if not is_own and not await _serves(run, root, wheels):
+            return
+    except FetchError:
+        return
+    finally:
+        run.client.index = index
+    run.client.index = index._replace(files_root=None if is_own else root)
+    async with run.writer.transaction():
+        await run.writer.set("checked_links_url", root)
+        await run.writer.set("files_url", None if is_own else root)
+    if not is_own and root != index.files_root:
+        run.report.notes.append(f"{index.root} has only pages, so wheels' URLs are under {root}.")
+
+
+async def _serves(run: Run, files_root: str | None, wheels: Sequence[WheelPath]) -> bool:
+    run.client.index = run.client.index._replace(files_root=files_root)
+    for wheel in wheels:
+        reply = await run.client.peek(str(wheel))
+        if reply.status in (200, 206) and "html" not in reply.headers.get("Content-Type", ""):
+            return True
+    return False

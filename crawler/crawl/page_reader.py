@@ -16,14 +16,17 @@ from crawler.catalog.pages import (
     known_pages,
     stale_since,
 )
-from crawler.crawl.expected_pages import ExpectedPages
-from crawler.crawl.file_host import find_file_host
-from crawler.crawl.page_checks import check_channel, is_plausible, is_same_page
-from crawler.crawl.page_coverage import cover_listed_days
-from crawler.crawl.page_meaning import as_read_now, describe_page
+from crawler.crawl.page_checks import (
+    ExpectedPages,
+    check_channel,
+    find_file_host,
+    is_plausible,
+    is_same_page,
+)
+from crawler.crawl.page_meaning import as_read_now, cover_listed_days, describe_page
 from crawler.crawl.session import Run
+from crawler.index.bodies import Download
 from crawler.index.client import Reply
-from crawler.index.download import Download
 from crawler.index.pages import MAX_PAGE_BYTES, NoLinksError, Page, PageParser
 from crawler.index.retries import FetchError
 from crawler.model.days import describe_age, describe_days, now

@@ -8,22 +8,18 @@ from collections.abc import Iterable
 from contextlib import suppress
 from urllib.parse import unquote
 
-from crawler.catalog.architectures import store_architectures
 from crawler.catalog.commits import store_built_commit
 from crawler.catalog.index import index_to_contact
 from crawler.catalog.reader import Reader
-from crawler.catalog.wheel_facts import Stored, content_of, store_contents
+from crawler.catalog.wheel_facts import Stored, content_of, store_architectures, store_contents
 from crawler.crawl.session import Run, open_run
-from crawler.formats.gpu_facts import CUDA_HEADER, architectures_in
-from crawler.formats.remote_zip import NoSuchMemberError
-from crawler.index.bodies import Hasher
+from crawler.index.bodies import Download, Hasher
 from crawler.index.client import Client
-from crawler.index.download import Download
-from crawler.index.ranges import RemoteWheel
-from crawler.index.retries import FetchError
-from crawler.index.throttle import Budget
+from crawler.index.ranges import NoSuchMemberError, RemoteWheel
+from crawler.index.retries import Budget, FetchError
 from crawler.model.commits import git_version
 from crawler.model.errors import InputError
+from crawler.model.gpus import CUDA_HEADER, architectures_in
 from crawler.model.names import WheelPath
 from crawler.model.notices import Downloading
 from crawler.model.settings import NetworkSettings, Settings

@@ -9,14 +9,18 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from crawler.doctor.fixes import Fixes
-from crawler.doctor.packages import installed_companions, mismatches
-from crawler.environment.build import Build, installed_build
-from crawler.environment.damage import duplicates_on, lost_code
-from crawler.environment.installed import missing_files
+from crawler.doctor.packages import (
+    PinCheck,
+    check_pin,
+    duplicates_on,
+    installed_companions,
+    lost_code,
+    mismatches,
+)
+from crawler.environment.installed import Build, installed_build, missing_files
 from crawler.environment.interpreter import Interpreter
 from crawler.environment.nvidia import libraries_of, split_name
 from crawler.environment.ownership import sharing_files_with
-from crawler.environment.pin_checks import PinCheck, check_pin
 from crawler.model.names import base_version, build_date
 from crawler.model.packages import COMPANIONS, CORE_PACKAGES, is_triton
 from crawler.model.requirements import Pin, Pins, pins_for, satisfies

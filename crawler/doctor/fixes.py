@@ -10,12 +10,11 @@ from collections.abc import Sequence
 
 from uv import find_uv_bin
 
-from crawler.environment.build import Build
+from crawler.environment.installed import Build
 from crawler.environment.interpreter import Interpreter
 from crawler.environment.processes import command_line
-from crawler.model.makers import built_by
 from crawler.model.names import public_version
-from crawler.model.packages import CORE_PACKAGES, is_triton
+from crawler.model.packages import CORE_PACKAGES, built_by, is_triton
 
 
 class Fixes:

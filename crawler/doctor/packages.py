@@ -2,20 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal, NamedTuple
 
-from crawler.environment.build import Build, installed_build
-from crawler.environment.installed import Installed
-from crawler.model.makers import SOURCE, built_by
-from crawler.model.names import build_date, local_version
-from crawler.model.packages import COMPANIONS, KNOWN_NIGHTLIES, VARIANT_NEUTRAL_PACKAGES
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from crawler.environment.installed import (
+    Build,
+    Installed,
+    installed_build,
+    installed_on,
+    missing_files,
+    read_text,
+)
+from crawler.environment.nvidia import lost_its_libraries
+from crawler.model.commits import version_field
+from crawler.model.names import build_date, local_version, public_version
+from crawler.model.packages import (
+    COMPANIONS,
+    KNOWN_NIGHTLIES,
+    SOURCE,
+    VARIANT_NEUTRAL_PACKAGES,
+    built_by,
+)
 from crawler.model.requirements import Pin
 from crawler.model.text import count
 from crawler.model.variants import variant_named_by
 
 # Compiled code often outlasts a few nightlies, and a set may itself span this many days.
 _MOST_DAYS_APART = 14
+PinStatus = Literal["ok", "missing", "damaged", "too old", "newer", "different"]
 
 
 class Mismatch(NamedTuple):
@@ -74,3 +93,77 @@ def _is_compiled(companion: Installed, build: Build) -> bool:
         or any(not tag.endswith("-any") for tag in build.tags)
         or any(file.endswith((".so", ".pyd", ".dll", ".dylib")) for file in companion.files)
     )
+
+
+class Duplicates(NamedTuple):
+    """Records of one package, at different versions, in one folder."""
+
+    records: list[Installed]
+    current: Installed | None  # The one that the package's own version.py agrees with.
+
+
+def lost_code(distribution: Installed) -> list[str]:
+    """Its missing modules and libraries. Images are often slimmed of tests and headers."""
+    return [
+        file
+        for file in missing_files(distribution)
+        if re.search(r"\.(py|so(\.[0-9]+)*|pyd|dll|dylib)$", file)
+        and not re.search(r"(^|/)(tests?|docs|examples)/", file)
+    ]
+
+
+def duplicates_on(search_path: Iterable[str]) -> dict[str, Duplicates]:
+    """By name, for the folder that Python imports each package from."""
+    copies = defaultdict(list)
+    for one in installed_on(search_path):
+        copies[one.name].append(one)
+    found = {}
+    for name, (first, *others) in copies.items():
+        records = [first, *(one for one in others if one.site == first.site)]
+        if len(records) > 1 and len({one.version for one in records}) > 1:
+            found[name] = Duplicates(records, _current(records))
+    return found
+
+
+def _current(records: list[Installed]) -> Installed | None:
+    first, *_ = records
+    source = read_text(first.path_of(f"{first.name.replace('-', '_')}/version.py"))
+    version = version_field(source, "__version__") or ""
+    # A stable release's metadata leaves out the local part that its source has.
+    agreeing = [one for one in records if one.version in (version, public_version(version))]
+    return agreeing[0] if len(agreeing) == 1 else None
+
+
+class PinCheck(NamedTuple):
+    package: str
+    pinned_by: str
+    pin: str
+    installed: str | None
+    status: PinStatus
+
+
+def check_pin(by: str, pin: Pin, installed: Installed | None) -> PinCheck:
+    version = installed.version if installed else None
+    return PinCheck(pin.name, by, pin.constraint, version, _status(pin, installed))
+
+
+def _status(pin: Pin, installed: Installed | None) -> PinStatus:
+    if installed is None:
+        return "missing"
+    # torch is pinned by many, and its files are checked once, by themselves.
+    if pin.name != "torch" and (lost_its_libraries(installed) or lost_code(installed)):
+        return "damaged"
+    if pin.accepts(installed.version):
+        return "ok"
+    try:
+        have = Version(Version(installed.version).public)
+        failed = [s for s in SpecifierSet(pin.specifier) if not s.contains(installed.version, True)]
+        bound = Version(Version(failed[0].version.removesuffix(".*")).public)
+    except (ValueError, IndexError):
+        return "different"
+    operator = failed[0].operator
+    if have < bound or operator == ">":
+        return "too old"
+    # Two commits of one triton version have no order.
+    is_newer = operator.startswith("<") or (have > bound and operator != "!=")
+    return "newer" if is_newer else "different"

@@ -11,14 +11,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from crawler.environment.installed import read_text
-from crawler.formats.gpu_facts import (
+from crawler.model.gpus import (
+    Compat,
+    Gpu,
+    Hardware,
     parse_driver,
     parse_gpu,
     parse_kfd_node,
     parse_nvidia_smi,
     visible_devices,
 )
-from crawler.model.gpus import Compat, Gpu, Hardware
 from crawler.model.names import numbers_in
 from crawler.model.selectors import Several, parse_several
 from crawler.model.text import printable

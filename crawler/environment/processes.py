@@ -15,7 +15,7 @@ from typing import IO, cast
 
 from crawler.environment.foreground import handling, on_path
 from crawler.environment.process_tree import START_FLAGS, process_tree
-from crawler.formats.redaction import redact, redact_stream
+from crawler.model.text import redact, redact_stream
 
 
 def run_logged(

@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Self
-from urllib.parse import urljoin
+from typing import IO, Self
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 import aiohttp
 import tenacity
@@ -16,19 +16,19 @@ from yarl import URL
 
 from crawler import __version__
 from crawler.index.access import Access
-from crawler.index.bodies import Sink, Transfer
-from crawler.index.download import Download
+from crawler.index.bodies import Download, Sink, Transfer
 from crawler.index.retries import (
+    Budget,
     FetchError,
     NoAnswerError,
+    Throttle,
     TransientError,
     as_fetch_error,
     backoff,
     retry_after,
 )
-from crawler.index.throttle import Budget, Throttle
 from crawler.model.settings import NetworkSettings
-from crawler.model.urls import IndexAddress, origin_of, without_credentials
+from crawler.model.urls import Credentials, IndexAddress, origin_of, without_credentials
 from crawler.model.wheel import Content
 
 MAX_REDIRECTS = 5
@@ -36,8 +36,6 @@ MAX_RETRY_AFTER = 120
 _REDIRECTS = (301, 302, 303, 307, 308)
 _FIRST_CONTACT_SECONDS = 5
 _LOST_IN_A_ROW = 32  # Requests that got no answer at all, after which the host counts as down.
-
-
 _PAUSES_IN_A_ROW = 8
 _origin_of_root = lru_cache(maxsize=16)(origin_of)
 
@@ -242,3 +240,13 @@ async def _only_once(
         return await send(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
         raise as_fetch_error(error) from None
+
+
+async def fetch_document(url: str, into: IO[bytes], limit: int, network: NetworkSettings) -> int:
+    """The HTTP status. Raises FetchError, or ValueError for what is no URL."""
+    parts = urlsplit(url)
+    target = quote(parts.path + (f"?{parts.query}" if parts.query else ""), safe="/%:@+?=&,;~!*'()")
+    user = parts.username
+    login = None if user is None else Credentials(unquote(user), unquote(parts.password or ""))
+    async with Client(IndexAddress(origin_of(url) + target, credentials=login), network) as client:
+        return (await client.get("", Download(into, limit), {})).status

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
 from lxml import etree
@@ -16,6 +15,7 @@ from lxml import etree
 from crawler.model.errors import InputError
 from crawler.model.names import WheelPath, parse_wheel_path
 from crawler.model.urls import LinkScope, encode_path, without_query
+from crawler.model.wheel import Link
 
 MAX_PAGE_BYTES = 64 * 2**20
 MAX_PAGE_LINKS = 250_000
@@ -26,15 +26,6 @@ _EDGE_BYTES = 4096
 
 class NoLinksError(InputError):
     """A page with no link to a file, or to a folder below it."""
-
-
-class Link(NamedTuple):
-    wheel: WheelPath
-    sidecar: bytes | None = None  # The SHA-256 that the page gives for the wheel's .metadata file.
-    uploaded_at: int | None = None  # Unix milliseconds.
-    sha256: bytes | None = None
-    yanked: bool = False
-    has_unhashed_sidecar: bool = False
 
 
 @dataclass

@@ -119,10 +119,10 @@ def _as_json(page: str) -> Document:
     # Imported only now, as they are slow to load, and few installs come here.
     from lxml import etree
 
-    from crawler.formats.redaction import redact
-    from crawler.index.documents import fetch_document
+    from crawler.index.client import fetch_document
     from crawler.index.pages import MAX_PAGE_BYTES
     from crawler.index.retries import FetchError
+    from crawler.model.text import redact
     from crawler.workers import run_until_stopped
 
     body = io.BytesIO()

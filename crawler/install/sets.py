@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
 from crawler.catalog.index import asked_index
 from crawler.crawl.wheel_facts import declared_hashes, first_refused
 from crawler.environment.interpreter import Interpreter, inspect_environment
-from crawler.formats.redaction import redact
 from crawler.install.installer import HashMismatchError, Installer, InstallError, Order
 from crawler.install.installer.process import write_requirements
 from crawler.install.installer.settings import standing_constraints
@@ -22,18 +21,29 @@ from crawler.install.request import Wishes
 from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
 from crawler.manifests.other_requirements import Line, read_requirements
 from crawler.model.days import ONE_DAY
+from crawler.model.errors import CrawlerError
 from crawler.model.notices import CompanionAdded, Notice, SetAside
 from crawler.model.packages import COMPANIONS, is_triton
 from crawler.model.requirements import pins_for, satisfies
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
+from crawler.model.text import redact
 from crawler.model.urls import IndexAddress, origin_of
 from crawler.model.wheel import Record
 from crawler.resolver.days import Latest, NoLatest, latest_of, resolvers_for
+from crawler.resolver.explain import (
+    blocked_error,
+    latest_notes,
+    no_latest_error,
+    warnings_of,
+)
 from crawler.resolver.outcomes import Blocked, Resolution
 from crawler.resolver.resolver import Resolver
 from crawler.wheelhouse.integrity import DamagedWheelError, checked
 from crawler.workers import run_until_stopped
+
+if TYPE_CHECKING:
+    pass
 
 Notify = Callable[[Notice | str], None]
 NEAREST_DAYS = 7
@@ -282,3 +292,12 @@ def point_out_changes(interpreter: Interpreter, order: Order, notify: Notify) ->
         for pin in pins_for(installed[name].requires, interpreter.markers).applicable:
             if pin.name in ours and not pin.accepts(installed[pin.name].version):
                 notify(SetAside(str(pin), name))
+
+
+def no_supply_error(why: NoLatest) -> CrawlerError:
+    return blocked_error(why) if isinstance(why, Blocked) else no_latest_error(why)
+
+
+def supply_notes(supply: Supply) -> Iterator[str]:
+    yield from latest_notes(supply.latest) if supply.latest else ()
+    yield from warnings_of(supply.found)

@@ -16,7 +16,6 @@ from urllib.parse import unquote
 from crawler.manifests.user_text import tidy
 from crawler.manifests.wheel_urls import parse_wheel_urls
 from crawler.model.errors import InputError
-from crawler.model.makers import other_maker
 from crawler.model.names import (
     WheelPath,
     build_date,
@@ -25,7 +24,7 @@ from crawler.model.names import (
     parse_wheel_path,
     public_version,
 )
-from crawler.model.packages import is_triton
+from crawler.model.packages import is_triton, other_maker
 from crawler.model.selection import Limit
 from crawler.model.urls import LinkScope
 from crawler.model.variants import plain_variant, variant_named_by, variant_of

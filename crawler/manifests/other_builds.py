@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from crawler.model.makers import describe_other_build, other_maker
 from crawler.model.names import normalize_name
+from crawler.model.packages import describe_other_build, other_maker
 
 # A version with a local part, and the name before it, if any: in a pin, a table or a file name.
 _VERSION = re.compile(

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from crawler.catalog.index import index_of
 from crawler.catalog.reader import Reader
-from crawler.formats.redaction import redact
 from crawler.manifests.entries import Entry, NightlyIndex, entry_of, is_library_page
 from crawler.manifests.requirement_lines import (
     INDEX_OPTIONS,
@@ -31,6 +30,7 @@ from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
 from crawler.model.packages import KNOWN_NIGHTLIES
 from crawler.model.settings import Settings
+from crawler.model.text import redact
 
 MAX_INCLUDED_FILES = 100
 _PATH_OR_URL = re.compile(r"[./~$]\S*|[\w+.-]+://\S+|[A-Za-z]:\\.*|[\w./\\+-]+\.(whl|zip|tar\.gz)")

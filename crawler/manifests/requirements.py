@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from crawler.formats.redaction import redact
 from crawler.manifests.entries import (
     HEADING,
     SIGNATURE,
@@ -39,6 +38,7 @@ from crawler.model.names import normalize_name
 from crawler.model.packages import is_triton
 from crawler.model.requirements import applies
 from crawler.model.target import Target, marker_environment
+from crawler.model.text import redact
 
 MAX_PIN_FILE_BYTES = 4 * 2**20
 _END = f"# end of {SIGNATURE}"

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from crawler.formats.redaction import redact
 from crawler.manifests.entries import Entry, Moves, NightlyIndex
 from crawler.manifests.requirement_lines import VARIABLE, expand_variables
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
 from crawler.model.selection import Limit
+from crawler.model.text import redact
 
 # These only find the parts of a requirement that `packaging` has parsed.
 _NAME = r"\s*(?P<name>[\w.-]+)\s*(?:\[[^]]*]\s*)?"

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from crawler.formats.redaction import redact
 from crawler.manifests.entries import (
     SIGNATURE,
     Entry,
@@ -30,13 +29,21 @@ from crawler.manifests.entries import (
 from crawler.manifests.markers import all_of, ends_with_targets
 from crawler.manifests.mentions import find_mentions, index_variants
 from crawler.manifests.rewriting import check_moved
-from crawler.manifests.uv_arrays import heading_of, restore_extended, restore_replaced, write_array
 from crawler.manifests.uv_moves import as_list, dependency_lists, moved_project
-from crawler.manifests.uv_settings import Source, settings_for, sources_for
+from crawler.manifests.uv_settings import (
+    Source,
+    heading_of,
+    restore_extended,
+    restore_replaced,
+    settings_for,
+    sources_for,
+    write_array,
+)
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
 from crawler.model.requirements import accepts_python, applies
 from crawler.model.target import Target, marker_environment
+from crawler.model.text import redact
 
 
 class _Members(NamedTuple):

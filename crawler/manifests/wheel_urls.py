@@ -10,9 +10,8 @@ from urllib.parse import unquote
 
 from crawler.manifests.user_text import tidy
 from crawler.model.days import ONE_DAY, utc_today
-from crawler.model.makers import SOURCE, built_by, other_maker
 from crawler.model.names import MAX_PATH_LENGTH, WheelPath, local_version, parse_wheel_path
-from crawler.model.packages import CORE_PACKAGES
+from crawler.model.packages import CORE_PACKAGES, SOURCE, built_by, other_maker
 from crawler.model.urls import UPSTREAM_PATH, LinkScope
 from crawler.model.variants import plain_variant
 

@@ -1,9 +1,13 @@
 """What it means that no wheel matched, and what would tell more."""
 
 import datetime as dt
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from crawler.model.days import describe_days
+from crawler.model.errors import CannotTellError, CrawlerError, NotFoundError
 from crawler.model.selection import Selection
+from crawler.model.tags import Python
 
 Ground = Literal[
     "not listed",  # Pages that covered those days had none.
@@ -15,6 +19,7 @@ Ground = Literal[
     "not covered",
     "page unread",
 ]
+PROGRAM = "torch-nightlies"
 
 
 class Remedy(NamedTuple):
@@ -51,3 +56,99 @@ class Absence(NamedTuple):
     @property
     def is_certain(self) -> bool:
         return self.ground not in ("not covered", "page unread")
+
+
+def options_for(selection: Selection) -> str:
+    """The command-line options that select the same wheels, states aside."""
+    first, last = selection.first, selection.last
+    days = {"date": first} if first == last else {"from": first, "to": last}
+    lists = {
+        "package": selection.packages,
+        "variant": selection.variants,
+        "python": selection.pythons,
+        "platform": selection.platforms,
+    }
+    named = {**days, **{name: ",".join(map(str, values)) for name, values in lists.items()}}
+    return " ".join(f"--{name} {value}" for name, value in named.items() if value)
+
+
+def command_for(name: str, selection: Selection) -> str:
+    return f"{PROGRAM} {name} {options_for(selection)}".rstrip()
+
+
+def advice(remedy: Remedy | None) -> str:
+    """A sentence, or nothing."""
+    if not remedy:
+        return ""
+    pages = Selection(packages=remedy.selection.packages)
+    return {
+        "probe": f"Try: {command_for('probe', remedy.selection)}",
+        "crawl": f"Try: {command_for('crawl', pages)}",
+        "online": "Try: --online, which fetches what the catalog lacks",
+        "import": f"Those names cannot be guessed. If you know one's URL, `{PROGRAM} import` it.",
+        "wait": "Builds may still arrive: the index can list a day's wheels two days late.",
+        "stale": f"The index has had no build since {remedy.day}, so it may be out of date.",
+        "unreadable": f"The index lists names for it that this {PROGRAM} cannot read.",
+        "future": "That is in the future.",
+    }[remedy.action]
+
+
+def error_for(is_certain: bool, *lines: str) -> CrawlerError:
+    """A known no exits 1, and a doubt exits 3."""
+    return (NotFoundError if is_certain else CannotTellError)("\n".join(filter(None, lines)))
+
+
+def absence_error(absence: Absence, nearest: Sequence[dt.date] = ()) -> CrawlerError:
+    selection, hint = absence.selection, ""
+    if nearest:
+        again = command_for("query", selection.on(min(nearest)))
+        hint = f"Nearest days with a match: {' and '.join(map(str, nearest))}. See: {again}"
+    step = advice(absence.remedy)
+    if absence.ground == "not found" and step:
+        step = f"A narrower probe tries more names. {step}"
+    return error_for(absence.is_certain, _verdict(absence), hint, step)
+
+
+def may_be_more(doubt: Absence) -> str:
+    return f"There may be more: {not_covered(doubt)}. {advice(doubt.remedy)}"
+
+
+def not_covered(doubt: Absence) -> str:
+    days = describe_days(doubt.uncovered) or f"every day up to {doubt.selection.last}"
+    return f"the catalog does not cover {days}"
+
+
+def never_built(selection: Selection) -> str:
+    return f"macOS has no {' or '.join(selection.variants)}; its builds are in cpu"
+
+
+def other_pythons(pythons: Sequence[Python]) -> str:
+    """A sentence to append, or nothing."""
+    names = ", ".join(map(str, pythons))
+    return f" There are builds for Python {names}: choose one with --python." if names else ""
+
+
+def _verdict(absence: Absence) -> str:
+    selection = absence.selection
+    days = describe_days(selection.days())
+    match absence.ground:
+        case "not listed":
+            return f"None built: the index listed no matching wheel for {days}."
+        case "not found":
+            return f"Probed, not found: no matching wheel answered for {days}."
+        case "other state":
+            return f"No matching wheel is {' or '.join(selection.states)} for {days}."
+        case "undated":
+            names = ", ".join(selection.packages)
+            return f"The index lists no dated builds of {names}: look without a date."
+        case "never built":
+            return f"None built: {never_built(selection)}."
+        case "not on its page":
+            return (
+                "No wheel in the catalog matches. Days that it does not cover may have one."
+                f" {advice(Remedy('probe', selection))}"
+            )
+        case "page unread":
+            return "No wheel in the catalog matches, but it has not read those packages' pages."
+        case "not covered":
+            return f"Cannot tell: {not_covered(absence)}."

@@ -8,16 +8,22 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from packaging.markers import Marker
+from packaging.metadata import parse_email
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from crawler.model.errors import InputError
 from crawler.model.names import exact_version, normalize_name
 from crawler.model.tags import Python
+from crawler.model.wheel import Dependencies
 
 _OF_ONE_MACHINE = ("platform_release", "platform_version")
 _specifiers = lru_cache(maxsize=8192)(SpecifierSet)
 _version = lru_cache(maxsize=8192)(Version)
+MAX_METADATA_BYTES = 4 * 2**20
+MAX_REQUIREMENTS = 2000
+_MAX_REQUIREMENT_LENGTH = 2000
 
 
 class Pin(NamedTuple):
@@ -94,3 +100,24 @@ def accepts_python(python: Python, requires_python: str) -> bool:
     """With no micro version given, any release of the series will do."""
     versions = (f"{python.major}.{python.minor}.{n}" for n in {python.micro, python.micro or 99})
     return any(satisfies(version, requires_python) for version in versions)
+
+
+def parse_metadata(data: bytes, package: str) -> Dependencies:
+    """Raises InputError unless the text is this package's metadata."""
+    headers = data.replace(b"\r\n", b"\n").partition(b"\n\n")[0]
+    # Not packaging's validating Metadata class, which rejects real torchvision wheels.
+    fields, unparsed = parse_email(headers.decode("utf-8-sig", "replace"))
+    if normalize_name(fields.get("name", "").strip()) != package:
+        raise InputError(f"it is not the metadata of {package}")
+    requires = tuple(" ".join(line.split()) for line in fields.get("requires_dist", []))
+    if "requires-dist" in unparsed:
+        raise InputError("its requirements cannot be read")
+    if len(requires) > MAX_REQUIREMENTS or any(len(r) > _MAX_REQUIREMENT_LENGTH for r in requires):
+        raise InputError("it has too many requirements, or too long a one")
+    requires_python = " ".join(fields.get("requires_python", "").split())
+    return Dependencies(tuple(filter(None, requires)), requires_python[:200] or None)
+
+
+def is_metadata(member: str) -> bool:
+    """Whether that file of a wheel is its METADATA."""
+    return re.fullmatch(r"[^/]+\.dist-info/METADATA", member) is not None

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from crawler.model.days import each_day, utc_today
-from crawler.model.makers import other_maker
 from crawler.model.names import build_date, exact_version
-from crawler.model.packages import CORE_PACKAGES
+from crawler.model.packages import CORE_PACKAGES, other_maker
 from crawler.model.tags import Platform, Python
 from crawler.model.variants import variant_spellings
 from crawler.model.wheel import State

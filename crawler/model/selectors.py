@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from crawler.formats.redaction import redact
 from crawler.model.days import EARLIEST_DAY, LATEST_DAY, ONE_DAY, Span, utc_today
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
 from crawler.model.selection import Selection
 from crawler.model.tags import Platform, Python, platform_named
+from crawler.model.text import redact
 from crawler.model.wheel import STATES, State
 
 T = TypeVar("T")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from crawler.model.text import printable
 from crawler.model.wheel import Wheel
@@ -60,3 +61,29 @@ def as_comment(line: str) -> str:
     # pip joins a line that ends in a backslash to the next, and expands ${NAME} anywhere.
     plain = printable(line).encode("ascii", "replace").decode()
     return "# " + plain.replace("\\", "/").replace("$", "")
+
+
+class VersionChange(NamedTuple):
+    """A version is None where the catalog has no build of the package for that day."""
+
+    package: str
+    before: str | None
+    after: str | None
+
+
+class PinChange(NamedTuple):
+    """A pin is None where there is none, and empty where it accepts any version."""
+
+    package: str
+    dependency: str
+    change: Literal["added", "removed", "moved"]
+    before: str | None
+    after: str | None
+
+
+class Diff(NamedTuple):
+    before: dt.date
+    after: dt.date
+    versions: tuple[VersionChange, ...]
+    pins: tuple[PinChange, ...]
+    unread: tuple[str, ...]  # Packages whose pins are not known on both days.

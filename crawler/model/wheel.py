@@ -1,5 +1,7 @@
 """A wheel as the catalog knows it."""
 
+from __future__ import annotations
+
 import datetime as dt
 from typing import Literal, NamedTuple
 
@@ -7,8 +9,6 @@ from crawler.model.names import WheelPath
 
 State = Literal["listed", "unlisted", "unchecked", "gone"]
 STATES: tuple[State, ...] = ("listed", "unlisted", "unchecked", "gone")
-
-
 LIVE: tuple[State, ...] = ("listed", "unlisted")
 
 
@@ -61,3 +61,12 @@ class Dependencies(NamedTuple):
 
     requires: tuple[str, ...]
     requires_python: str | None
+
+
+class Link(NamedTuple):
+    wheel: WheelPath
+    sidecar: bytes | None = None  # The SHA-256 that the page gives for the wheel's .metadata file.
+    uploaded_at: int | None = None  # Unix milliseconds.
+    sha256: bytes | None = None
+    yanked: bool = False
+    has_unhashed_sidecar: bool = False

@@ -3,26 +3,137 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from itertools import chain
 from operator import attrgetter
+from typing import NamedTuple
 
+from crawler.catalog.probes import likeliest_wheels, listed_since
 from crawler.crawl.session import Run
-from crawler.index.retries import FetchError
-from crawler.index.throttle import Budget
+from crawler.index.client import Client
+from crawler.index.retries import Budget, FetchError
 from crawler.model.names import WheelPath
+from crawler.model.packages import CORE_PACKAGES
 from crawler.model.wheel import Content
-from crawler.probe.controls import Controls, Pool
-from crawler.probe.host import Host, Refusal
 from crawler.workers import for_each
 
+_FALLBACKS = 5
+_REFUSALS = (403, 404, 410)
 SURVEY_SIZE = 20  # A block that drops three requests in ten passes so many once in 1,000 runs.
 _TRIES = 5
 _LIKENESS_LASTS = 8  # Checks after which each package and folder is tried anew.
-
-
 _series_of = attrgetter("folder", "spelling", "python", "abi", "platform")
+
+
+class Pool:
+    """Controls that are alike. A `listed` one was on a page during this run."""
+
+    def __init__(self, wheels: Mapping[WheelPath, bool], *, listed: bool) -> None:
+        self.listed = listed
+        order = list(wheels)
+        if listed:
+            random.shuffle(order)
+            order.sort(key=lambda wheel: "+" not in wheel.version)  # A proxy may decode the plus.
+        self._fresh = deque(wheel for wheel in order if not wheels[wheel])
+        self._used = deque(wheel for wheel in order if wheels[wheel])
+        self._spare = len(self._fresh) // 2
+
+    def __bool__(self) -> bool:
+        return bool(self._fresh or self._used)
+
+    def take(self, asked: Collection[WheelPath]) -> WheelPath:
+        """One never asked for, since a cache in front of a block still serves what it has served.
+
+        Half of those are left for the next run.
+        """
+        while self._fresh and self._fresh[0] in asked:
+            self._used.append(self._fresh.popleft())
+        is_fresh = len(self._fresh) > self._spare or not self._used
+        self._used.append((self._fresh if is_fresh else self._used).popleft())
+        return self._used[-1]
+
+    def discard(self, wheel: WheelPath) -> None:
+        with suppress(ValueError):
+            self._used.remove(wheel)
+
+
+class Controls:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._listed: dict[str, dict[WheelPath, bool]] = {}
+        self._pools: dict[tuple[str, str | None], Pool] = {}
+        self._general: Pool | None = None
+
+    async def general(self) -> Pool:
+        for package in CORE_PACKAGES:
+            if self._general is None and (pool := await self._pool(package, None)):
+                self._general = pool
+        if not self._general:
+            async with self._run.writer.transaction():
+                wheels = await likeliest_wheels(self._run.writer, _FALLBACKS)
+            self._general = Pool(dict.fromkeys(wheels, True), listed=False)
+        return self._general
+
+    async def like(self, package: str, folder: str) -> list[Pool]:
+        """Those that a block on this package or this folder would catch too."""
+        if own := await self._pool(package, folder):
+            return [own]
+        return list(
+            filter(None, [await self._pool("torch", folder), await self._pool(package, None)])
+        )
+
+    async def _pool(self, package: str, folder: str | None) -> Pool:
+        if package not in self._listed:
+            async with self._run.writer.transaction():
+                listed = await listed_since(self._run.writer, package, self._run.started_at)
+            self._listed[package] = listed
+        if (package, folder) not in self._pools:
+            wheels = self._listed[package].items()
+            alike = {wheel: asked for wheel, asked in wheels if folder in (None, wheel.folder)}
+            self._pools[package, folder] = Pool(alike, listed=True)
+        return self._pools[package, folder]
+
+
+class Refusal(NamedTuple):
+    """How a refusal looks, which can tell a proxy's from the index's own."""
+
+    status: int
+    server: str | None
+    content_type: str | None
+    was_redirected: bool
+
+    def resembles(self, missing: Refusal) -> bool:
+        """A block says 403. The other refusals are about the file, whoever gives them."""
+        return self == missing or (
+            self.status != 403 and self.was_redirected == missing.was_redirected
+        )
+
+
+class Host:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._head_fails = False
+
+    async def ask(self, wheel: WheelPath, budget: Budget) -> Content | Refusal:
+        """Raises FetchError for any answer that is neither."""
+        path = str(wheel)
+        reply = await (self._client.peek if self._head_fails else self._client.head)(path, budget)
+        if reply.was_redirected and reply.status in _REFUSALS and not self._head_fails:
+            # A redirect can lead to a URL that is signed for GET alone.
+            reply = await self._client.peek(path, budget)
+            self._head_fails = self._head_fails or reply.status not in _REFUSALS
+        content_type = reply.headers.get("Content-Type")
+        if reply.status in _REFUSALS:
+            return Refusal(
+                reply.status, reply.headers.get("Server"), content_type, reply.was_redirected
+            )
+        if reply.status not in (200, 206):
+            raise FetchError(f"HTTP {reply.status}")
+        if (content_type or "").startswith("text/html"):
+            raise FetchError("a web page answered, not a wheel")
+        return reply.content
 
 
 class BlockedError(Exception):

@@ -10,13 +10,11 @@ from typing import NamedTuple
 
 from crawler.catalog.probes import store_found
 from crawler.crawl.session import Run
-from crawler.index.retries import FetchError
-from crawler.index.throttle import Allowance, Budget, BudgetSpent
+from crawler.index.retries import Allowance, Budget, BudgetSpent, FetchError
 from crawler.model.names import WheelPath
 from crawler.model.text import count
 from crawler.model.wheel import Content
-from crawler.probe.blocks import SURVEY_SIZE, BlockChecks, BlockedError, flaky_block
-from crawler.probe.host import Host
+from crawler.probe.blocks import SURVEY_SIZE, BlockChecks, BlockedError, Host, flaky_block
 from crawler.workers import for_each, together
 
 Answers = dict[WheelPath, Content | None]  # None for a refusal.

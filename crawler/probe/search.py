@@ -12,11 +12,9 @@ from crawler.crawl.session import Run
 from crawler.model.names import WheelPath
 from crawler.model.selection import Selection
 from crawler.model.settings import DEFAULT_BUDGET
-from crawler.probe.discovery import discover, find_extent
-from crawler.probe.pins import ask_for_pins, follow_leads, keep_found
+from crawler.probe.discovery import ask_for_pins, discover, find_extent, follow_leads, keep_found
 from crawler.probe.prober import Prober
-from crawler.probe.rechecks import recheck_gone, verify
-from crawler.probe.revision import recheck_refusals
+from crawler.probe.rechecks import recheck_gone, recheck_refusals, verify
 
 _SURVEY_FOR_PINS = 12  # So that even a pin that was never built is settled in under 60 requests.
 _PURGE_SHARE = 20  # One part in this many goes to wheels that upstream may have purged,

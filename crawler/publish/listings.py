@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from crawler.catalog.link_facts import LinkFacts, link_facts
+from crawler.catalog.wheel_facts import LinkFacts, link_facts
 from crawler.index.simple_pages import FileLink, link_to
 from crawler.lookup.answer import Inquiry
 from crawler.model.absence import Absence

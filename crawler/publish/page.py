@@ -10,10 +10,10 @@ from itertools import product
 
 import jinja2
 
-from crawler.catalog.architectures import known_architectures
 from crawler.catalog.commits import commits_by_day
 from crawler.catalog.crawls import last_refresh
 from crawler.catalog.reader import Reader
+from crawler.catalog.wheel_facts import known_architectures
 from crawler.lookup.answer import inquire
 from crawler.model.days import Span
 from crawler.model.names import numbers_in
@@ -24,8 +24,7 @@ from crawler.model.target import platforms_for, pythons_for
 from crawler.model.variants import family_of, plain_variant
 from crawler.publish.calendar import days_to_show
 from crawler.publish.cores import map_on_cores
-from crawler.publish.page_data import variant_data
-from crawler.publish.wording import STATES, platform_name, python_name, variant_name
+from crawler.publish.page_data import STATES, platform_name, python_name, variant_data, variant_name
 
 _WHEELS_FOR_ONE_CORE = 30_000  # With fewer, starting processes costs what they would save.
 _FAMILIES = ("cu", "cpu", "rocm", "xpu")

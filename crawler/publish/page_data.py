@@ -8,27 +8,40 @@ from __future__ import annotations
 
 import datetime as dt
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from crawler.catalog.evidence import Evidence
-from crawler.catalog.preloaded import Preloaded
+from crawler.catalog.evidence import Evidence, Preloaded
 from crawler.catalog.reader import Reader
 from crawler.model.days import ONE_DAY, Span
 from crawler.model.gaps import Gaps
 from crawler.model.names import base_version
 from crawler.model.tags import Platform, Python
 from crawler.model.target import Target
+from crawler.model.text import printable
+from crawler.model.variants import cuda_of, family_of, plain_variant
 from crawler.model.wheel import Record
 from crawler.publish.calendar import cell_of, retirement_of
-from crawler.publish.wording import caveats, why_not
-from crawler.resolver.outcomes import NoSet, Outcome
+from crawler.resolver.explain import reason_of
+from crawler.resolver.outcomes import NoSet, Outcome, Resolution
 from crawler.resolver.resolver import Resolver
 
 _DATE = re.compile(r"(?<![0-9])(20[0-9]{2})(-?)([0-9]{2})\2([0-9]{2})(?![0-9])")
 _WEEK = dt.timedelta(days=7)
+# Each state has a symbol of its own, so that colour is never needed.
+STATES = {
+    "complete": ("\N{CHECK MARK}", "Installs"),
+    "unverified": ("~", "Should install"),
+    "doubtful": ("*", "May be dead"),
+    "partial": ("!", "Incomplete"),
+    "gone": ("\N{MULTIPLICATION SIGN}", "Removed"),
+    "none": ("\N{EN DASH}", "None found"),
+    "uncovered": ("?", "Not known"),
+}
+_SYSTEMS = {"linux": "Linux", "windows": "Windows", "macos": "macOS"}
+_PROCESSORS = {"x86_64": "x86-64", "amd64": "x86-64", "aarch64": "ARM64", "arm64": "ARM64"}
 
 
 class VariantData(NamedTuple):
@@ -156,3 +169,50 @@ def _relative(text: str, day: dt.date) -> str:
             return match[0]
 
     return _DATE.sub(mark, text)
+
+
+def variant_name(variant: str) -> str:
+    if cuda := cuda_of(variant):
+        return f"CUDA {cuda} ({variant})"
+    family, plain = family_of(variant), plain_variant(variant) or ""
+    names = {"cpu": "CPU only", "xpu": "Intel GPU", "rocm": f"ROCm {plain[4:].strip('-')}"}
+    return f"{names[family]} ({variant})" if family in names else variant
+
+
+def python_name(python: Python) -> str:
+    return f"Python {python}{' (free-threaded)' if python.free_threaded else ''}"
+
+
+def platform_name(platform: Platform) -> str:
+    if platform.release:
+        return str(platform)
+    if (platform.system, platform.processor) == ("macos", "arm64"):
+        return "macOS Apple silicon"
+    return f"{_SYSTEMS[platform.system]} {_PROCESSORS.get(platform.processor, platform.processor)}"
+
+
+def why_not(no_set: NoSet) -> str:
+    verdict = (
+        "This day does not install"
+        if no_set.is_certain
+        else "It is not known whether this day installs"
+    )
+    return printable(f"{verdict}: {reason_of(no_set)}.")
+
+
+def caveats(found: Resolution) -> Iterator[str]:
+    if found.unverified:
+        yield (
+            "These wheels are matched by date, as not all that they depend on is known."
+            " The install may ask for one more, such as triton."
+        )
+    for pick in found.picks:
+        record, name = pick.record, pick.record.wheel.package
+        if record.wheel.state == "unchecked":
+            yield f"Nobody has checked lately that this {name} still downloads."
+        if record.yanked:
+            yield f"This {name} was yanked from the index, which usually means that it is broken."
+        if record.reuploaded:
+            yield f"This {name} was uploaded again under the same name, so older copies may differ."
+        if record.wheel.date not in (None, found.date):
+            yield f"The {name} that fits was built on {record.wheel.date}."

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import datetime as dt
 from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from crawler.catalog.evidence import WheelSource
+from crawler.catalog.evidence import Evidence, WheelSource
 from crawler.model.days import tomorrow
-from crawler.model.names import local_version, numbers_in, public_version
+from crawler.model.gaps import Gaps
+from crawler.model.names import local_version, normalize_name, numbers_in, public_version
 from crawler.model.packages import VARIANT_NEUTRAL_PACKAGES
-from crawler.model.requirements import Pins, accepts_python, pins_for
+from crawler.model.requirements import Pin, Pins, accepts_python, pins_for
 from crawler.model.selection import Selection
 from crawler.model.tags import Platform, Python, platform_of_tag
 from crawler.model.target import Target, marker_environment
+from crawler.model.urls import UPSTREAM_INDEX
 from crawler.model.variants import plain_variant, variant_named_by
 from crawler.model.wheel import Dependencies, Record, Wheel
 
@@ -120,3 +124,30 @@ def suits_variant(wheel: Wheel, variant: str) -> bool:
     if wheel.variant or wheel.package in VARIANT_NEUTRAL_PACKAGES:
         return True
     return variant_named_by(local_version(wheel.version)) in (None, plain_variant(variant))
+
+
+class Needed(NamedTuple):
+    pages: tuple[str, ...] = ()
+    unlocated: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class OutsideLibraries:
+    evidence: Evidence
+    variant: str
+    gaps: Gaps
+
+    def needed_by(self, pins: Iterable[Pin]) -> Needed:
+        """Every such page, since what these libraries need in turn is not known."""
+        if not (pinned := sorted({pin.name for pin in pins if _is_outside(pin.name)})):
+            return Needed()
+        linked = {normalize_name(n): n for n in self.evidence.folder_links(self.variant) or ()}
+        if unlocated := tuple(name for name in pinned if name not in linked):
+            self.gaps.folders.add(self.variant)
+        root = self.evidence.reader.index_url() or UPSTREAM_INDEX
+        names = sorted({*(linked[name] for name in linked if _is_outside(name)), *unlocated})
+        return Needed(tuple(f"{root}{self.variant}/{name}/" for name in names), unlocated)
+
+
+def _is_outside(package: str) -> bool:
+    return package == "rocm" or package.startswith(("rocm-", "amd-"))

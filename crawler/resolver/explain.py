@@ -6,13 +6,19 @@ import datetime as dt
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from crawler.messages.absence import advice, command_for, error_for, never_built, other_pythons
-from crawler.model.absence import Absence, Retirement
+from crawler.model.absence import (
+    Absence,
+    Retirement,
+    advice,
+    command_for,
+    error_for,
+    never_built,
+    other_pythons,
+)
 from crawler.model.days import Span, describe_age, describe_days
-from crawler.model.diff import PinChange
 from crawler.model.errors import CannotTellError, CrawlerError, NotFoundError
 from crawler.model.selection import spanning
-from crawler.model.sets import Choice, WheelSet
+from crawler.model.sets import Choice, PinChange, WheelSet
 from crawler.model.tags import Platform
 from crawler.model.text import count
 from crawler.resolver.days import Latest, NoCommonDay, NoLatest, NothingBuilt

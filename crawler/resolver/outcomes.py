@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import datetime as dt
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from crawler.manifests.markers import marker_for
 from crawler.model.absence import Absence, Remedy
+from crawler.model.errors import CannotTellError
 from crawler.model.requirements import Pin
 from crawler.model.tags import Platform, Python
 from crawler.model.target import Target
@@ -15,8 +18,6 @@ from crawler.model.wheel import Record, Wheel
 # none: the first package was not built. partial: another was not. conflict: pins disagree.
 # uncovered, unread: the catalog lacks the days, or the metadata, that would tell.
 Obstacle = Literal["none", "partial", "conflict", "gone", "uncovered", "unread"]
-
-
 REQUEST = "the request"
 
 
@@ -139,3 +140,34 @@ def in_doubt(outcomes: Iterable[Outcome]) -> Iterator[NoSet]:
 
 def resolved(outcomes: Iterable[Outcome]) -> list[Resolution]:
     return [outcome for outcome in outcomes if isinstance(outcome, Resolution)]
+
+
+class MarkedLink(NamedTuple):
+    package: str
+    url: str
+    targets: list[Target]
+
+    @property
+    def marker(self) -> str:
+        return marker_for(self.targets)
+
+
+def url_of(record: Record, with_hash: bool) -> str:
+    if with_hash and not record.sha256:
+        raise CannotTellError(
+            f"The hash of {record.wheel.filename} is not known; --online gets it."
+        )
+    return f"{record.wheel.url}#sha256={record.sha256}" if with_hash else record.wheel.url
+
+
+def links_of(sets: Iterable[Resolution], with_hashes: bool) -> list[MarkedLink]:
+    """By package, in the order of the sets."""
+    targets: dict[str, dict[str, list[Target]]] = defaultdict(lambda: defaultdict(list))
+    for found in sets:
+        for record in found.records:
+            targets[record.wheel.package][url_of(record, with_hashes)].append(found.target)
+    return [MarkedLink(name, url, own) for name in targets for url, own in targets[name].items()]
+
+
+def find_links_of(sets: Iterable[Resolution]) -> list[str]:
+    return list(dict.fromkeys(page for found in sets for page in found.find_links))

@@ -13,8 +13,15 @@ from crawler.model.names import public_version
 from crawler.model.sets import comments
 from crawler.model.text import plain
 from crawler.resolver.explain import reason_of, wheel_set
-from crawler.resolver.links import MarkedLink, find_links_of, links_of, url_of
-from crawler.resolver.outcomes import NoSet, Outcome, Resolution
+from crawler.resolver.outcomes import (
+    MarkedLink,
+    NoSet,
+    Outcome,
+    Resolution,
+    find_links_of,
+    links_of,
+    url_of,
+)
 
 SUFFIXES = {"requirements": "txt", "json": "json", "uv": "toml", "pins": "txt"}
 

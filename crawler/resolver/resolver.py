@@ -12,7 +12,7 @@ from crawler.model.packages import TORCH_FAMILY
 from crawler.model.requirements import Pin
 from crawler.model.selection import Limit
 from crawler.model.target import Target
-from crawler.resolver.candidates import Candidates
+from crawler.resolver.candidates import Candidates, OutsideLibraries
 from crawler.resolver.obstacles import Obstacles
 from crawler.resolver.outcomes import (
     Blocked,
@@ -22,7 +22,6 @@ from crawler.resolver.outcomes import (
     Unconfirmed,
     Unverified,
 )
-from crawler.resolver.outside_libraries import OutsideLibraries
 from crawler.resolver.solver import Picks, Solver
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from crawler.formats.metadata import is_metadata
 from crawler.model.errors import InputError
+from crawler.model.requirements import is_metadata
 from crawler.model.wheel import Record
 
 ZIP_ERRORS = (

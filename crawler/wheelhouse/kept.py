@@ -6,9 +6,8 @@ import zipfile
 
 from crawler.catalog.evidence import WheelSource
 from crawler.catalog.reader import Reader
-from crawler.formats.metadata import parse_metadata
 from crawler.model.names import WheelPath
-from crawler.model.requirements import satisfies
+from crawler.model.requirements import parse_metadata, satisfies
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.variants import cuda_of, variant_of

@@ -9,7 +9,7 @@ import pytest
 
 from crawler.catalog.integrity import find_damage
 from crawler.catalog.reader import Reader
-from crawler.catalog.upgrades import upgrade
+from crawler.catalog.storage import upgrade
 from tests.support.days import ago
 from tests.support.disk import full_at
 from tests.support.wheels import nightly

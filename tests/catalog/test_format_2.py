@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from crawler import Catalog
-from crawler.catalog.upgrades import upgrade
+from crawler.catalog.storage import upgrade
 from tests.support.days import ago
 from tests.support.wheels import nightly
 

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from crawler.formats.gpu_facts import CUDA_HEADER
 from crawler.model.days import each_day
+from crawler.model.gpus import CUDA_HEADER
 from crawler.model.urls import UPSTREAM_INDEX
 from tests.support.history import OWN
 from tests.support.installers import registry

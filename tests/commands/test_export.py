@@ -54,9 +54,9 @@ def test_a_team_imports_the_catalog_by_url(cli, index, crawled, host, monkeypatc
     assert "HTTP 404" in cli(f"import {host}missing.db?token=1", code=2).err
     assert cli(f"import {host}cpu/links.html --db third.db --format json").json[0]["new"] > 0
     assert cli(f"import {index.url_of(path_of(41))} --format json").json[0]["wheels"] == 1
-    monkeypatch.setattr("crawler.operations.imports.MAX_TEXT_BYTES", 1000)
+    monkeypatch.setattr("crawler.commands.import_.MAX_TEXT_BYTES", 1000)
     assert "past the limit" in cli(f"import {host}index.html", code=2).err
-    monkeypatch.setattr("crawler.operations.imports.MAX_CATALOG_BYTES", 1000)
+    monkeypatch.setattr("crawler.commands.import_.MAX_CATALOG_BYTES", 1000)
     assert "past the limit" in cli(f"import {host}catalog.db", code=2).err
 
 

@@ -89,7 +89,7 @@ def test_standard_input(cli):
     ],
 )
 def test_one_bad_file_stops_all_and_changes_nothing(cli, tmp_path, monkeypatch, content, message):
-    monkeypatch.setattr("crawler.operations.imports.MAX_TEXT_BYTES", 1000)
+    monkeypatch.setattr("crawler.commands.import_.MAX_TEXT_BYTES", 1000)
     (tmp_path / "good").write_text(URL)
     if content is not None:
         (tmp_path / "bad").write_bytes(content)

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from crawler.formats.gpu_facts import CUDA_HEADER
+from crawler.model.gpus import CUDA_HEADER
 from tests.support.days import ago
 from tests.support.wheels import cuda_header, nightly, wheel
 

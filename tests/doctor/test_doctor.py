@@ -6,7 +6,7 @@ import sysconfig
 
 import pytest
 
-from crawler.formats.gpu_facts import CUDA_HEADER
+from crawler.model.gpus import CUDA_HEADER
 from tests.support import wheels
 from tests.support.days import ago
 from tests.support.history import HERE

@@ -45,7 +45,7 @@ def run(command, **options):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to us")
 @pytest.mark.parametrize("ending", ["exit", "timeout", "interrupt"])
 def test_every_descendant_is_ended_and_no_other_process(ending, monkeypatch):
-    monkeypatch.setattr("crawler.environment.descendants.GRACE_SECONDS", 1)
+    monkeypatch.setattr("crawler.environment.process_tree.GRACE_SECONDS", 1)
     command = [sys.executable, "-c", LAUNCHER, ending]
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as bystander:
         if ending == "interrupt":

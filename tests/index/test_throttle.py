@@ -1,6 +1,6 @@
 import asyncio
 
-from crawler.index.throttle import Throttle
+from crawler.index.retries import Throttle
 
 
 async def most_at_once(throttle):

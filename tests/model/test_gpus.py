@@ -1,8 +1,14 @@
 import pytest
 
-from crawler.formats.gpu_facts import architectures_in, parse_driver, parse_gpu, parse_nvidia_smi
 from crawler.model.errors import InputError
-from crawler.model.gpus import Hardware, fit_of
+from crawler.model.gpus import (
+    Hardware,
+    architectures_in,
+    fit_of,
+    parse_driver,
+    parse_gpu,
+    parse_nvidia_smi,
+)
 
 OLD = "sm_50 sm_60 sm_70 sm_75 sm_80 sm_86 sm_90"
 NEW = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120 compute_120"

@@ -1,6 +1,6 @@
 import pytest
 
-from crawler.model.makers import other_maker
+from crawler.model.packages import other_maker
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawler.cli.output import print_json
-from crawler.formats.redaction import redact, redact_stream
+from crawler.model.text import redact, redact_stream
 from crawler.model.urls import without_credentials
 
 HIDDEN = {

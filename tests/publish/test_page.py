@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from crawler.formats.gpu_facts import CUDA_HEADER
+from crawler.model.gpus import CUDA_HEADER
 from tests.support import history
 from tests.support.days import ago
 from tests.support.installers import install

@@ -22,17 +22,16 @@ from crawler.commands.bisect.session import (
     start_by_hand,
 )
 from crawler.commands.bisect.state import Question
-from crawler.formats.redaction import redact
 from crawler.install.request import Wishes, wishes_of
 from crawler.manifests.other_requirements import is_requirements, stray_line
 from crawler.manifests.requirements import MAX_PIN_FILE_BYTES
 from crawler.manifests.user_text import read_user_text
-from crawler.messages.absence import PROGRAM
+from crawler.model.absence import PROGRAM
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
 from crawler.model.settings import Settings
 from crawler.model.target import require_this_machine
-from crawler.model.text import count
+from crawler.model.text import count, redact
 from crawler.resolver.explain import warnings_of, wheel_set
 from crawler.resolver.output import as_json
 

@@ -6,13 +6,19 @@ import datetime as dt
 from collections.abc import Sequence
 
 from crawler.commands.bisect.state import Question
-from crawler.formats.arguments import release_named, variant_in
 from crawler.model.days import ONE_DAY
 from crawler.model.errors import InputError
 from crawler.model.settings import Settings
 from crawler.model.target import Target, one_target
 from crawler.model.variants import AUTO
-from crawler.request.arguments import Named, day_named, interpret_literally, with_variant_chosen
+from crawler.request.arguments import (
+    Named,
+    day_named,
+    interpret_literally,
+    release_named,
+    variant_in,
+    with_variant_chosen,
+)
 from crawler.resolver.days import resolve_days
 from crawler.resolver.explain import require
 from crawler.resolver.outcomes import resolved

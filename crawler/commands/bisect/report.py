@@ -11,9 +11,9 @@ from crawler.commands.bisect.bisector import Unconfirmed
 from crawler.commands.bisect.search import Search
 from crawler.commands.bisect.state import Bisection
 from crawler.model.days import each_day
-from crawler.model.diff import PinChange
+from crawler.model.sets import PinChange
 from crawler.model.text import align, printable
-from crawler.resolver.changes import changes_between
+from crawler.resolver.diff import changes_between
 from crawler.resolver.explain import describe_change, reason_of, require
 from crawler.resolver.outcomes import NoSet
 from crawler.resolver.resolver import Resolver

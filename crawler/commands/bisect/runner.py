@@ -10,9 +10,8 @@ from pathlib import Path
 
 from crawler.commands.bisect.bisector import Bisector, Event, Unconfirmed
 from crawler.commands.bisect.days import exactly_pinned, installable_days
-from crawler.commands.bisect.judge import FailureJudge
+from crawler.commands.bisect.judge import FailureJudge, Outcome
 from crawler.commands.bisect.named_files import digests_of
-from crawler.commands.bisect.outcome import Outcome
 from crawler.commands.bisect.search import Search
 from crawler.commands.bisect.state import Bisection
 from crawler.commands.bisect.trial import Trials

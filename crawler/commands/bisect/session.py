@@ -27,7 +27,7 @@ from crawler.environment.processes import unwinding_on_termination
 from crawler.install.request import Wishes
 from crawler.install.sets import spares_for
 from crawler.lookup.answer import inquire
-from crawler.messages.absence import PROGRAM
+from crawler.model.absence import PROGRAM
 from crawler.model.errors import CannotTellError, InputError
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings

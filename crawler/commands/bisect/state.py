@@ -11,16 +11,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self, get_args
 
-from crawler.commands.bisect.judge import Step
-from crawler.commands.bisect.outcome import Outcome
+from crawler.commands.bisect.judge import Outcome, Step
 from crawler.commands.bisect.search import Verdict
 from crawler.files import write_atomically
-from crawler.formats.redaction import redact
 from crawler.model.days import Span
 from crawler.model.errors import InputError
 from crawler.model.selection import Selection
 from crawler.model.selectors import parse_date, parse_selection
 from crawler.model.target import Target, one_target
+from crawler.model.text import redact
 
 MANUAL = "bisect-by-hand"
 FORMAT = 2  # Of the state file. The first had no number.

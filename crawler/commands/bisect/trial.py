@@ -12,15 +12,13 @@ from pathlib import Path
 from typing import IO
 
 from crawler.commands.bisect.bisector import UntestableError
-from crawler.commands.bisect.outcome import Outcome, outcome_of
+from crawler.commands.bisect.judge import Outcome, outcome_of
 from crawler.commands.bisect.state import Bisection
-from crawler.environment.build import installed_build
-from crawler.environment.foreign_tools import foreign_python
-from crawler.environment.installed import Installed
+from crawler.environment.installed import Installed, installed_build
 from crawler.environment.interpreter import find_python, inspect_python
 from crawler.environment.processes import heading_of, run_logged
 from crawler.install.installer import InstallError, cause_in, find_uv, installer_for
-from crawler.install.private import PrivateEnvironment, shadowing_torch
+from crawler.install.private import PrivateEnvironment, foreign_python, shadowing_torch
 from crawler.install.request import Wishes
 from crawler.install.sets import Supply, create_environment, order_for
 from crawler.model.errors import InputError

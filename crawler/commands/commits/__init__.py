@@ -23,7 +23,7 @@ from crawler.commands.commits.nightlies import (
     nightlies_of_commit,
     read_branch,
 )
-from crawler.messages.absence import PROGRAM, advice
+from crawler.model.absence import PROGRAM, advice
 from crawler.model.errors import CannotTellError, InputError, NotFoundError
 from crawler.model.text import align, count
 from crawler.resolver.explain import reason_of

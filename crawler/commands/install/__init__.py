@@ -9,15 +9,14 @@ from crawler.cli.output import note, print_json, print_lines
 from crawler.commands.install.apply import carry_out, check_after
 from crawler.commands.install.plan import InstallPlan, plan_install
 from crawler.commands.install.report import (
-    no_supply_error,
     plan_json,
     plan_lines,
     plan_warnings,
     state_of,
-    supply_notes,
     unplanned_note,
 )
-from crawler.messages.diagnosis import diagnosis_json, problem_lines
+from crawler.doctor.diagnosis import diagnosis_json, problem_lines
+from crawler.install.sets import no_supply_error, supply_notes
 from crawler.model.errors import CrawlerError
 
 EXAMPLE = "2026-04-13 --dry-run"

@@ -7,14 +7,13 @@ import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
+from crawler.commands.install.destination import unmet_after
 from crawler.commands.install.plan import Change, InstallPlan
-from crawler.commands.install.recovery import remove_paths
+from crawler.commands.install.recovery import is_half_changed, journaled, remove_paths
 from crawler.doctor.checks import Problem
 from crawler.doctor.diagnosis import Diagnosis, diagnose
 from crawler.doctor.fixes import Fixes
-from crawler.environment.dependents import unmet_after
 from crawler.environment.installed import Installed, missing_files
-from crawler.environment.journal import is_half_changed, journaled
 from crawler.environment.ownership import sharing_files_with
 from crawler.environment.processes import unwinding_on_termination
 from crawler.install.installer import Installer, InstallError, Order, installer_for

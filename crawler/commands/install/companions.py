@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from crawler.install.sets import Supply, find_supply
-from crawler.model.makers import other_maker
 from crawler.model.names import build_date, local_version
 from crawler.model.notices import MovesAlong
-from crawler.model.packages import COMPANIONS, is_triton
+from crawler.model.packages import COMPANIONS, is_triton, other_maker
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.variants import variant_named_by

@@ -5,38 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from crawler.environment.build import installed_build
-from crawler.environment.installed import missing_files
+from crawler.commands.install.recovery import is_half_changed, is_inside
+from crawler.environment.installed import installed_build, missing_files
 from crawler.environment.interpreter import Interpreter
-from crawler.environment.journal import is_half_changed, is_inside
-from crawler.install.sets import Supply
-from crawler.messages.gpus import describe_choice
-from crawler.model.errors import CrawlerError
-from crawler.model.makers import built_by, other_maker
+from crawler.model.packages import built_by, other_maker
 from crawler.model.text import align, count, describe_size, printable
-from crawler.resolver.days import NoLatest
-from crawler.resolver.explain import (
-    blocked_error,
-    latest_notes,
-    no_latest_error,
-    warnings_of,
-)
-from crawler.resolver.outcomes import Blocked
+from crawler.resolver.variants import describe_choice
 
 if TYPE_CHECKING:
     from crawler.commands.install.companions import LeftBehind
     from crawler.commands.install.plan import Change, InstallPlan
 
+
 _MOST_PATHS = 6
-
-
-def no_supply_error(why: NoLatest) -> CrawlerError:
-    return blocked_error(why) if isinstance(why, Blocked) else no_latest_error(why)
-
-
-def supply_notes(supply: Supply) -> Iterator[str]:
-    yield from latest_notes(supply.latest) if supply.latest else ()
-    yield from warnings_of(supply.found)
 
 
 def plan_lines(plan: InstallPlan) -> list[str]:

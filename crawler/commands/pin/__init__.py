@@ -7,14 +7,29 @@ this tool. --date and --latest move the whole set to another day.
 from __future__ import annotations
 
 import argparse
+import difflib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
-from crawler.commands.pin.files import Bump, Unmendable, apply_edits, needs_mending, plan_edits
+from crawler.commands.pin.files import (
+    Bump,
+    Edit,
+    Unmendable,
+    apply_edits,
+    needs_mending,
+    plan_edits,
+)
 from crawler.manifests.entries import PinOptions
-from crawler.messages.edits import diff_lines, edit_json, edit_notes, unmendable_error
-from crawler.model.errors import NotFoundError
+from crawler.model.absence import absence_error
+from crawler.model.errors import CrawlerError, NotFoundError
+from crawler.model.tags import Python
+from crawler.model.target import Target
+from crawler.model.text import printable
+from crawler.resolver.explain import blocked_error, reason_of, warnings_of
+from crawler.resolver.outcomes import Blocked
 
 EXAMPLE = "requirements.txt --latest"
 
@@ -51,3 +66,69 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.check and (failing := [str(edit.path) for edit in edits if needs_mending(edit)]):
         raise NotFoundError(f"Needs mending: {', '.join(failing)}")
     return 0
+
+
+def unmendable_error(failure: Unmendable) -> CrawlerError:
+    why = failure.why
+    error = blocked_error(why) if isinstance(why, Blocked) else absence_error(why)
+    pin = (
+        "" if isinstance(why, Blocked) else f" ({why.selection.pin or why.selection.first_package})"
+    )
+    return type(error)(f"Cannot mend {failure.path}{pin}, so nothing was written.\n{error}")
+
+
+def diff_lines(edit: Edit) -> list[str]:
+    before, after, name = edit.before.text.splitlines(), edit.after.splitlines(), str(edit.path)
+    lines = difflib.unified_diff(before, after, name, name, lineterm="")
+    return [printable(line.expandtabs()) for line in lines]
+
+
+def edit_json(edit: Edit, *, is_written: bool) -> dict[str, object]:
+    mended = edit.mended
+    return {
+        "file": edit.path,
+        "changed": edit.is_change,
+        "written": edit.is_change and is_written,
+        "targets": [_target_json(target) for target in mended.targets] if mended else [],
+        "left_out": [
+            {**_target_json(no_set.target), "reason": reason_of(no_set)}
+            for no_set in (mended.left_out if mended else ())
+        ],
+        "diff": "".join(f"{line}\n" for line in diff_lines(edit)),
+    }
+
+
+def edit_notes(edit: Edit, *, is_written: bool) -> Iterator[str]:
+    if not (mended := edit.mended):
+        yield f"{edit.path} pins no nightly."
+        return
+    state = (
+        "is up to date" if not edit.is_change else "is mended" if is_written else "would be mended"
+    )
+    yield f"{edit.path} {state}, for {_targets(mended.targets)}."
+    by_reason = defaultdict(list)
+    for no_set in mended.left_out:
+        by_reason[reason_of(no_set)].append(no_set.target)
+    for reason, targets in by_reason.items():
+        yield f"Left out {_targets(targets)}: {reason}."
+    if mended.free_threaded:
+        names = ",".join(map(str, mended.free_threaded))
+        yield (
+            f"Left out Python {names}: no marker tells it from the ordinary one."
+            " For it, mend a copy of the file with --python."
+        )
+    yield from dict.fromkeys(warning for found in mended.sets for warning in warnings_of(found))
+
+
+def _targets(targets: Iterable[Target]) -> str:
+    pythons: dict[str, set[Python]] = defaultdict(set)
+    for variant, python, platform in targets:
+        pythons[f"{platform} ({variant})"].add(python)
+    platforms = defaultdict(list)
+    for name, own in pythons.items():
+        platforms[", ".join(map(str, sorted(own)))].append(name)
+    return "; ".join(f"Python {own} on {' and '.join(names)}" for own, names in platforms.items())
+
+
+def _target_json(target: Target) -> dict[str, str]:
+    return {name: str(value) for name, value in target._asdict().items()}

@@ -15,7 +15,6 @@ from crawler.model.settings import Settings
 from crawler.model.tags import Platform, Python
 from crawler.model.target import Target
 from crawler.resolver.days import need_hashes
-from crawler.resolver.links import url_of
 from crawler.resolver.outcomes import (
     Absent,
     Blocked,
@@ -23,6 +22,7 @@ from crawler.resolver.outcomes import (
     Resolution,
     Unconfirmed,
     Unverified,
+    url_of,
 )
 from crawler.resolver.pinned import Pinned, Place, resolver_for, search_widely
 from crawler.resolver.resolver import Resolver

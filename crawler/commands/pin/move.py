@@ -24,8 +24,7 @@ from crawler.model.urls import with_credentials_of
 from crawler.model.wheel import Record
 from crawler.resolver.candidates import Candidates
 from crawler.resolver.days import need_hashes
-from crawler.resolver.links import url_of
-from crawler.resolver.outcomes import Blocked, NoSet, Resolution
+from crawler.resolver.outcomes import Blocked, NoSet, Resolution, url_of
 from crawler.resolver.pinned import Pinned, Place, resolver_for, search_widely
 from crawler.resolver.resolver import Resolver
 

@@ -14,7 +14,7 @@ from crawler.cli import options
 from crawler.cli.output import note
 from crawler.commands.revive.offer import Offer, Revived, plan_offer, revive
 from crawler.commands.revive.unmet_pins import Diagnosis, Unmet, diagnose
-from crawler.messages.absence import PROGRAM, absence_error
+from crawler.model.absence import PROGRAM, absence_error
 from crawler.model.days import describe_days
 from crawler.model.errors import CrawlerError, InputError
 from crawler.model.names import local_version, public_version

@@ -15,9 +15,8 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from crawler.catalog.evidence import WheelSource
-from crawler.commands.revive.command_files import texts_of_command
+from crawler.commands.revive.command_files import locks_that_name, texts_of_command
 from crawler.environment.foreground import run_in_foreground
-from crawler.environment.lock_files import locks_that_name
 from crawler.index.simple_pages import files_html, link_to
 from crawler.install.find_links import Document, Redirect, Resource, environ_with_links, serving
 from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
@@ -49,8 +48,7 @@ from crawler.request.pasted import (
     read_mentions,
 )
 from crawler.resolver.candidates import suits_variant
-from crawler.resolver.links import find_links_of
-from crawler.resolver.outcomes import Resolution, resolved
+from crawler.resolver.outcomes import Resolution, find_links_of, resolved
 from crawler.resolver.pinned import search_widely
 from crawler.resolver.resolver import Resolver
 from crawler.wheelhouse.integrity import DamagedWheelError, checked, file_of

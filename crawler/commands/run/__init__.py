@@ -12,7 +12,7 @@ from crawler.cli import options
 from crawler.cli.output import note
 from crawler.commands.run.reuse import Words, cached_for, run_leased
 from crawler.install.cache import Lease
-from crawler.messages.absence import PROGRAM
+from crawler.model.absence import PROGRAM
 from crawler.model.errors import InputError
 from crawler.model.settings import Settings
 
@@ -43,8 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _set_up(settings: Settings, words: Words) -> Lease:
     # Imported only now, so that a cached run starts quickly.
-    from crawler.commands.install.report import no_supply_error, supply_notes
     from crawler.commands.run.setup import RunPlan, environment_for, plan_run
+    from crawler.install.sets import no_supply_error, supply_notes
 
     if not isinstance(plan := plan_run(settings, words), RunPlan):
         raise no_supply_error(plan)

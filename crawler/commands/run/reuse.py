@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crawler.environment.foreground import run_in_foreground
-from crawler.install.cache import Cached, EnvironmentCache, Lease
+from crawler.install.cache import EnvironmentCache, Lease
 from crawler.install.private import shadowing_torch
 from crawler.install.request import Installing
-from crawler.model.notices import AwaitingInstall, TorchShadowed
+from crawler.model.notices import TorchShadowed
 from crawler.model.selectors import tidy_value
 from crawler.model.settings import Settings, catalog_path
 from crawler.request.arguments import Named, hardware_named
@@ -85,8 +85,7 @@ def catalog_stamp(settings: Settings) -> str:
 
 def uploads_of(settings: Settings, wheels: Iterable[str]) -> dict[str, list[object]]:
     """Return each wheel's hash and how often it was replaced, by its path on the index."""
-    from crawler.catalog.reader import Reader
-    from crawler.catalog.uploads import upload_of
+    from crawler.catalog.reader import Reader, upload_of
 
     with Reader(settings.db) as reader:
         return {path: list(upload_of(reader, path)) for path in sorted(wheels)}
@@ -99,15 +98,6 @@ def run_leased(settings: Settings, lease: Lease, command: Sequence[str]) -> int:
         # Whatever the command leaves running goes on holding the lease.
         os.set_inheritable(lease.file.fileno(), True)
         return run_in_foreground(command, lease.environment.environ()).code
-
-
-def cached_environments(settings: Settings, *, clear: bool = False) -> list[Cached]:
-    """Those that are there afterwards."""
-    cache = EnvironmentCache()
-    if clear:
-        with cache.locked(lambda: settings.notify(AwaitingInstall())):
-            cache.clear()
-    return cache.entries()
 
 
 def key_of(*facts: object) -> str:

@@ -20,10 +20,9 @@ from crawler.commands.run.reuse import (
     stamp_of,
     uploads_of,
 )
-from crawler.environment.build import installed_build
+from crawler.environment.installed import installed_build
 from crawler.environment.interpreter import Interpreter, find_python, inspect_python
 from crawler.environment.processes import unwinding_on_termination
-from crawler.formats.redaction import redact
 from crawler.install.cache import EnvironmentCache, Lease
 from crawler.install.installer import Order, find_uv, installer_for
 from crawler.install.installer.base import local_path
@@ -44,6 +43,7 @@ from crawler.model.gpus import fit_of
 from crawler.model.notices import AwaitingInstall, InstallingSet, WillNotRun
 from crawler.model.settings import Settings
 from crawler.model.target import one_target, require_this_machine
+from crawler.model.text import redact
 from crawler.request.arguments import hardware_named
 from crawler.resolver.days import NoLatest
 

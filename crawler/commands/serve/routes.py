@@ -10,8 +10,7 @@ from typing import NamedTuple
 from crawler.catalog.index import index_of
 from crawler.index.simple_pages import JSON_TYPE, files_html, files_json, names_html, names_json
 from crawler.lookup.answer import Inquiry
-from crawler.messages.absence import absence_error
-from crawler.model.absence import Absence
+from crawler.model.absence import Absence, absence_error
 from crawler.model.errors import InputError
 from crawler.model.names import WheelPath, normalize_name
 from crawler.model.selection import Selection

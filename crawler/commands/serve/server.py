@@ -19,8 +19,8 @@ from aiohttp import web
 
 from crawler.catalog.reader import Reader
 from crawler.commands.serve.routes import Answer, Page, Redirect, Refusal, Routes
+from crawler.index.bodies import Download
 from crawler.index.client import Client
-from crawler.index.download import Download
 from crawler.index.pages import MAX_PAGE_BYTES, PageParser
 from crawler.index.simple_pages import negotiate
 from crawler.lookup.answer import Inquiry

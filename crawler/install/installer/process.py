@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import IO
 
 from crawler.environment.processes import run_logged
-from crawler.formats.redaction import redact
 from crawler.install.private import REDIRECTING
 from crawler.model.errors import CannotTellError
-from crawler.model.text import printable
+from crawler.model.text import printable, redact
 
 _MOST_LINES_OF_CAUSE = 12
 _USER_AND_PASSWORD = re.compile(r"(?<=://)[^\s/]*(?=@)")

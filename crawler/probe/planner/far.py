@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from itertools import product
 
+from crawler.model.names import WheelPath, base_version, local_version
 from crawler.model.tags import Python
 from crawler.model.target import LINUX
 from crawler.model.variants import family_of
-from crawler.probe.planner.bases import bases_between
 from crawler.probe.planner.habits import Habits
 from crawler.probe.planner.history import Guess, History, Series, Sightings, nearest
 from crawler.probe.planner.spellings import (
     Spellings,
+    bases_between,
     machine_of,
     regular_pythons,
     series_of,
@@ -87,3 +89,17 @@ def _oldest(pythons: list[Python]) -> list[Python]:
     chosen = pythons[1:2] + pythons[:1] if len(pythons) > 2 else pythons
     older = (p._replace(minor=max(0, p.minor - n)) for p in pythons[:1] for n in (1, 2))
     return [*chosen, *older]
+
+
+def names_of_pin(history: History, variants: Iterable[str], guide: Sightings) -> list[WheelPath]:
+    """Likeliest first. The history's selection is the pin's."""
+    pin = history.selection.pin
+    assert pin
+    assert pin.day
+    assert pin.version
+    day, base, local = pin.day.toordinal(), base_version(pin.version), local_version(pin.version)
+
+    spellings = Spellings(history, variants)
+    leads = FarSearch(history, spellings, Habits(history, spellings, guide), guide).leads(day)
+    lines = ((line._replace(local=local or line.local), tags) for line, tags in leads)
+    return list(dict.fromkeys(history.path_of(Guess(day, base, *series)) for series in lines))

@@ -7,9 +7,8 @@ from collections import defaultdict
 from crawler.model.names import numbers_in
 from crawler.model.tags import Platform
 from crawler.model.target import LINUX
-from crawler.probe.planner.bases import bases_between, is_between
 from crawler.probe.planner.history import Guess, History, Line, PythonTags, Series, nearest
-from crawler.probe.planner.spellings import machine_of
+from crawler.probe.planner.spellings import bases_between, is_between, machine_of
 
 _DAY_LEADS = 4
 _BASE_STEPS = 3

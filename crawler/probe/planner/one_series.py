@@ -12,9 +12,8 @@ from collections.abc import Callable, Iterable
 from itertools import product
 from typing import NamedTuple
 
-from crawler.probe.planner.bases import bases_between, is_between
 from crawler.probe.planner.history import REACH, Guess, History, Line, PythonTags, nearest
-from crawler.probe.planner.spellings import Spellings, series_of
+from crawler.probe.planner.spellings import Spellings, bases_between, is_between, series_of
 
 _STRIDES = (16, 4, 1)
 _LONGEST_OUTAGE = 21

@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 from crawler.model.days import EARLIEST_DAY
 from crawler.model.names import WheelPath
-from crawler.probe.planner.crossing import cross
 from crawler.probe.planner.far import FarSearch
 from crawler.probe.planner.filling import fill, likely_bases
 from crawler.probe.planner.habits import Habits
 from crawler.probe.planner.history import REACH, Guess, History, Sightings, nearest
 from crawler.probe.planner.one_series import OneSeries
-from crawler.probe.planner.scouting import Scout
+from crawler.probe.planner.scouting import Scout, cross
 from crawler.probe.planner.spellings import Spellings, variant_of_line
 
 _Step = Callable[[int], list[Guess]]

@@ -5,18 +5,19 @@ from __future__ import annotations
 import datetime as dt
 import math
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, product
 
 from crawler.model.packages import CORE_PACKAGES
 from crawler.model.tags import Platform, Python, python_of_tags
 from crawler.model.target import LINUX, WINDOWS
 from crawler.model.variants import family_of, plain_variant
-from crawler.probe.planner.bases import earlier_bases, later_bases
-from crawler.probe.planner.filling import leads, likely_bases
+from crawler.probe.planner.filling import in_turn, leads, likely_bases
 from crawler.probe.planner.habits import Habits
-from crawler.probe.planner.history import REACH, Guess, History, Series, nearest
+from crawler.probe.planner.history import REACH, Guess, History, Line, PythonTags, Series, nearest
 from crawler.probe.planner.spellings import (
     Spellings,
+    earlier_bases,
+    later_bases,
     machine_of,
     pythons_of,
     regular_pythons,
@@ -25,6 +26,8 @@ from crawler.probe.planner.spellings import (
 )
 
 _FEW_LINES = 4
+_ABSENCE = 3  # Days with builds. Anything shorter is a failed build, not an end.
+_ALSO_ON_WEEKDAYS = (2, 5)  # For a line that comes back briefly, with nothing else changing.
 
 
 class Scout:
@@ -206,3 +209,35 @@ def _with_neighbours(pythons: set[Python]) -> set[Python]:
     minors = [python.minor for python in pythons if python.major == 3]
     span = range(max(0, min(minors) - 1), max(minors) + 2) if minors else ()
     return pythons | {Python(3, m, t) for m in span for t in (False, True) if m >= 13 or not t}
+
+
+def cross(history: History, day: int) -> list[Guess]:
+    live = history.live
+    built, current = live.lines(day), live.interpreters_over([day])
+    near = nearest(live.days, day, _ABSENCE)
+    edge_lines, edge_pythons = set[Line](), set[PythonTags]()
+    for side in filter(None, ([d for d in near if d < day], [d for d in near if d > day])):
+        edge_lines |= built.keys() - live.lines_over(side)
+        edge_pythons |= current - live.interpreters_over(side)
+    pairs = (*product(edge_lines, current), *product(built, edge_pythons))
+    series = [(line, tags) for line, tags in pairs if tags.abi != "none" or "mac" in line.platform]
+    if edge_lines or day % 7 in _ALSO_ON_WEEKDAYS:
+        series += _on_siblings_platforms(built, day)
+    guesses = (Guess(day, base, *one) for base in live.bases_over([day]) for one in sorted(series))
+    return list(filter(history.is_open, guesses))
+
+
+def _on_siblings_platforms(built: dict[Line, frozenset[PythonTags]], day: int) -> list[Series]:
+    """Each variant, on the machines that only others have today."""
+    has = {(line.folder, machine_of(line)) for line in built}
+    named = sorted(line for line in built if line.local)
+    found = {
+        Line(own.folder, own.local, other.platform): built[other]
+        for own, other in product(named, repeat=2)
+        if (own.folder, machine_of(other)) not in has
+        and (
+            machine_of(other) == LINUX
+            or family_of(variant_of_line(own)) == family_of(variant_of_line(other))
+        )
+    }
+    return [(line, in_turn(set(tags), day)[0]) for line, tags in found.items()]

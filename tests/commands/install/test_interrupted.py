@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from crawler.commands.install.recovery import journaled
 from crawler.environment.interpreter import inspect_python
-from crawler.environment.journal import journaled
 from tests.support.days import ago
 from tests.support.history import NEW, path_of, version
 from tests.support.installers import INSTALLERS, installed

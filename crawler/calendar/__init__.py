@@ -1,1 +1,0 @@
-"""Availability by day, for the terminal and as a web page."""

@@ -1,1 +1,0 @@
-"""Reasons into sentences and commands. A lookup imports only `absence` and `notices`."""
