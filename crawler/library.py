@@ -21,7 +21,7 @@ from crawler.model.sets import Diff, WheelSet
 from crawler.model.settings import Settings, catalog_path
 from crawler.model.target import one_target
 from crawler.model.wheel import Wheel
-from crawler.request.arguments import Named, day_named, interpret
+from crawler.request.arguments import RawArguments, day_named, interpret
 
 
 class Catalog:
@@ -50,7 +50,7 @@ class Catalog:
         state: Several = None,
     ) -> list[Wheel]:
         """The matching wheels, oldest first. If there are none, `covers` says what that proves."""
-        named = Named(
+        named = RawArguments(
             latest=latest and date is None,
             date=date,
             start=start,

@@ -55,7 +55,7 @@ def record_of(
     metadata_id: int | None,
     reuploaded: int,
     yanked: int,
-    hearsay: int,
+    import_only: int,
     sha256: str | None,
     size: int | None,
     *row: Any,
@@ -64,5 +64,5 @@ def record_of(
     path = WheelPath._make(
         (folder, spelling, wheel.version, build, wheel.python, wheel.abi, wheel.platform)
     )
-    flags = bool(reuploaded), bool(yanked), bool(hearsay)
+    flags = bool(reuploaded), bool(yanked), bool(import_only)
     return Record._make((wheel, path, metadata_id, *flags, sha256, size, None))

@@ -12,10 +12,10 @@ from crawler.cli.output import note
 from crawler.model.notices import Notice
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
-from crawler.request.arguments import Named, Request, day_named, interpret
+from crawler.request.arguments import RawArguments, Request, day_named, interpret
 
 if TYPE_CHECKING:
-    from crawler.install.request import Installing
+    from crawler.install.request import InstallOptions
 
 COULD_NOT_RUN = 125
 
@@ -149,21 +149,21 @@ def add_hashes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--hashes", action="store_true", help="add #sha256=... to each URL")
 
 
-def named_from(arguments: argparse.Namespace) -> Named:
+def raw_arguments_from(arguments: argparse.Namespace) -> RawArguments:
     """What is named by whichever of these options the command has."""
-    given = {name: value for name, value in vars(arguments).items() if name in Named._fields}
+    given = {name: value for name, value in vars(arguments).items() if name in RawArguments._fields}
     given["package"] = [*getattr(arguments, "packages", []), *(given.get("package") or [])]
-    return Named(**{name: value for name, value in given.items() if value is not None})
+    return RawArguments(**{name: value for name, value in given.items() if value is not None})
 
 
-def installing_from(arguments: argparse.Namespace) -> Installing:
-    from crawler.install.request import Installing  # A lookup has no use for it.
+def install_options_from(arguments: argparse.Namespace) -> InstallOptions:
+    from crawler.install.request import InstallOptions  # A lookup has no use for it.
 
-    return Installing(*(getattr(arguments, name) for name in Installing._fields))
+    return InstallOptions(*(getattr(arguments, name) for name in InstallOptions._fields))
 
 
 def request_from(arguments: argparse.Namespace) -> Request:
-    return interpret(settings_from(arguments), named_from(arguments))
+    return interpret(settings_from(arguments), raw_arguments_from(arguments))
 
 
 def selection_from(arguments: argparse.Namespace) -> Selection:

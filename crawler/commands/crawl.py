@@ -8,7 +8,7 @@ from crawler.catalog.crawls import count_wheels, finish_crawl, mend_future_times
 from crawler.catalog.dependencies import unread_wheels
 from crawler.cli import network, options
 from crawler.crawl.metadata import fetch_advertised, fetch_metadata
-from crawler.crawl.session import Report, Run, open_run
+from crawler.crawl.session import Report, Session, open_session
 from crawler.crawl.walk import walk_index
 from crawler.index.retries import Budget
 from crawler.model.errors import CrawlerError, InputError
@@ -69,7 +69,7 @@ def _summary(report: Report) -> list[str]:
 
 def crawl(settings: Settings, selection: Selection, budget: int, *, metadata: bool) -> Report:
     async def job() -> Report:
-        async with open_run(settings) as run:
+        async with open_session(settings) as run:
             wanted = run.with_variant_of_url(selection)
             async with run.writer.transaction():
                 await start_crawl(run.writer, wanted)
@@ -85,7 +85,7 @@ def crawl(settings: Settings, selection: Selection, budget: int, *, metadata: bo
     return run_until_stopped(job())
 
 
-async def _crawl(run: Run, selection: Selection, budget: int, metadata: bool) -> None:
+async def _crawl(run: Session, selection: Selection, budget: int, metadata: bool) -> None:
     before = count_wheels(run.reader)
     await walk_index(run, selection)
     run.report.new_wheels = count_wheels(run.reader) - before
@@ -105,11 +105,11 @@ async def _crawl(run: Run, selection: Selection, budget: int, metadata: bool) ->
     await _read_unlisted(run, family, await _probe(run, selection, budget - share + unspent), tried)
 
 
-async def _probe(run: Run, selection: Selection, budget: int) -> int:
+async def _probe(run: Session, selection: Selection, budget: int) -> int:
     return await probe_for_crawl(run, selection, budget) if budget else 0
 
 
-async def _read_unlisted(run: Run, selection: Selection, most: int, tried: set[WheelPath]) -> int:
+async def _read_unlisted(run: Session, selection: Selection, most: int, tried: set[WheelPath]) -> int:
     """Each costs a request at least, so only this machine's are read. Returns what is unspent."""
     try:
         here = selection._replace(pythons=(running_python(),), platforms=(running_platform(),))
@@ -124,6 +124,6 @@ async def _read_unlisted(run: Run, selection: Selection, most: int, tried: set[W
     return budget.left
 
 
-async def _finish(run: Run, failures: list[str]) -> None:
+async def _finish(run: Session, failures: list[str]) -> None:
     async with run.writer.transaction():
         await finish_crawl(run.writer, failures)

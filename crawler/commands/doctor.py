@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings, named = options.settings_from(arguments), options.named_from(arguments)
+    settings, named = options.settings_from(arguments), options.raw_arguments_from(arguments)
     found = diagnose(settings, arguments.python_exe, named)
     if arguments.format == "json":
         print_json(diagnosis_json(found))

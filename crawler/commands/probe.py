@@ -10,7 +10,7 @@ import argparse
 from crawler.catalog.dependencies import read_from_the_file
 from crawler.cli import network, options
 from crawler.crawl.metadata import fetch_metadata
-from crawler.crawl.session import Report, Run, open_run
+from crawler.crawl.session import Report, Session, open_session
 from crawler.crawl.walk import read_pages_of
 from crawler.model.absence import command_for
 from crawler.model.days import describe_age, utc_today
@@ -69,7 +69,7 @@ def probe(
         raise InputError(f"{selection.first} is in the future")
 
     async def job() -> Report:
-        async with open_run(settings) as run:
+        async with open_session(settings) as run:
             wanted = run.with_variant_of_url(selection).or_core_packages()
             await read_pages_of(run, wanted, to_probe=True)
             if run.is_own_index:
@@ -81,7 +81,7 @@ def probe(
     return run_until_stopped(job())
 
 
-async def _probe(run: Run, selection: Selection, budget: int, recheck: bool) -> None:
+async def _probe(run: Session, selection: Selection, budget: int, recheck: bool) -> None:
     # Only the file itself can show that these were uploaded again with other pins.
     to_reread = read_from_the_file(run.reader, selection) if recheck else []
     await search(run, selection, budget, recheck=recheck)
@@ -90,7 +90,7 @@ async def _probe(run: Run, selection: Selection, budget: int, recheck: bool) -> 
     run.note_giving_up()
 
 
-def _latest(run: Run, selection: Selection) -> Selection:
+def _latest(run: Session, selection: Selection) -> Selection:
     day = run.reader.newest_day(selection)
     if not day:
         raise CannotTellError("No wheel in the catalog matches, so there is no latest day.")

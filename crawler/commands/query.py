@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings, named = options.settings_from(arguments), options.named_from(arguments)
+    settings, named = options.settings_from(arguments), options.raw_arguments_from(arguments)
     request = interpret(settings, named)
     selection, latest = request.selection, request.latest
     # They follow the wheels, where a long table cannot hide them.

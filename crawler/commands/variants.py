@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    hardware = hardware_named(options.named_from(arguments))
+    hardware = hardware_named(options.raw_arguments_from(arguments))
     selection = options.request_from(arguments).selection._replace(variants=())
     fits = judge_variants(options.settings_from(arguments), selection, hardware)
     if isinstance(fits, Absence):

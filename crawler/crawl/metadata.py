@@ -15,7 +15,7 @@ from crawler.catalog.dependencies import (
     unread_sidecars,
 )
 from crawler.catalog.wheel_facts import store_contents
-from crawler.crawl.session import Run
+from crawler.crawl.session import Session
 from crawler.index.bodies import Download
 from crawler.index.client import Client
 from crawler.index.ranges import RemoteWheel
@@ -40,8 +40,8 @@ class _Text(NamedTuple):
 class _Store:
     """Saves in batches, since each commit waits for the disk."""
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, session: Session) -> None:
+        self._run = session
         self._texts: dict[bytes, Dependencies] = {}
         self._wheels: dict[WheelPath, bytes] = {}
         self._contents: dict[WheelPath, Content] = {}
@@ -67,19 +67,19 @@ class _Store:
             await attach_metadata(writer, wheels)
 
 
-async def fetch_advertised(run: Run, selection: Selection) -> None:
+async def fetch_advertised(session: Session, selection: Selection) -> None:
     """Read each distinct sidecar that links advertise for the selection, once."""
-    store, problems = _Store(run), dict[str, CrawlerError]()
+    store, problems = _Store(session), dict[str, CrawlerError]()
     wanted: list[tuple[bytes | None, list[WheelPath]]] = [
-        *unread_sidecars(run.reader, selection).items(),
-        *((None, [wheel]) for wheel in unhashed_sidecars(run.reader, selection)),
+        *unread_sidecars(session.reader, selection).items(),
+        *((None, [wheel]) for wheel in unhashed_sidecars(session.reader, selection)),
     ]
 
     async def fetch(item: tuple[bytes | None, list[WheelPath]]) -> None:
         digest, wheels = item
         for wheel in wheels[:_COPIES_TO_TRY]:
             try:
-                text = await _from_sidecar(run.client, wheel, digest, None)
+                text = await _from_sidecar(session.client, wheel, digest, None)
             except (FetchError, InputError) as error:
                 failed, problem = wheel, error
             else:
@@ -87,40 +87,40 @@ async def fetch_advertised(run: Run, selection: Selection) -> None:
                 return
         problems[f"{failed}.metadata: {problem}"] = problem
 
-    await for_each(wanted, fetch, run.workers)
+    await for_each(wanted, fetch, session.workers)
     await store.save()
     if problems:
         # A bad sidecar is upstream's affair. A host that does not answer is a failed crawl.
         unanswered = sum(isinstance(error, TransientError) for error in problems.values())
-        lines = run.report.failures if 2 * unanswered > len(wanted) else run.report.warnings
+        lines = session.report.failures if 2 * unanswered > len(wanted) else session.report.warnings
         lines.append(
             f"{count(len(problems), 'sidecar')} could not be used. The first: {min(problems)}"
         )
 
 
 async def fetch_metadata(
-    run: Run, wheels: Sequence[WheelPath], budget: Budget | None = None
+    session: Session, wheels: Sequence[WheelPath], budget: Budget | None = None
 ) -> list[str]:
     """Read these very wheels' metadata, with or without a sidecar. Returns what went wrong."""
-    advertised = {wheel: advertised_sidecar(run.reader, wheel) for wheel in wheels}
-    store, problems = _Store(run), []
+    advertised = {wheel: advertised_sidecar(session.reader, wheel) for wheel in wheels}
+    store, problems = _Store(session), []
 
     async def fetch(wheel: WheelPath) -> None:
-        remote = RemoteWheel(run.client, wheel, budget)
+        remote = RemoteWheel(session.client, wheel, budget)
         try:
             try:
-                text = await _from_sidecar(run.client, wheel, advertised[wheel], budget)
+                text = await _from_sidecar(session.client, wheel, advertised[wheel], budget)
             except (FetchError, InputError):
                 data = await remote.member(is_metadata, MAX_METADATA_BYTES)
                 text = _Text(_digest(data), parse_metadata(data, wheel.package))
         except (FetchError, InputError) as error:
             problems.append(f"Cannot read the metadata of {wheel}: {error}")
         except BudgetSpent:
-            run.report.budget_spent = True
+            session.report.budget_spent = True
         else:
             await store.add(text, wheel, remote.content)
 
-    await for_each(wheels, fetch, run.workers)
+    await for_each(wheels, fetch, session.workers)
     await store.save()
     return problems
 

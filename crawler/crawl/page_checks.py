@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from crawler.catalog.pages import PagePath, PageRecord, paths_that_list_wheels
-from crawler.crawl.session import Run
+from crawler.crawl.session import Session
 from crawler.index.pages import Page
 from crawler.index.retries import FetchError
 from crawler.model.errors import InputError
@@ -57,12 +57,12 @@ class ExpectedPages:
     """`pages` may go on growing as the run reads more."""
 
     def __init__(
-        self, run: Run, pages: Mapping[str, PageRecord], wanted_variants: Collection[str]
+        self, session: Session, pages: Mapping[str, PageRecord], wanted_variants: Collection[str]
     ) -> None:
         self._pages = pages
         self._wanted_variants = wanted_variants
-        self._had_wheels = paths_that_list_wheels(run.reader) if run.is_own_index else set()
-        self._known_variants = run.reader.variants_with_wheels()
+        self._had_wheels = paths_that_list_wheels(session.reader) if session.is_own_index else set()
+        self._known_variants = session.reader.variants_with_wheels()
 
     def among(self, paths: Iterable[str], entry: str) -> list[str]:
         """`entry` is the page that the run began with."""
@@ -90,37 +90,37 @@ class ExpectedPages:
         return is_new and is_empty and bool(plain_variant(variant))
 
 
-async def find_file_host(run: Run, links: Mapping[str, Sequence[WheelPath]]) -> None:
+async def find_file_host(session: Session, links: Mapping[str, Sequence[WheelPath]]) -> None:
     """`links` has, for each root that this run's pages link to, some of their wheels."""
-    index = run.client.index
+    index = session.client.index
     linked = max(links, key=lambda root: (root == UPSTREAM_INDEX, root != index.root), default="")
     try:
         root = parse_index_url(linked).root
     except InputError:
         return
-    if not index.files_root and root in (index.root, run.reader.setting("checked_links_url")):
+    if not index.files_root and root in (index.root, session.reader.setting("checked_links_url")):
         return
     wheels = links[linked][:: len(links[linked]) // _SAMPLES + 1]
     try:
-        is_own = await _serves(run, None, wheels)
-        if not is_own and not await _serves(run, root, wheels):
+        is_own = await _serves(session, None, wheels)
+        if not is_own and not await _serves(session, root, wheels):
             return
     except FetchError:
         return
     finally:
-        run.client.index = index
-    run.client.index = index._replace(files_root=None if is_own else root)
-    async with run.writer.transaction():
-        await run.writer.set("checked_links_url", root)
-        await run.writer.set("files_url", None if is_own else root)
+        session.client.index = index
+    session.client.index = index._replace(files_root=None if is_own else root)
+    async with session.writer.transaction():
+        await session.writer.set("checked_links_url", root)
+        await session.writer.set("files_url", None if is_own else root)
     if not is_own and root != index.files_root:
-        run.report.notes.append(f"{index.root} has only pages, so wheels' URLs are under {root}.")
+        session.report.notes.append(f"{index.root} has only pages, so wheels' URLs are under {root}.")
 
 
-async def _serves(run: Run, files_root: str | None, wheels: Sequence[WheelPath]) -> bool:
-    run.client.index = run.client.index._replace(files_root=files_root)
+async def _serves(session: Session, files_root: str | None, wheels: Sequence[WheelPath]) -> bool:
+    session.client.index = session.client.index._replace(files_root=files_root)
     for wheel in wheels:
-        reply = await run.client.peek(str(wheel))
+        reply = await session.client.peek(str(wheel))
         if reply.status in (200, 206) and "html" not in reply.headers.get("Content-Type", ""):
             return True
     return False

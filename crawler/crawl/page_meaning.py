@@ -12,7 +12,7 @@ from crawler.catalog.coverage import CoveredSpan, Scope, Unreadable
 from crawler.catalog.evidence import Evidence
 from crawler.catalog.listings import Listing, share_unlisted
 from crawler.catalog.pages import PagePath, PageRecord
-from crawler.crawl.session import Run
+from crawler.crawl.session import Session
 from crawler.index.pages import Page
 from crawler.model.days import (
     ONE_DAY,
@@ -137,15 +137,15 @@ def _listed_run(day_of_version: Mapping[str, dt.date]) -> Span | None:
             break
         oldest = day
     # The index lists the highest versions, so the lowest one marks where it stops being whole.
-    run = (version for version, day in day_of_version.items() if day >= oldest)
-    lowest = min(run, key=lambda version: numbers_in(public_version(version)))
+    session = (version for version, day in day_of_version.items() if day >= oldest)
+    lowest = min(session, key=lambda version: numbers_in(public_version(version)))
     return Span(day_of_version[lowest], newest)
 
 
 async def cover_listed_days(
-    run: Run, read: Sequence[PageRecord], known: Mapping[str, PageRecord]
+    session: Session, read: Sequence[PageRecord], known: Mapping[str, PageRecord]
 ) -> None:
-    evidence, covered = Evidence(run.reader), []
+    evidence, covered = Evidence(session.reader), []
     torch = next((page for page in read if page.path == "torch/"), None)
     for page in read:
         top = known.get(page.place.top)
@@ -157,15 +157,15 @@ async def cover_listed_days(
         span = Span(page.days.first, _last_day(evidence, page, torch) or page.settled_day)
         if span.first > span.last:
             continue
-        if share_unlisted(run.reader, page, page.days) > _MOST_UNLISTED:
-            run.report.warnings.append(
+        if share_unlisted(session.reader, page, page.days) > _MOST_UNLISTED:
+            session.report.warnings.append(
                 f"{page.path} lacks many wheels of its own days, so it covers no new day."
             )
         else:
             covered.append(CoveredSpan(scope, span))
-    async with run.writer.transaction():
+    async with session.writer.transaction():
         for scope, span in covered:
-            await run.writer.cover(scope, [span])
+            await session.writer.cover(scope, [span])
 
 
 def _last_day(evidence: Evidence, page: PageRecord, torch: PageRecord | None) -> dt.date | None:

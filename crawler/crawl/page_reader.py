@@ -24,7 +24,7 @@ from crawler.crawl.page_checks import (
     is_same_page,
 )
 from crawler.crawl.page_meaning import as_read_now, cover_listed_days, describe_page
-from crawler.crawl.session import Run
+from crawler.crawl.session import Session
 from crawler.index.bodies import Download
 from crawler.index.client import Reply
 from crawler.index.pages import MAX_PAGE_BYTES, NoLinksError, Page, PageParser
@@ -59,15 +59,15 @@ class _Fetched(NamedTuple):
 class PageReader:
     """`pages` is what is known of each page, with what this run has read."""
 
-    def __init__(self, run: Run, wanted_variants: Collection[str] = ()) -> None:
+    def __init__(self, session: Session, wanted_variants: Collection[str] = ()) -> None:
         """A fault in a page of the wanted variants always fails the run."""
-        self._run = run
-        self._index = run.client.index
-        self._is_own_index = run.is_own_index
-        self.pages = known_pages(run.reader)
+        self._run = session
+        self._index = session.client.index
+        self._is_own_index = session.is_own_index
+        self.pages = known_pages(session.reader)
         if not self._is_own_index:
             self.pages = {p: page._replace(etag=None, read_at=0) for p, page in self.pages.items()}
-        self._expected = ExpectedPages(run, self.pages, wanted_variants)
+        self._expected = ExpectedPages(session, self.pages, wanted_variants)
         self.asked: set[str] = set()
         self.links_elsewhere = 0
         self._entry = ""

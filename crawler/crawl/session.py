@@ -39,7 +39,7 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Run:
+class Session:
     writer: Writer
     client: Client
     settings: Settings
@@ -74,10 +74,10 @@ class Run:
 
 
 @asynccontextmanager
-async def open_run(settings: Settings) -> AsyncIterator[Run]:
+async def open_session(settings: Settings) -> AsyncIterator[Session]:
     asked_index(settings)  # A bad URL is refused before any file is made.
     async with (
         open_writer(settings) as writer,
         Client(index_to_contact(writer.reader, settings), settings.network) as client,
     ):
-        yield Run(writer, client, settings)
+        yield Session(writer, client, settings)

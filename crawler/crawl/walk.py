@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from crawler.catalog.listings import doubt_older_listings, forget_pages
 from crawler.catalog.pages import PagePath, PageRecord
 from crawler.crawl.page_reader import PageReader
-from crawler.crawl.session import Run
+from crawler.crawl.session import Session
 from crawler.model.days import CLOCK_SLACK, now
 from crawler.model.errors import CannotTellError, InputError
 from crawler.model.names import normalize_name
@@ -20,36 +20,36 @@ MAX_PAGES = 700
 _MONTH = 30 * 24 * 3600 * 1000
 
 
-async def walk_index(run: Run, selection: Selection) -> None:
+async def walk_index(session: Session, selection: Selection) -> None:
     """Read the whole index, or the own pages of the selected packages and variants."""
-    pages = PageReader(run, selection.folders)
-    entry = await pages.read_entry(run.client.index.flat_page or "")
+    pages = PageReader(session, selection.folders)
+    entry = await pages.read_entry(session.client.index.flat_page or "")
     if entry.kind == "folder":
-        walk = _Walk(run, pages, entry)
+        walk = _Walk(session, pages, entry)
         await (walk.variants(selection) if selection.variants else walk.packages(selection))
         await pages.read(walk.rocm_folders(selection))
     await pages.finish()
     if selection.variants and pages.stored_anything:
-        async with run.writer.transaction():
+        async with session.writer.transaction():
             await doubt_older_listings(
-                run.writer, [p for p in pages.asked if PagePath.parse(p).folder]
+                session.writer, [p for p in pages.asked if PagePath.parse(p).folder]
             )
     if entry.kind == "folder":
-        _check_names(run, pages, selection)
-    if not pages.stored_anything and not run.report.failures:
-        raise _lists_nothing(run, pages)
+        _check_names(session, pages, selection)
+    if not pages.stored_anything and not session.report.failures:
+        raise _lists_nothing(session, pages)
 
 
-async def read_folders(run: Run, variants: Iterable[str]) -> None:
+async def read_folders(session: Session, variants: Iterable[str]) -> None:
     """Read these variants' own pages, which name their packages."""
-    pages = PageReader(run)
+    pages = PageReader(session)
     await pages.read_entry("")
     await pages.read(f"{variant}/" for variant in variants)
     await pages.finish()
 
 
-def _lists_nothing(run: Run, pages: PageReader) -> CannotTellError:
-    message = f"No page of {run.client.index.root} lists a wheel of that index."
+def _lists_nothing(session: Session, pages: PageReader) -> CannotTellError:
+    message = f"No page of {session.client.index.root} lists a wheel of that index."
     if pages.links_elsewhere:
         message += (
             " Its links lead outside it, as a PyPI-style proxy's do, and so do not say which"
@@ -58,12 +58,12 @@ def _lists_nothing(run: Run, pages: PageReader) -> CannotTellError:
     return CannotTellError(message)
 
 
-async def read_pages_of(run: Run, selection: Selection, *, to_probe: bool = False) -> None:
+async def read_pages_of(session: Session, selection: Selection, *, to_probe: bool = False) -> None:
     """Read just the selected packages' pages, at the top level and in the selected variants."""
-    pages = PageReader(run)
-    entry = await pages.read_entry(run.client.index.flat_page or "")
+    pages = PageReader(session)
+    entry = await pages.read_entry(session.client.index.flat_page or "")
     if entry.kind == "folder":
-        walk = _Walk(run, pages, entry)
+        walk = _Walk(session, pages, entry)
         tops = [f"{package}/" for package in selection.packages]
         # torch's variants and Pythons guide the search for any package.
         await pages.read([*tops, "torch/"] if to_probe else tops)
@@ -72,18 +72,18 @@ async def read_pages_of(run: Run, selection: Selection, *, to_probe: bool = Fals
             await pages.read(walk.doubtful_folders())
     await pages.finish()
     if not pages.stored_anything and pages.links_elsewhere:
-        raise _lists_nothing(run, pages)
+        raise _lists_nothing(session, pages)
     if to_probe and entry.kind == "folder":
         # A variant that is shaped like one may well be too old for the root to name.
         odd = tuple(variant for variant in selection.variants if not plain_variant(variant))
         # A companion may be looked for only in case it is needed, and a mirror may lack it.
         named = (name for name in selection.packages if name not in COMPANIONS)
-        _check_names(run, pages, selection._replace(variants=odd).of(*named))
+        _check_names(session, pages, selection._replace(variants=odd).of(*named))
 
 
 class _Walk:
-    def __init__(self, run: Run, pages: PageReader, root: PageRecord) -> None:
-        self._run = run
+    def __init__(self, session: Session, pages: PageReader, root: PageRecord) -> None:
+        self._run = session
         self._pages = pages
         self._root = root
 
@@ -202,9 +202,9 @@ def _speaks_for(top: PageRecord, page: PageRecord) -> bool:
     return page.place.folder in top.names or only_top_level_files
 
 
-def _check_names(run: Run, pages: PageReader, selection: Selection) -> None:
+def _check_names(session: Session, pages: PageReader, selection: Selection) -> None:
     """Point out names that led to no page. If none led anywhere, they are the error."""
-    if run.report.failures:
+    if session.report.failures:
         return
     found = {
         normalize_name(part)
@@ -212,11 +212,11 @@ def _check_names(run: Run, pages: PageReader, selection: Selection) -> None:
         if path in pages.pages and pages.pages[path].kind != "absent"
         for part in path.split("/")
     }
-    links = {*pages.pages[""].names, *run.reader.packages(), *run.reader.variants()}
+    links = {*pages.pages[""].names, *session.reader.packages(), *session.reader.variants()}
     known = set(map(normalize_name, links)) | found
     for kind, names in (("package", selection.packages), ("variant", selection.variants)):
         unknown = [name for name in names if normalize_name(name) not in known]
         messages = [f"The index has no {kind} {n!r}.{suggestion(n, links)}" for n in unknown]
         if unknown and len(unknown) == len(names):
             raise InputError("\n".join(messages))
-        run.report.warnings += messages
+        session.report.warnings += messages

@@ -12,7 +12,7 @@ from crawler.catalog.commits import store_built_commit
 from crawler.catalog.index import index_to_contact
 from crawler.catalog.reader import Reader
 from crawler.catalog.wheel_facts import Stored, content_of, store_architectures, store_contents
-from crawler.crawl.session import Run, open_run
+from crawler.crawl.session import Session, open_session
 from crawler.index.bodies import Download, Hasher
 from crawler.index.client import Client
 from crawler.index.ranges import NoSuchMemberError, RemoteWheel
@@ -70,84 +70,84 @@ async def declared_hashes(
 ) -> dict[WheelPath, str | None]:
     """Ask again for each wheel's hash, and store it. As for pip, a link's outranks the host's."""
     contents = {}
-    async with open_run(settings) as run:
+    async with open_session(settings) as session:
         for wheel in (record.path for record in records):
             with suppress(FetchError):
-                linked = await _linked_hash(run, wheel)
-                contents[wheel] = linked or await _content_with_hash(run, wheel, Stored())
-        async with run.writer.transaction():
-            await store_contents(run.writer, contents)
+                linked = await _linked_hash(session, wheel)
+                contents[wheel] = linked or await _content_with_hash(session, wheel, Stored())
+        async with session.writer.transaction():
+            await store_contents(session.writer, contents)
     return {wheel: one.sha256.hex() if one.sha256 else None for wheel, one in contents.items()}
 
 
-async def _linked_hash(run: Run, wheel: WheelPath) -> Content | None:
+async def _linked_hash(session: Session, wheel: WheelPath) -> Content | None:
     for path in dict.fromkeys((f"{wheel.folder}{wheel.package}/", f"{wheel.package}/")):
-        await run.client.get(path, Download(page := io.BytesIO(), _MAX_PAGE), {})
+        await session.client.get(path, Download(page := io.BytesIO(), _MAX_PAGE), {})
         links = unquote(page.getvalue().decode(errors="replace"))
         if linked := re.search(re.escape(wheel.filename) + "#sha256=([0-9a-f]{64})", links):
             return Content(bytes.fromhex(linked[1]))
     return None
 
 
-async def read_built_commit(run: Run, wheels: Iterable[WheelPath]) -> None:
+async def read_built_commit(session: Session, wheels: Iterable[WheelPath]) -> None:
     """Store `git_version` from the first of these torch wheels of one day that has one."""
     problems = []
     for wheel in wheels:
         try:
-            source = await RemoteWheel(run.client, wheel).member(
+            source = await RemoteWheel(session.client, wheel).member(
                 "torch/version.py".__eq__, _MAX_SOURCE_FILE
             )
         except (FetchError, InputError) as error:
             problems.append(f"Cannot read the commit of {wheel}: {error}")
             continue
         if wheel.date and (commit := git_version(source.decode(errors="replace"))):
-            async with run.writer.transaction():
-                await store_built_commit(run.writer, wheel.date, commit)
+            async with session.writer.transaction():
+                await store_built_commit(session.writer, wheel.date, commit)
             return
         problems.append(f"{wheel} gives its git_version as unknown")
-    run.report.warnings += problems[-1:]
+    session.report.warnings += problems[-1:]
 
 
-async def read_architectures(run: Run, wheels: Iterable[WheelPath]) -> None:
+async def read_architectures(session: Session, wheels: Iterable[WheelPath]) -> None:
     found = {}
 
     async def read(wheel: WheelPath) -> None:
-        remote = RemoteWheel(run.client, wheel)
+        remote = RemoteWheel(session.client, wheel)
         try:
             header = await remote.member(CUDA_HEADER.__eq__, _MAX_SOURCE_FILE)
             found[wheel] = architectures_in(header.decode(errors="replace"))
         except NoSuchMemberError:
             found[wheel] = ()
         except (FetchError, InputError) as error:
-            run.report.warnings.append(f"Cannot read the GPU architectures of {wheel}: {error}")
+            session.report.warnings.append(f"Cannot read the GPU architectures of {wheel}: {error}")
 
-    await for_each(wheels, read, run.workers)
-    async with run.writer.transaction():
-        await store_architectures(run.writer, found)
+    await for_each(wheels, read, session.workers)
+    async with session.writer.transaction():
+        await store_architectures(session.writer, found)
 
 
-async def read_hashes(run: Run, wheels: Iterable[WheelPath]) -> None:
+async def read_hashes(session: Session, wheels: Iterable[WheelPath]) -> None:
     """From a header if the host sends one, and else by downloading the wheel, once."""
-    known = {wheel: content_of(run.reader, wheel) for wheel in wheels}
+    known = {wheel: content_of(session.reader, wheel) for wheel in wheels}
     contents = {}
 
     async def read(wheel: WheelPath) -> None:
         try:
-            contents[wheel] = await _content_with_hash(run, wheel, known[wheel])
+            contents[wheel] = await _content_with_hash(session, wheel, known[wheel])
         except FetchError as error:
-            run.report.warnings.append(f"Cannot get the hash of {wheel}: {error}")
+            session.report.warnings.append(f"Cannot get the hash of {wheel}: {error}")
 
-    await for_each(known, read, run.workers)
-    async with run.writer.transaction():
-        await store_contents(run.writer, contents)
+    await for_each(known, read, session.workers)
+    async with session.writer.transaction():
+        await store_contents(session.writer, contents)
 
 
-async def _content_with_hash(run: Run, wheel: WheelPath, known: Stored) -> Content:
-    reply = await run.client.peek(str(wheel))
+async def _content_with_hash(session: Session, wheel: WheelPath, known: Stored) -> Content:
+    reply = await session.client.peek(str(wheel))
     if reply.status not in (200, 206):
         raise FetchError(f"HTTP {reply.status}")
     if reply.content.sha256 or (known.sha256 and known.agrees_with(reply.content)):
         return reply.content
-    run.settings.notify(Downloading(wheel.filename, reply.content.size))
-    content = await run.client.transfer(str(wheel), hasher := Hasher())
+    session.settings.notify(Downloading(wheel.filename, reply.content.size))
+    content = await session.client.transfer(str(wheel), hasher := Hasher())
     return content._replace(sha256=hasher.digest(), size=hasher.size)

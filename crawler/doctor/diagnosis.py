@@ -30,7 +30,7 @@ from crawler.model.target import Target
 from crawler.model.text import align, printable
 from crawler.model.urls import UPSTREAM_INDEX
 from crawler.model.wheel import Wheel
-from crawler.request.arguments import Named, hardware_named
+from crawler.request.arguments import RawArguments, hardware_named
 from crawler.resolver.outcomes import Blocked
 from crawler.resolver.resolver import Resolver
 from crawler.resolver.variants import describe_fit
@@ -83,7 +83,7 @@ def _day_with_a_set(
     return min(others, key=lambda other: abs(other - day), default=None)
 
 
-def diagnose(settings: Settings, python_exe: str | None, named: Named) -> Diagnosis:
+def diagnose(settings: Settings, python_exe: str | None, named: RawArguments) -> Diagnosis:
     """Of `named`, only the GPU and the driver count."""
     interpreter, hardware = python_to_examine(python_exe), hardware_named(named)
     doctor = Doctor(interpreter)

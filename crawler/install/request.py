@@ -12,13 +12,13 @@ from crawler.model.notices import NotRequirements
 from crawler.model.packages import CORE_PACKAGES
 from crawler.model.settings import Settings
 from crawler.model.variants import AUTO
-from crawler.request.arguments import Named, Request, interpret_literally, with_variant_chosen
+from crawler.request.arguments import RawArguments, Request, interpret_literally, with_variant_chosen
 
 if TYPE_CHECKING:
     from crawler.manifests.other_requirements import Line
 
 
-class Installing(NamedTuple):
+class InstallOptions(NamedTuple):
     """As it was typed."""
 
     extras: Sequence[str] = ()
@@ -26,7 +26,7 @@ class Installing(NamedTuple):
     as_of_day: bool = False
 
 
-class Wishes(NamedTuple):
+class ExtraRequirements(NamedTuple):
     companions: tuple[str, ...] = ()  # Nightlies to install beside those that were named.
     lines: Sequence[Line] = ()
     files: Sequence[str] = ()  # That the lines came from.
@@ -36,26 +36,26 @@ class Wishes(NamedTuple):
 
 
 def request_to_install(
-    settings: Settings, named: Named, installing: Installing
-) -> tuple[Request, Wishes]:
+    settings: Settings, named: RawArguments, installing: InstallOptions
+) -> tuple[Request, ExtraRequirements]:
     """One day, or the latest, for the variant that suits the GPU unless one is named."""
     pins = [word for word in installing.extras if re.search(r"==.*dev20[0-9]{6}", word)]
     words = [re.sub(r"\[[\w, .-]*]", "", word, count=1) for word in (*named.what, *pins)]
     request = interpret_literally(settings, named._replace(what=words)).or_latest()
-    wishes = wishes_of(settings, installing, request.texts, named.what)
+    extra_requirements = extra_requirements_of(settings, installing, request.texts, named.what)
     selection = request.selection._replace(variants=request.selection.variants or (AUTO,))
-    if wishes.companions:
-        packages = (*(selection.packages or ("torch",)), *wishes.companions)
+    if extra_requirements.companions:
+        packages = (*(selection.packages or ("torch",)), *extra_requirements.companions)
         selection = selection.of(*dict.fromkeys(packages))
     chosen = with_variant_chosen(settings, selection, named)
-    return request._replace(selection=chosen, is_by_hardware=AUTO in selection.variants), wishes
+    return request._replace(selection=chosen, is_by_hardware=AUTO in selection.variants), extra_requirements
 
 
-def wishes_of(
-    settings: Settings, installing: Installing, texts: Mapping[str, str], words: Sequence[str] = ()
-) -> Wishes:
+def extra_requirements_of(
+    settings: Settings, installing: InstallOptions, texts: Mapping[str, str], words: Sequence[str] = ()
+) -> ExtraRequirements:
     """Of the texts, only requirements files and reports have packages to install."""
-    # Imported only now, since a cached run needs `Installing` and must start quickly.
+    # Imported only now, since a cached run needs `InstallOptions` and must start quickly.
     from crawler.manifests.other_requirements import (
         Line,
         is_requirements,
@@ -96,7 +96,7 @@ def wishes_of(
         for requirement in _packages_of_report(text)
     ]
     companions = list(dict.fromkeys(companions))
-    return Wishes(tuple(companions), lines, files, installing.as_of_day, extras, reported)
+    return ExtraRequirements(tuple(companions), lines, files, installing.as_of_day, extras, reported)
 
 
 def _extras_in(texts: Iterable[str], nightlies: Collection[str]) -> dict[str, frozenset[str]]:

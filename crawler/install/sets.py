@@ -13,11 +13,11 @@ from urllib.parse import quote
 from crawler.catalog.index import asked_index
 from crawler.crawl.wheel_facts import declared_hashes, first_refused
 from crawler.environment.interpreter import Interpreter, inspect_environment
-from crawler.install.installer import HashMismatchError, Installer, InstallError, Order
+from crawler.install.installer import HashMismatchError, Installer, InstallError, InstallSpec
 from crawler.install.installer.process import write_requirements
 from crawler.install.installer.settings import standing_constraints
 from crawler.install.private import PrivateEnvironment
-from crawler.install.request import Wishes
+from crawler.install.request import ExtraRequirements
 from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
 from crawler.manifests.other_requirements import Line, read_requirements
 from crawler.model.days import ONE_DAY
@@ -49,54 +49,54 @@ Notify = Callable[[Notice | str], None]
 NEAREST_DAYS = 7
 
 
-class Supply(NamedTuple):
+class ResolvedSet(NamedTuple):
     """A set, and what else of its day an install may need."""
 
     found: Resolution
-    spares: Mapping[str, Record | None]  # Companions that fit it, in case a package needs one.
+    optional_companions: Mapping[str, Record | None]  # Companions that fit it, in case a package needs one.
     pinned: Mapping[str, str]  # What the set pins exactly, and to which version.
     latest: Latest | None = None
 
 
-def find_supply(
-    settings: Settings, selection: Selection, spares: Sequence[str], *, nearest: bool = False
-) -> Supply | NoLatest:
+def find_set(
+    settings: Settings, selection: Selection, optional_companions: Sequence[str], *, nearest: bool = False
+) -> ResolvedSet | NoLatest:
     """Of the selection's day, or else the latest that can be downloaded.
 
     The index can list a wheel before it serves it. If it refuses a whole week's, the fault is not
     the newest day's, and the installer is left to report it.
     """
-    newest = supply = _catalog_supply(settings, selection, spares, nearest)
+    newest = resolved = _catalog_supply(settings, selection, optional_companions, nearest)
     if selection.first or not settings.online:
         return newest
     notes: list[str] = []
-    while isinstance(supply, Supply) and len(notes) < NEAREST_DAYS:
-        found = supply.found
+    while isinstance(resolved, ResolvedSet) and len(notes) < NEAREST_DAYS:
+        found = resolved.found
         if not (refused := run_until_stopped(first_refused(settings, found.records))):
             for note in notes:
                 settings.notify(note)
-            return supply
+            return resolved
         notes.append(f"Note: {found.date} is passed over, as the index refuses {refused.path}.")
         earlier = selection.between(None, found.date - ONE_DAY)
-        supply = _catalog_supply(settings, earlier, spares, nearest)
+        resolved = _catalog_supply(settings, earlier, optional_companions, nearest)
     return newest
 
 
 def _catalog_supply(
-    settings: Settings, selection: Selection, spares: Sequence[str], nearest: bool
-) -> Supply | NoLatest:
-    def question(inquiry: Inquiry) -> Supply | NoLatest:
+    settings: Settings, selection: Selection, optional_companions: Sequence[str], nearest: bool
+) -> ResolvedSet | NoLatest:
+    def question(inquiry: Inquiry) -> ResolvedSet | NoLatest:
         [resolver] = resolvers_for(inquiry, selection)
         if day := selection.first:
             found = resolver.explained(day)
             if nearest and isinstance(found, Blocked):
                 found = _nearest(resolver, found)
-            return found if isinstance(found, Blocked) else supply_of(resolver, found, spares)
+            return found if isinstance(found, Blocked) else resolved_set_of(resolver, found, optional_companions)
         need_fresh_pages(inquiry, selection)
         if not isinstance(latest := latest_of([resolver], selection), Latest):
             return latest
         [found] = latest.sets
-        return supply_of(resolver, found, spares)._replace(latest=latest)
+        return resolved_set_of(resolver, found, optional_companions)._replace(latest=latest)
 
     return answer(settings, selection, question, needs_crawl=True)
 
@@ -109,10 +109,10 @@ def _nearest(resolver: Resolver, blocked: Blocked) -> Resolution | Blocked:
     return resolver.explained(day) if day else blocked
 
 
-def supply_of(resolver: Resolver, found: Resolution, spares: Iterable[str]) -> Supply:
+def resolved_set_of(resolver: Resolver, found: Resolution, optional_companions: Iterable[str]) -> ResolvedSet:
     chosen = {record.wheel.package: record for record in found.records}
     extra: dict[str, Record | None] = {}
-    for name in (name for name in spares if name not in chosen):
+    for name in (name for name in optional_companions if name not in chosen):
         wider = resolver.with_package(name).on(found.date)
         records = (
             {r.wheel.package: r for r in wider.records} if isinstance(wider, Resolution) else {}
@@ -122,32 +122,32 @@ def supply_of(resolver: Resolver, found: Resolution, spares: Iterable[str]) -> S
         )
     known = filter(None, map(resolver.candidates.pins, found.records))
     pinned = {pin.name: pin.exact for pins in known for pin in pins.applicable if pin.exact}
-    return Supply(found, extra, pinned)
+    return ResolvedSet(found, extra, pinned)
 
 
-def spares_for(wishes: Wishes) -> tuple[str, ...]:
-    entries = (line.entry for line in (*wishes.lines, *wishes.reported) if not line.is_constraint)
-    has_others = any(not entry or entry.limit.package not in wishes.companions for entry in entries)
+def optional_companions_for(extra_requirements: ExtraRequirements) -> tuple[str, ...]:
+    entries = (line.entry for line in (*extra_requirements.lines, *extra_requirements.reported) if not line.is_constraint)
+    has_others = any(not entry or entry.limit.package not in extra_requirements.companions for entry in entries)
     return COMPANIONS if has_others else ()
 
 
-def order_for(settings: Settings, supply: Supply, wishes: Wishes) -> Order:
+def spec_for(settings: Settings, resolved: ResolvedSet, extra_requirements: ExtraRequirements) -> InstallSpec:
     """Whatever the user's files say of the nightlies, or of what those pin, gives way."""
     standing = (
         read_requirements(name, constraints=True, settings=settings).lines
         for name in standing_constraints()
     )
-    lines = list(_without_nightlies(chain(wishes.lines, *standing), supply, settings.notify))
+    lines = list(_without_nightlies(chain(extra_requirements.lines, *standing), resolved, settings.notify))
     url_of = partial(_url_to_install, asked_index(settings))
-    nightlies = {record.wheel.package: url_of(record) for record in supply.found.records}
-    return Order(
+    nightlies = {record.wheel.package: url_of(record) for record in resolved.found.records}
+    return InstallSpec(
         nightlies=nightlies,
-        find_links=[_with_login(asked_index(settings), url) for url in supply.found.find_links],
+        find_links=[_with_login(asked_index(settings), url) for url in resolved.found.find_links],
         others=[line.text for line in lines if not line.is_constraint],
         constraints=[line.text for line in lines if line.is_constraint],
-        spares={name: record and url_of(record) for name, record in supply.spares.items()},
-        published_by=supply.found.date if wishes.as_of_day else None,
-        extras={name: extras for name, extras in wishes.extras.items() if name in nightlies},
+        optional_companions={name: record and url_of(record) for name, record in resolved.optional_companions.items()},
+        published_by=resolved.found.date if extra_requirements.as_of_day else None,
+        extras={name: extras for name, extras in extra_requirements.extras.items() if name in nightlies},
     )
 
 
@@ -164,16 +164,16 @@ def _with_login(index: IndexAddress | None, url: str) -> str:
     return url.replace("://", f"://{login}@", 1)
 
 
-def _without_nightlies(lines: Iterable[Line], supply: Supply, notify: Notify) -> Iterator[Line]:
-    records = (*supply.found.records, *filter(None, supply.spares.values()))
+def _without_nightlies(lines: Iterable[Line], resolved: ResolvedSet, notify: Notify) -> Iterator[Line]:
+    records = (*resolved.found.records, *filter(None, resolved.optional_companions.values()))
     versions = {
-        **supply.pinned,
+        **resolved.pinned,
         **{record.wheel.package: record.wheel.version for record in records},
     }
     has_triton = any(map(is_triton, versions))
     for line in lines:
         name, specifier = line.entry.limit if line.entry else ("", "")
-        is_toolkit = "cuda-toolkit" in supply.pinned and re.match("nvidia-(cu|nv|npp)", name)
+        is_toolkit = "cuda-toolkit" in resolved.pinned and re.match("nvidia-(cu|nv|npp)", name)
         is_other_triton = is_triton(name) and (has_triton or name != "triton" or "+" in specifier)
         if not (name in versions or is_other_triton or is_toolkit):
             yield line
@@ -181,7 +181,7 @@ def _without_nightlies(lines: Iterable[Line], supply: Supply, notify: Notify) ->
             notify(SetAside(name + specifier, line.source))
 
 
-def without_damaged_wheels(settings: Settings, supply: Supply, order: Order) -> Order:
+def without_damaged_wheels(settings: Settings, resolved: ResolvedSet, spec: InstallSpec) -> InstallSpec:
     """Check the order's kept wheels, and take the index's copy of any that is damaged."""
 
     def sound_url(record: Record, url: str) -> str:
@@ -189,25 +189,25 @@ def without_damaged_wheels(settings: Settings, supply: Supply, order: Order) -> 
             return url
         return _url_to_install(asked_index(settings), checked(record, settings.notify))
 
-    records = {record.wheel.package: record for record in supply.found.records}
-    nightlies = {name: sound_url(records[name], url) for name, url in order.nightlies.items()}
-    spares = dict(order.spares)
-    for name, url in order.spares.items():
-        if url and (record := supply.spares[name]):
+    records = {record.wheel.package: record for record in resolved.found.records}
+    nightlies = {name: sound_url(records[name], url) for name, url in spec.nightlies.items()}
+    optional_companions = dict(spec.optional_companions)
+    for name, url in spec.optional_companions.items():
+        if url and (record := resolved.optional_companions[name]):
             with suppress(DamagedWheelError):  # It matters only if the installer needs it.
-                spares[name] = sound_url(record, url)
-    return order._replace(nightlies=nightlies, spares=spares)
+                optional_companions[name] = sound_url(record, url)
+    return spec._replace(nightlies=nightlies, optional_companions=optional_companions)
 
 
-def install_order(
-    settings: Settings, installer: Installer, into: Interpreter, supply: Supply, order: Order
+def install_spec(
+    settings: Settings, installer: Installer, into: Interpreter, resolved: ResolvedSet, spec: InstallSpec
 ) -> None:
     """Install the order. If a hash is wrong, try once more with what the index declares now."""
-    order = without_damaged_wheels(settings, supply, order)
+    spec = without_damaged_wheels(settings, resolved, spec)
     try:
-        installer.install(into, order)
+        installer.install(into, spec)
     except HashMismatchError:
-        records = [r for r in (*supply.found.records, *supply.spares.values()) if r]
+        records = [r for r in (*resolved.found.records, *resolved.optional_companions.values()) if r]
         now = run_until_stopped(declared_hashes(settings, [r for r in records if not r.is_kept]))
         replaced = [r for r in records if r.sha256 and now.get(r.path, r.sha256) != r.sha256]
         if not replaced:
@@ -217,9 +217,9 @@ def install_order(
             settings.notify(f"Note: the index has replaced {record.wheel.filename}.")
             fresh = record._replace(sha256=now[record.path])
             urls[record.wheel.package] = _url_to_install(asked_index(settings), fresh)
-        nightlies = {name: urls.get(name, url) for name, url in order.nightlies.items()}
-        spares = {name: urls.get(name, url) for name, url in order.spares.items()}
-        installer.install(into, order._replace(nightlies=nightlies, spares=spares))
+        nightlies = {name: urls.get(name, url) for name, url in spec.nightlies.items()}
+        optional_companions = {name: urls.get(name, url) for name, url in spec.optional_companions.items()}
+        installer.install(into, spec._replace(nightlies=nightlies, optional_companions=optional_companions))
 
 
 def create_environment(
@@ -227,26 +227,26 @@ def create_environment(
     environment: PrivateEnvironment,
     base: Interpreter,
     installer: Installer,
-    supply: Supply,
-    order: Order,
+    resolved: ResolvedSet,
+    spec: InstallSpec,
     reported: Sequence[Line] = (),
 ) -> Interpreter:
     """Make a private environment that holds the order, and what it can of a report's packages."""
     try:
         installer.create(environment.venv, base)
         interpreter = inspect_environment(environment.python)
-        installer.prepare(interpreter, order)
-        install_order(settings, installer, interpreter, supply, order)
-        order = _add_reported(settings, installer, interpreter, supply, order, reported)
+        installer.prepare(interpreter, spec)
+        install_spec(settings, installer, interpreter, resolved, spec)
+        spec = _add_reported(settings, installer, interpreter, resolved, spec, reported)
     finally:
         # uv's cache records such a URL too.
-        installer.forget((*order.nightlies, *order.spares, *environment.redact_origins()))
+        installer.forget((*spec.nightlies, *spec.optional_companions, *environment.redact_origins()))
     installed = interpreter.installed
-    ours = (name for name in (*order.nightlies, *order.spares) if name in installed)
+    ours = (name for name in (*spec.nightlies, *spec.optional_companions) if name in installed)
     held = [f"{name}=={installed[name].version}" for name in ours]
-    held += (line for line in order.constraints if redact(line) == line)  # No password is stored.
+    held += (line for line in spec.constraints if redact(line) == line)  # No password is stored.
     write_requirements(environment.constraints, held)
-    point_out_changes(interpreter, order, settings.notify)
+    point_out_changes(interpreter, spec, settings.notify)
     return interpreter
 
 
@@ -254,22 +254,22 @@ def _add_reported(
     settings: Settings,
     installer: Installer,
     into: Interpreter,
-    supply: Supply,
-    order: Order,
+    resolved: ResolvedSet,
+    spec: InstallSpec,
     reported: Sequence[Line],
-) -> Order:
+) -> InstallSpec:
     """Install a report's packages together, or else each that can be. Return the wider order."""
-    asked = {entry.limit.package for line in order.others if (entry := Line(line, "").entry)}
+    asked = {entry.limit.package for line in spec.others if (entry := Line(line, "").entry)}
     unasked = (line for line in reported if line.entry and line.entry.limit.package not in asked)
-    lines = list(_without_nightlies(unasked, supply, settings.notify))
+    lines = list(_without_nightlies(unasked, resolved, settings.notify))
     # NVIDIA's libraries for another CUDA would overwrite those that this torch has brought.
     left_out = [line for line in lines if line.text.startswith(("nvidia-", "torch=="))]
     groups = [[line for line in lines if line not in left_out]]
     while groups and (group := groups.pop(0)):
-        wider = order._replace(others=[*order.others, *(line.text for line in group)])
+        wider = spec._replace(others=[*spec.others, *(line.text for line in group)])
         try:
             installer.install(into, wider)
-            order = wider
+            spec = wider
         except InstallError:
             groups += ([line] for line in group if len(group) > 1)
             left_out += group if len(group) == 1 else []
@@ -277,16 +277,16 @@ def _add_reported(
         name, _, version = line.text.partition("==")
         if name not in into.installed or into.installed[name].version != version:
             settings.notify(f"Note: {line.text}, from {line.source}, could not be installed.")
-    return order
+    return spec
 
 
-def point_out_changes(interpreter: Interpreter, order: Order, notify: Notify) -> None:
+def point_out_changes(interpreter: Interpreter, spec: InstallSpec, notify: Notify) -> None:
     """What the installer did for other packages, which nobody asked for by name."""
-    if not order.others:
+    if not spec.others:
         return
     installed = interpreter.installed
-    ours = {name for name in (*order.nightlies, *order.spares) if name in installed}
-    for name in sorted(ours - order.nightlies.keys()):
+    ours = {name for name in (*spec.nightlies, *spec.optional_companions) if name in installed}
+    for name in sorted(ours - spec.nightlies.keys()):
         notify(CompanionAdded(name, installed[name].version))
     for name in sorted(installed.keys() - ours):
         for pin in pins_for(installed[name].requires, interpreter.markers).applicable:
@@ -294,10 +294,10 @@ def point_out_changes(interpreter: Interpreter, order: Order, notify: Notify) ->
                 notify(SetAside(str(pin), name))
 
 
-def no_supply_error(why: NoLatest) -> CrawlerError:
+def no_set_error(why: NoLatest) -> CrawlerError:
     return blocked_error(why) if isinstance(why, Blocked) else no_latest_error(why)
 
 
-def supply_notes(supply: Supply) -> Iterator[str]:
-    yield from latest_notes(supply.latest) if supply.latest else ()
-    yield from warnings_of(supply.found)
+def set_notes(resolved: ResolvedSet) -> Iterator[str]:
+    yield from latest_notes(resolved.latest) if resolved.latest else ()
+    yield from warnings_of(resolved.found)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from crawler.catalog.reader import Reader
 from crawler.crawl.metadata import fetch_metadata
-from crawler.crawl.session import Report, Run, open_run
+from crawler.crawl.session import Report, Session, open_session
 from crawler.crawl.walk import read_folders, read_pages_of
 from crawler.crawl.wheel_facts import read_architectures, read_built_commit, read_hashes
 from crawler.model.days import spans_of
@@ -33,48 +33,48 @@ def fetch_gaps(settings: Settings, find_gaps: Callable[[Reader], Gaps]) -> None:
 
     async def job() -> Report:
         tried = Gaps()
-        async with open_run(settings) as run:
-            while await _fetch_next(run, find_gaps(run.reader), tried):
+        async with open_session(settings) as session:
+            while await _fetch_next(session, find_gaps(session.reader), tried):
                 pass
-            return run.report
+            return session.report
 
     report = run_until_stopped(job())
     settings.notify(Setbacks((*report.failures, *report.warnings)))
 
 
-async def _fetch_next(run: Run, gaps: Gaps, tried: Gaps) -> bool:
+async def _fetch_next(session: Session, gaps: Gaps, tried: Gaps) -> bool:
     """One kind at a time, since each can reveal or close gaps of the others."""
     # Probing starts from what the pages list, and takes its control wheels from them.
     for selection in (*gaps.pins, *gaps.days):
         gaps.need_pages(selection.packages, selection.variants)
-    if not (run.is_own_index or gaps.pages):
+    if not (session.is_own_index or gaps.pages):
         gaps.need_pages(["torch"], ())
     if pages := _untried(gaps.pages, tried.pages):
         wanted = spanning(sorted(pages, key=repr))
-        await read_pages_of(run, wanted, to_probe=bool(gaps.days or gaps.pins))
+        await read_pages_of(session, wanted, to_probe=bool(gaps.days or gaps.pins))
         return True
-    for kind, fetch in _FETCHERS.items() if run.is_own_index else ():
+    for kind, fetch in _FETCHERS.items() if session.is_own_index else ():
         if lacking := _untried(getattr(gaps, kind), getattr(tried, kind)):
-            await fetch(run, sorted(lacking, key=repr))
+            await fetch(session, sorted(lacking, key=repr))
             return True
     return False
 
 
-async def _search_days(run: Run, days: list[Selection]) -> None:
+async def _search_days(session: Session, days: list[Selection]) -> None:
     for selection in _runs_of(days):
-        run.settings.notify(Probing(selection))
-        await search(run, selection, DEFAULT_BUDGET)
+        session.settings.notify(Probing(selection))
+        await search(session, selection, DEFAULT_BUDGET)
 
 
-async def _read_metadata(run: Run, wheels: list[WheelPath]) -> None:
-    run.report.warnings += await fetch_metadata(run, wheels)
+async def _read_metadata(session: Session, wheels: list[WheelPath]) -> None:
+    session.report.warnings += await fetch_metadata(session, wheels)
 
 
-async def _read_commits(run: Run, days: list[tuple[WheelPath, ...]]) -> None:
-    await for_each(days, partial(read_built_commit, run), run.workers)
+async def _read_commits(session: Session, days: list[tuple[WheelPath, ...]]) -> None:
+    await for_each(days, partial(read_built_commit, session), session.workers)
 
 
-_FETCHERS: dict[str, Callable[[Run, list[Any]], Awaitable[None]]] = {
+_FETCHERS: dict[str, Callable[[Session, list[Any]], Awaitable[None]]] = {
     "unchecked": check_wheels,
     "names": try_names,
     "pins": check_pins,

@@ -37,7 +37,7 @@ class Record(NamedTuple):
     metadata_id: int | None  # Set once its dependencies have been read.
     reuploaded: bool
     yanked: bool
-    is_hearsay: bool  # Only an import says that it ever existed.
+    is_import_only: bool  # Only an import says that it ever existed.
     sha256: str | None
     size: int | None
     index_url: str | None = None  # Of a kept wheel, unless the index is known to lack it.

@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from crawler.catalog.probes import likeliest_wheels, listed_since
-from crawler.crawl.session import Run
+from crawler.crawl.session import Session
 from crawler.index.client import Client
 from crawler.index.retries import Budget, FetchError
 from crawler.model.names import WheelPath
@@ -60,8 +60,8 @@ class Pool:
 
 
 class Controls:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, session: Session) -> None:
+        self._run = session
         self._listed: dict[str, dict[WheelPath, bool]] = {}
         self._pools: dict[tuple[str, str | None], Pool] = {}
         self._general: Pool | None = None
@@ -149,9 +149,9 @@ def flaky_block(wheel: WheelPath) -> BlockedError:
 class BlockChecks:
     """Each method raises BlockedError, or BudgetSpent if it could not finish."""
 
-    def __init__(self, run: Run, host: Host, survey_size: int) -> None:
-        self._run, self._host = run, host
-        self._controls = Controls(run)
+    def __init__(self, session: Session, host: Host, survey_size: int) -> None:
+        self._run, self._host = session, host
+        self._controls = Controls(session)
         self._survey_size = survey_size
         self._owed = self._survey_size
         self._missing: Refusal | None = None

@@ -14,7 +14,7 @@ from crawler.catalog.leads import close_leads, open_leads, store_missing
 from crawler.catalog.pages import known_pages, variant_folders
 from crawler.catalog.probes import nightlies_of, store_found
 from crawler.catalog.refusals import forget_search, refused_guesses, store_refusals
-from crawler.crawl.session import Run
+from crawler.crawl.session import Session
 from crawler.model.days import UPLOADS_LAST, Span, describe_spans, spans_of, utc_today
 from crawler.model.names import WheelPath
 from crawler.model.selection import Selection
@@ -30,25 +30,25 @@ from crawler.workers import together
 _WAVES = (1, 3, 100)  # Names at a time, since the first that answers makes the rest needless.
 
 
-async def discover(run: Run, prober: Prober, selection: Selection, *, named: bool) -> None:
+async def discover(session: Session, prober: Prober, selection: Selection, *, named: bool) -> None:
     """Search the selected days. With no first day, go back until history runs out.
 
     `named` means that someone asked for just this, and should hear what could not be searched.
     """
     if prober.stopped:
         return
-    evidence = Evidence(run.reader)
+    evidence = Evidence(session.reader)
     settled = evidence.settled_day
-    histories = {name: load_history(run, selection, name, settled) for name in selection.packages}
+    histories = {name: load_history(session, selection, name, settled) for name in selection.packages}
     unknown = [name for name, history in histories.items() if not history.known.days]
     if named:
-        problems = run.report.failures if len(unknown) == len(histories) else run.report.warnings
+        problems = session.report.failures if len(unknown) == len(histories) else session.report.warnings
         problems += [
             f"No nightly of {name} is known to start a search from; `import` one's URL first."
             for name in unknown
         ]
-    guide = histories.get("torch") or load_history(run, selection, "torch", settled)
-    variants, today = variant_folders(run.reader), utc_today()
+    guide = histories.get("torch") or load_history(session, selection, "torch", settled)
+    variants, today = variant_folders(session.reader), utc_today()
     planners = {
         name: Planner(
             history,
@@ -69,10 +69,10 @@ async def discover(run: Run, prober: Prober, selection: Selection, *, named: boo
         if name != "torch" and "torch" in planners and is_far:
             await guided.wait()
         on_progress = guided.set if name == "torch" else lambda: None
-        await _search(run, prober, planners[name], settled, on_progress)
+        await _search(session, prober, planners[name], settled, on_progress)
         on_progress()
         if named and not prober.stopped and (sampled := spans_of(planners[name].only_sampled)):
-            run.report.warnings.append(
+            session.report.warnings.append(
                 f"No {name} was found near {describe_spans(sampled)}, so those days were only"
                 " sampled, and stay uncovered. `probe --date` settles any one of them."
             )
@@ -80,7 +80,7 @@ async def discover(run: Run, prober: Prober, selection: Selection, *, named: boo
     await together(*map(search, planners))
 
 
-async def find_extent(run: Run, prober: Prober, selection: Selection) -> None:
+async def find_extent(session: Session, prober: Prober, selection: Selection) -> None:
     """Follow one lasting series of each package back through time.
 
     A retired variant or Python has no wheel near today to go back from. This shows which days
@@ -88,8 +88,8 @@ async def find_extent(run: Run, prober: Prober, selection: Selection) -> None:
     """
     for package in selection.packages:
         anything = Selection(last=selection.last, packages=(package,), states=LIVE)
-        newest = run.reader.newest_day(anything) or run.reader.newest_day(anything.on(None))
-        wheels = run.reader.wheels(anything.on(newest)) if newest else ()
+        newest = session.reader.newest_day(anything) or session.reader.newest_day(anything.on(None))
+        wheels = session.reader.wheels(anything.on(newest)) if newest else ()
         series = [
             (w.variant != "cpu", not w.platform.endswith("x86_64"), python, w.variant, w.platform)
             for w in wheels
@@ -100,16 +100,16 @@ async def find_extent(run: Run, prober: Prober, selection: Selection) -> None:
             pilot = Selection(
                 None, selection.last, (package,), (variant,), (python,), (machine_of_tag(platform),)
             )
-            await discover(run, prober, pilot, named=False)
+            await discover(session, prober, pilot, named=False)
             await prober.confirm()
 
 
-def load_history(run: Run, selection: Selection, package: str, settled: dt.date) -> History:
+def load_history(session: Session, selection: Selection, package: str, settled: dt.date) -> History:
     """Someone who names a day that is not settled wants it asked again."""
     history = History(selection.of(package))
-    for wheel, state in nightlies_of(run.reader, package):
+    for wheel, state in nightlies_of(session.reader, package):
         history.add_wheel(wheel, exists=state in LIVE)
-    for guess in refused_guesses(run.reader, package):
+    for guess in refused_guesses(session.reader, package):
         if not selection.first or (guess.date or settled) <= settled:
             history.add_asked(guess)
     return history
@@ -134,9 +134,9 @@ def _skipped(evidence: Evidence, selection: Selection) -> Callable[[dt.date], bo
 
 
 async def _search(
-    run: Run, prober: Prober, planner: Planner, settled: dt.date, on_progress: Callable[[], None]
+    session: Session, prober: Prober, planner: Planner, settled: dt.date, on_progress: Callable[[], None]
 ) -> None:
-    writer, selection = run.writer, planner.selection
+    writer, selection = session.writer, planner.selection
     last_to_keep, refused_days = utc_today() - UPLOADS_LAST, set[dt.date]()
 
     async def keep(batch: Answers) -> None:
@@ -146,7 +146,7 @@ async def _search(
             await store_found(writer, found)
             await store_refusals(writer, refused)
         refused_days.update(filter(None, (wheel.date for wheel in refused)))
-        run.report.found += len(found)
+        session.report.found += len(found)
 
     async def take_back() -> None:
         for span in spans_of(refused_days):
@@ -170,11 +170,11 @@ async def _search(
         planner.learn({g: answers[g] is not None if g in answers else None for g in guesses})
 
 
-async def ask_for_pins(run: Run, prober: Prober, pins: Sequence[Selection]) -> list[Selection]:
+async def ask_for_pins(session: Session, prober: Prober, pins: Sequence[Selection]) -> list[Selection]:
     """Returns those that are settled: found, or refused under every likely name."""
-    settled_day, variants = Evidence(run.reader).settled_day, variant_folders(run.reader)
+    settled_day, variants = Evidence(session.reader).settled_day, variant_folders(session.reader)
     packages = {"torch", *(pin.first_package for pin in pins)}
-    histories = {name: load_history(run, Selection(), name, settled_day) for name in packages}
+    histories = {name: load_history(session, Selection(), name, settled_day) for name in packages}
     names = {
         pin: names_of_pin(
             histories[pin.first_package].narrowed(pin), variants, histories["torch"].known
@@ -186,7 +186,7 @@ async def ask_for_pins(run: Run, prober: Prober, pins: Sequence[Selection]) -> l
 
     async def keep(answers: Answers) -> None:
         refused.update(wheel for wheel, content in answers.items() if content is None)
-        await keep_found(run, answers)
+        await keep_found(session, answers)
 
     def is_found(pin: Selection) -> bool:
         return not found.isdisjoint(names[pin])
@@ -207,41 +207,41 @@ async def ask_for_pins(run: Run, prober: Prober, pins: Sequence[Selection]) -> l
     missing = [
         p for p in pins if names[p] and refused.issuperset(names[p]) and p.days()[0] <= settled_day
     ]
-    certain = [pin for pin in missing if _is_whole_name(run, pin)]
-    async with run.writer.transaction():
-        await store_refusals(run.writer, (name for pin in missing for name in names[pin]))
+    certain = [pin for pin in missing if _is_whole_name(session, pin)]
+    async with session.writer.transaction():
+        await store_refusals(session.writer, (name for pin in missing for name in names[pin]))
         for pin in certain:
-            await store_missing(run.writer, pin)
+            await store_missing(session.writer, pin)
     return [*filter(is_found, pins), *missing]
 
 
-def _is_whole_name(run: Run, selection: Selection) -> bool:
+def _is_whole_name(session: Session, selection: Selection) -> bool:
     """False if the pin leaves out a build number that the name would have."""
-    known = partial(run.reader.local_versions, selection.first_package)
+    known = partial(session.reader.local_versions, selection.first_package)
     return any("+" in limit.specifier for limit in selection.limits) or all(
         is_guessable(variant, known(variant)) for variant in selection.variants
     )
 
 
-async def follow_leads(run: Run, prober: Prober, selection: Selection) -> set[str]:
+async def follow_leads(session: Session, prober: Prober, selection: Selection) -> set[str]:
     """Ask for the versions that imports have named. Returns their packages, to search on from."""
     leads = {
         lead.selection: lead
-        for lead in open_leads(run.reader)
+        for lead in open_leads(session.reader)
         if lead.package in (selection.packages or (lead.package,))
         and selection.accepts_variant(lead.variant or None)
     }
     if not leads:
         return set()
-    known = [pin for pin in leads if run.reader.newest_day(pin._replace(states=LIVE))]
-    settled = known + await ask_for_pins(run, prober, [pin for pin in leads if pin not in known])
-    async with run.writer.transaction():
-        await close_leads(run.writer, [leads[pin] for pin in settled])
+    known = [pin for pin in leads if session.reader.newest_day(pin._replace(states=LIVE))]
+    settled = known + await ask_for_pins(session, prober, [pin for pin in leads if pin not in known])
+    async with session.writer.transaction():
+        await close_leads(session.writer, [leads[pin] for pin in settled])
     return {pin.first_package for pin in settled}
 
 
-async def keep_found(run: Run, answers: Answers) -> None:
+async def keep_found(session: Session, answers: Answers) -> None:
     found = {wheel: content for wheel, content in answers.items() if content is not None}
-    async with run.writer.transaction():
-        await store_found(run.writer, found)
-    run.report.found += len(found)
+    async with session.writer.transaction():
+        await store_found(session.writer, found)
+    session.report.found += len(found)

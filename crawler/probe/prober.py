@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from crawler.catalog.probes import store_found
-from crawler.crawl.session import Run
+from crawler.crawl.session import Session
 from crawler.index.retries import Allowance, Budget, BudgetSpent, FetchError
 from crawler.model.names import WheelPath
 from crawler.model.text import count
@@ -29,15 +29,15 @@ class _Held(NamedTuple):
 
 
 class Prober:
-    def __init__(self, run: Run, budget: int, survey: int = SURVEY_SIZE) -> None:
-        self._run = run
+    def __init__(self, session: Session, budget: int, survey: int = SURVEY_SIZE) -> None:
+        self._run = session
         self._limit = budget
         self._folders_asked: set[tuple[str, str]] = set()  # Since the last check.
         self._budget = Budget(budget)
         # Checked as each request leaves, since many workers can wait at the throttle together.
         self._allowance = Allowance(self._budget, self._reserve)
-        self._host = Host(run.client)
-        self._checks = BlockChecks(run, self._host, max(1, min(survey, budget // 10)))
+        self._host = Host(session.client)
+        self._checks = BlockChecks(session, self._host, max(1, min(survey, budget // 10)))
         self._checking = asyncio.Lock()
         self._is_calibrated = False
         self._held: list[_Held] = []

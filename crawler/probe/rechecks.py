@@ -23,7 +23,7 @@ from crawler.catalog.refusals import (
     refused_guesses,
     resting_days,
 )
-from crawler.crawl.session import Run
+from crawler.crawl.session import Session
 from crawler.model.names import WheelPath
 from crawler.model.selection import Selection
 from crawler.model.variants import variant_of
@@ -35,9 +35,9 @@ _MANY = 32
 _GUESSES_AT_A_TIME = 256
 
 
-async def verify(run: Run, prober: Prober, suspects: Sequence[Suspect]) -> int:
+async def verify(session: Session, prober: Prober, suspects: Sequence[Suspect]) -> int:
     """Returns how many gone wheels are back."""
-    verification, start = _Verification(run, prober), 0
+    verification, start = _Verification(session, prober), 0
     while start < len(suspects) and await prober.start():
         size = max(1, min(_BATCH, prober.left * 2 // 5 - 1))  # Leaves room to ask twice.
         await verification.ask(suspects[start : start + size])
@@ -45,18 +45,18 @@ async def verify(run: Run, prober: Prober, suspects: Sequence[Suspect]) -> int:
     return verification.returned
 
 
-async def recheck_gone(run: Run, prober: Prober, selection: Selection, share: int) -> None:
+async def recheck_gone(session: Session, prober: Prober, selection: Selection, share: int) -> None:
     """Ask again for the gone wheels whose turn it is: beyond its share, while some come back."""
-    while await verify(run, prober, gone_wheels_due(run.reader, selection, share)):
-        async with run.writer.transaction():
-            await hasten_gone_rechecks(run.writer, run.started_at)
+    while await verify(session, prober, gone_wheels_due(session.reader, selection, share)):
+        async with session.writer.transaction():
+            await hasten_gone_rechecks(session.writer, session.started_at)
 
 
 class _Verification:
     """A wheel becomes gone only if it is refused twice, with a check for a block after each."""
 
-    def __init__(self, run: Run, prober: Prober) -> None:
-        self._run, self._prober = run, prober
+    def __init__(self, session: Session, prober: Prober) -> None:
+        self._run, self._prober = session, prober
         self._suspects: dict[WheelPath, Suspect] = {}
         self._refused_once: list[WheelPath] = []
         self._newly_gone: list[WheelPath] = []
@@ -102,31 +102,31 @@ class _Verification:
         self._run.report.gone -= len(self._newly_gone)
 
 
-async def recheck_refusals(run: Run, prober: Prober, selection: Selection, share: int) -> set[str]:
+async def recheck_refusals(session: Session, prober: Prober, selection: Selection, share: int) -> set[str]:
     """Returns the packages for which a refusal proved false, and whose days are in doubt again."""
     revised: set[str] = set()
-    for package in packages_with_refusals(run.reader):
+    for package in packages_with_refusals(session.reader):
         if package not in (selection.packages or (package,)):
             continue
-        due = _due_guesses(run, selection, package)
+        due = _due_guesses(session, selection, package)
         while due and not prober.stopped and (share > 0 or revised):
             days = _newest_days(due)
             guesses = [guess for day in days for guess in due.pop(day)]
             share -= len(guesses)
-            if await _ask(run, prober, guesses, days) and package not in revised:
+            if await _ask(session, prober, guesses, days) and package not in revised:
                 revised.add(package)
-                async with run.writer.transaction():
-                    await hasten_refusal_rechecks(run.writer, run.started_at)
-                due = _due_guesses(run, selection, package)
+                async with session.writer.transaction():
+                    await hasten_refusal_rechecks(session.writer, session.started_at)
+                due = _due_guesses(session, selection, package)
     return revised
 
 
-def _due_guesses(run: Run, selection: Selection, package: str) -> dict[dt.date, list[WheelPath]]:
-    resting, due = resting_days(run.reader, package), defaultdict(list)
-    for guess in refused_guesses(run.reader, package):
+def _due_guesses(session: Session, selection: Selection, package: str) -> dict[dt.date, list[WheelPath]]:
+    resting, due = resting_days(session.reader, package), defaultdict(list)
+    for guess in refused_guesses(session.reader, package):
         if (day := guess.date) and day not in resting:
             due[day].append(guess)
-    known = {wheel for wheel, _ in nightlies_of(run.reader, package)} if due else set()
+    known = {wheel for wheel, _ in nightlies_of(session.reader, package)} if due else set()
     return {
         day: [
             g for g in guesses if g not in known and selection.accepts_variant(variant_of(g.folder))
@@ -144,8 +144,8 @@ def _newest_days(due: Mapping[dt.date, list[WheelPath]]) -> list[dt.date]:
     return days
 
 
-async def _ask(run: Run, prober: Prober, guesses: list[WheelPath], days: list[dt.date]) -> bool:
-    writer, found = run.writer, dict[WheelPath, Content]()
+async def _ask(session: Session, prober: Prober, guesses: list[WheelPath], days: list[dt.date]) -> bool:
+    writer, found = session.writer, dict[WheelPath, Content]()
 
     async def keep(answers: Answers) -> None:
         hits = {wheel: content for wheel, content in answers.items() if content is not None}
@@ -159,5 +159,5 @@ async def _ask(run: Run, prober: Prober, guesses: list[WheelPath], days: list[dt
     if await prober.confirm() and len(answers) == len(guesses) and guesses:
         async with writer.transaction():
             await note_asked_again(writer, guesses[0].package, days)
-    run.report.found += len(found)
+    session.report.found += len(found)
     return bool(found)

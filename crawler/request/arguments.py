@@ -30,7 +30,7 @@ _RELEASE = re.compile(
 )
 
 
-class Named(NamedTuple):
+class RawArguments(NamedTuple):
     """As it was typed."""
 
     what: Sequence[str] = ()
@@ -62,12 +62,12 @@ class Request(NamedTuple):
         return self if has_days else self._replace(latest=True)
 
 
-def interpret(settings: Settings, named: Named) -> Request:
+def interpret(settings: Settings, named: RawArguments) -> Request:
     request = interpret_literally(settings, named)
     return request._replace(selection=with_variant_chosen(settings, request.selection, named))
 
 
-def with_variant_chosen(settings: Settings, selection: Selection, named: Named) -> Selection:
+def with_variant_chosen(settings: Settings, selection: Selection, named: RawArguments) -> Selection:
     if AUTO not in selection.variants:
         return selection
     from crawler.resolver.variants import choose_variant
@@ -77,15 +77,15 @@ def with_variant_chosen(settings: Settings, selection: Selection, named: Named) 
     return selection._replace(variants=tuple(dict.fromkeys(variants)))
 
 
-def hardware_named(named: Named) -> "Hardware":
+def hardware_named(named: RawArguments) -> "Hardware":
     from crawler.environment.hardware import hardware_of
 
     return hardware_of(named.gpu, named.driver)
 
 
-def interpret_literally(settings: Settings, named: Named) -> Request:
+def interpret_literally(settings: Settings, named: RawArguments) -> Request:
     """`--variant auto` is left as it is."""
-    named, pins = sorted_out(named)
+    named, pins = classify_arguments(named)
     if named.gpu or named.driver is not None:
         hardware_named(named)  # A mistake in them is refused even where they are not needed.
     if named.latest and named.date is not None:
@@ -144,7 +144,7 @@ def refuse_other_builds(*values: DateLike | None) -> None:
                     raise InputError(f"{build} Name a day, or a release such as 2.9, instead.")
 
 
-def sorted_out(named: Named) -> tuple[Named, list[str]]:
+def classify_arguments(named: RawArguments) -> tuple[RawArguments, list[str]]:
     """Each word under the option that it stands for, and the pins apart."""
     refuse_other_builds(*named.what, named.date, named.start, named.end)
     words = {

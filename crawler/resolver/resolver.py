@@ -104,7 +104,7 @@ class Resolver:
             name = record.wheel.package
             if record.wheel.state == "unchecked":
                 self._gaps.unchecked.add(record.path)
-                if record.is_hearsay and self._gaps.were_tried:
+                if record.is_import_only and self._gaps.were_tried:
                     return NoSet(day, self.target, "uncovered", name, Unconfirmed(record.wheel))
             if basis == "earlier":
                 self._note_nearer_day(name, day)

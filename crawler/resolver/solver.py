@@ -167,7 +167,7 @@ class Solver:
         conflicts = filter(None, (self._conflict(record, picks, demands) for record in usable))
         if conflict := next(conflicts, None):
             verdict = NoSet(day, target, "conflict", name, conflict)
-        elif gone := next((record for record in records if not record.is_hearsay), None):
+        elif gone := next((record for record in records if not record.is_import_only), None):
             verdict = NoSet(day, target, "gone", name, Gone(gone.wheel))
         else:  # An imported name that was refused may never have been the real one.
             verdict = self._obstacles.absent(name, day, exact, "partial" if picks else "none")

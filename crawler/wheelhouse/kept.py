@@ -50,7 +50,7 @@ class WithKeptWheels:
         return record._replace(
             wheel=record.wheel._replace(url=file.as_uri(), state=state),
             metadata_id=metadata_id or -len(self._unread),
-            is_hearsay=False,
+            is_import_only=False,
             sha256=record.sha256 if is_same else None,
             size=size,
             index_url=None if record.wheel.state == "gone" else record.wheel.url or None,

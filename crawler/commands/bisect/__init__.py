@@ -21,8 +21,8 @@ from crawler.commands.bisect.session import (
     go_on_by_hand,
     start_by_hand,
 )
-from crawler.commands.bisect.state import Question
-from crawler.install.request import Wishes, wishes_of
+from crawler.commands.bisect.state import BisectConfig
+from crawler.install.request import ExtraRequirements, extra_requirements_of
 from crawler.manifests.other_requirements import is_requirements, stray_line
 from crawler.manifests.requirements import MAX_PIN_FILE_BYTES
 from crawler.manifests.user_text import read_user_text
@@ -126,7 +126,7 @@ def _show_next(step: NextDay, form: str) -> None:
     )
 
 
-def _question(settings: Settings, arguments: argparse.Namespace) -> tuple[Question, Wishes]:
+def _question(settings: Settings, arguments: argparse.Namespace) -> tuple[BisectConfig, ExtraRequirements]:
     if arguments.good is None or arguments.bad is None:
         raise InputError("give --good and --bad")
     path = arguments.requirements and str(arguments.requirements.expanduser().absolute())
@@ -137,10 +137,10 @@ def _question(settings: Settings, arguments: argparse.Namespace) -> tuple[Questi
             f"{path} is not a requirements file" + (f": {redact(stray)[:80]!r}" if stray else "")
         )
     texts = {path: file.text} if file else {}
-    wishes = wishes_of(settings, options.installing_from(arguments), texts)
-    packages = list(dict.fromkeys(("torch", *wishes.companions)))
+    extra_requirements = extra_requirements_of(settings, options.install_options_from(arguments), texts)
+    packages = list(dict.fromkeys(("torch", *extra_requirements.companions)))
     ends = arguments.good, arguments.bad
-    target, (good, bad) = ends_named(settings, options.named_from(arguments), packages, ends)
+    target, (good, bad) = ends_named(settings, options.raw_arguments_from(arguments), packages, ends)
     if good == bad:
         raise InputError(f"--good and --bad are both {good}")
     if (bad < good) != arguments.find_fix:
@@ -149,8 +149,8 @@ def _question(settings: Settings, arguments: argparse.Namespace) -> tuple[Questi
         raise InputError(f"--bad {bad} is {order} --good {good}: {advice}")
     if arguments.command:
         require_this_machine(target, ": use `bisect start`, and test there")
-    extras = [line.text for line in wishes.lines if line.source == "--with"]
-    question = Question(
+    extras = [line.text for line in extra_requirements.lines if line.source == "--with"]
+    question = BisectConfig(
         good=str(good),
         bad=str(bad),
         variant=target.variant,
@@ -167,4 +167,4 @@ def _question(settings: Settings, arguments: argparse.Namespace) -> tuple[Questi
         setup=arguments.setup,
         as_of_day=arguments.as_of_day,
     )
-    return question, wishes
+    return question, extra_requirements

@@ -5,14 +5,14 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Sequence
 
-from crawler.commands.bisect.state import Question
+from crawler.commands.bisect.state import BisectConfig
 from crawler.model.days import ONE_DAY
 from crawler.model.errors import InputError
 from crawler.model.settings import Settings
 from crawler.model.target import Target, one_target
 from crawler.model.variants import AUTO
 from crawler.request.arguments import (
-    Named,
+    RawArguments,
     day_named,
     interpret_literally,
     release_named,
@@ -25,17 +25,17 @@ from crawler.resolver.outcomes import resolved
 from crawler.resolver.resolver import Resolver
 
 
-def prepare(settings: Settings, question: Question, spares: Sequence[str] = ()) -> None:
+def prepare(settings: Settings, question: BisectConfig, optional_companions: Sequence[str] = ()) -> None:
     """Probe the days that are in doubt, and read their metadata."""
     selection = question.selection
     for packages in dict.fromkeys(
-        (selection.packages, *((*selection.packages, s) for s in spares))
+        (selection.packages, *((*selection.packages, s) for s in optional_companions))
     ):
         resolve_days(settings._replace(online=True), selection.of(*dict.fromkeys(packages)))
 
 
 def ends_named(
-    settings: Settings, named: Named, packages: Sequence[str], ends: Sequence[str]
+    settings: Settings, named: RawArguments, packages: Sequence[str], ends: Sequence[str]
 ) -> tuple[Target, list[dt.date]]:
     """Each end is a day, a release or a pasted version, which then gives the variant too."""
     settings = settings._replace(online=True)
@@ -57,7 +57,7 @@ def ends_named(
     return one_target(selection), days
 
 
-def installable_days(resolver: Resolver, question: Question) -> list[dt.date]:
+def installable_days(resolver: Resolver, question: BisectConfig) -> list[dt.date]:
     """Raises, naming the nearest days that work, if an end has no set."""
     for end in question.ends:
         require(resolver.explained(end))

@@ -16,8 +16,8 @@ from crawler.commands.bisect.search import Search
 from crawler.commands.bisect.state import Bisection
 from crawler.commands.bisect.trial import Trials
 from crawler.crawl.wheel_facts import download_size
-from crawler.install.request import Wishes
-from crawler.install.sets import spares_for, supply_of
+from crawler.install.request import ExtraRequirements
+from crawler.install.sets import optional_companions_for, resolved_set_of
 from crawler.model.errors import CannotTellError, CrawlerError, NotFoundError
 from crawler.model.settings import Settings
 from crawler.model.text import count, describe_size
@@ -40,22 +40,22 @@ class Runner:
         settings: Settings,
         state: Bisection,
         resolver: Resolver,
-        wishes: Wishes,
+        extra_requirements: ExtraRequirements,
         installer: str | None,
         scratch: Path,
         say: Callable[..., None],
     ) -> None:
         self._settings, self._state, self._resolver, self._say = settings, state, resolver, say
-        self._spares = spares_for(wishes)
+        self._spares = optional_companions_for(extra_requirements)
         self._days = installable_days(resolver, state.question)
         pinned = exactly_pinned(resolver, self._days)
-        self._trials = Trials(settings, state, wishes, installer, pinned, scratch, say)
+        self._trials = Trials(settings, state, extra_requirements, installer, pinned, scratch, say)
         question = state.question
         judge = FailureJudge(question.repeat, question.fails_with, question.on_timeout)
         self._bisector = Bisector(self._days, question.old, state.steps, judge, self, self._observe)
-        self._words = [*question.command, question.setup or "", *wishes.files]
+        self._words = [*question.command, question.setup or "", *extra_requirements.files]
         # A requirement that is only a name means no folder of that name.
-        self._words += (line.text for line in wishes.lines if re.search(r"[./\\]", line.text))
+        self._words += (line.text for line in extra_requirements.lines if re.search(r"[./\\]", line.text))
 
     def run(self) -> Unconfirmed[dt.date] | None:
         self._forget_stale_verdicts()
@@ -74,7 +74,7 @@ class Runner:
 
     def installed(self, build: dt.date) -> AbstractContextManager[Callable[[], Outcome]]:
         found = require(self._resolver.explained(build))
-        return self._trials.installed(supply_of(self._resolver, found, self._spares))
+        return self._trials.installed(resolved_set_of(self._resolver, found, self._spares))
 
     def _forget_stale_verdicts(self) -> None:
         saved, now = self._state.files, digests_of(self._words, self._state.folder.parent)

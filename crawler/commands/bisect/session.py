@@ -18,14 +18,14 @@ from crawler.commands.bisect.search import Verdict
 from crawler.commands.bisect.state import (
     MANUAL,
     Bisection,
-    Question,
+    BisectConfig,
     folders_of_other_versions,
     keep_unreadable_state,
 )
 from crawler.commands.bisect.trial import scratch_folder
 from crawler.environment.processes import unwinding_on_termination
-from crawler.install.request import Wishes
-from crawler.install.sets import spares_for
+from crawler.install.request import ExtraRequirements
+from crawler.install.sets import optional_companions_for
 from crawler.lookup.answer import inquire
 from crawler.model.absence import PROGRAM
 from crawler.model.errors import CannotTellError, InputError
@@ -44,15 +44,15 @@ class NextDay(NamedTuple):
 
 def bisect_automatically(
     settings: Settings,
-    question: Question,
-    wishes: Wishes,
+    question: BisectConfig,
+    extra_requirements: ExtraRequirements,
     work_dir: Path,
     *,
     restart: bool,
     installer: str | None,
     say: Callable[..., None],
 ) -> BisectReport:
-    prepare(settings, question, spares_for(wishes))
+    prepare(settings, question, optional_companions_for(extra_requirements))
     folder = work_dir / question.name
     if not Bisection.exists(folder):
         for other in folders_of_other_versions(work_dir, question.ends):
@@ -62,13 +62,13 @@ def bisect_automatically(
         unwinding_on_termination(),
         scratch_folder(folder) as scratch,
     ):
-        unconfirmed = Runner(settings, state, resolver, wishes, installer, scratch, say).run()
+        unconfirmed = Runner(settings, state, resolver, extra_requirements, installer, scratch, say).run()
         return BisectReport(state, search_of(state, resolver), resolver, unconfirmed)
 
 
 def start_by_hand(
     settings: Settings,
-    question: Question,
+    question: BisectConfig,
     work_dir: Path,
     *,
     restart: bool,
@@ -106,7 +106,7 @@ def _next_step(state: Bisection, resolver: Resolver) -> NextDay | BisectReport:
 def _opened(
     settings: Settings,
     folder: Path,
-    question: Question | None,
+    question: BisectConfig | None,
     restart: bool,
     say: Callable[..., None],
 ) -> Iterator[tuple[Bisection, Resolver]]:
@@ -133,7 +133,7 @@ def _locked(folder: Path) -> Iterator[None]:
         raise CannotTellError(f"Another bisection is running in {folder}.") from None
 
 
-def _state(folder: Path, question: Question | None, restart: bool) -> Bisection:
+def _state(folder: Path, question: BisectConfig | None, restart: bool) -> Bisection:
     saved = None if restart and question else Bisection.load(folder)
     if saved and not question:
         return saved

@@ -27,7 +27,7 @@ _FILE = "state.json"
 
 
 @dataclass(frozen=True)
-class Question:
+class BisectConfig:
     """The settings that a verdict depends on. With no command, a person gives the verdicts."""
 
     good: str
@@ -88,7 +88,7 @@ class Bisection:
     """A search and its verdicts. It touches nothing outside its own folder in the work folder."""
 
     folder: Path
-    question: Question
+    question: BisectConfig
     steps: dict[dt.date, Step] = field(default_factory=dict)
     commits: dict[dt.date, str | None] = field(default_factory=dict)  # torch's git_version.
     asked: dt.date | None = None  # The day that a person is testing.
@@ -133,7 +133,7 @@ class Bisection:
             if saved.get("format") == FORMAT:
                 return cls(
                     folder,
-                    Question(**saved["question"]),
+                    BisectConfig(**saved["question"]),
                     {parse_date(day): _step_from(step) for day, step in saved["steps"].items()},
                     {parse_date(day): commit for day, commit in saved["commits"].items()},
                     saved["asked"] and parse_date(saved["asked"]),

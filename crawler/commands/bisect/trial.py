@@ -19,8 +19,8 @@ from crawler.environment.interpreter import find_python, inspect_python
 from crawler.environment.processes import heading_of, run_logged
 from crawler.install.installer import InstallError, cause_in, find_uv, installer_for
 from crawler.install.private import PrivateEnvironment, foreign_python, shadowing_torch
-from crawler.install.request import Wishes
-from crawler.install.sets import Supply, create_environment, order_for
+from crawler.install.request import ExtraRequirements
+from crawler.install.sets import ResolvedSet, create_environment, spec_for
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name, public_version
 from crawler.model.notices import TorchShadowed
@@ -54,34 +54,34 @@ class Trials:
         self,
         settings: Settings,
         state: Bisection,
-        wishes: Wishes,
+        extra_requirements: ExtraRequirements,
         installer: str | None,
         pinned: Collection[str],
         scratch: Path,
         say: Callable[..., None],
     ) -> None:
-        self._settings, self._state, self._wishes = settings, state, wishes
+        self._settings, self._state, self._wishes = settings, state, extra_requirements
         self._installer = installer
         self._question, self._pinned, self._say = state.question, pinned, say
         self._base = find_python(state.question.target.python, find_uv())
         self._scratch = scratch
 
     @contextmanager
-    def installed(self, supply: Supply) -> Iterator[Callable[[], Outcome]]:
+    def installed(self, resolved: ResolvedSet) -> Iterator[Callable[[], Outcome]]:
         """Give a function that runs the command once on that day. Raises UntestableError."""
-        day = supply.found.date
+        day = resolved.found.date
         folder = self._scratch / str(day)
         folder.mkdir(exist_ok=True)
         environment = PrivateEnvironment(folder)
-        order = order_for(self._settings, supply, self._wishes)
-        order = order._replace(constraints=[*order.constraints, *(self._state.held or ())])
+        spec = spec_for(self._settings, resolved, self._wishes)
+        spec = spec._replace(constraints=[*spec.constraints, *(self._state.held or ())])
         mode = "a+b" if day in self._state.steps else "w+b"  # A confirmation adds to the log.
         with self._state.log_of(day).open(mode) as log:
             installer = installer_for(self._installer, folder, log, cache=self._scratch / "uv")
             try:
-                what = supply, order, self._wishes.reported
+                what = resolved, spec, self._wishes.reported
                 create_environment(self._settings, environment, self._base, installer, *what)
-                environ = self._set_up(supply, environment, log)
+                environ = self._set_up(resolved, environment, log)
                 yield lambda: self._run_command(environment, environ, log)
             except InstallError as error:
                 raise UntestableError("it did not download or install", error.cause) from None
@@ -89,20 +89,20 @@ class Trials:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def _set_up(
-        self, supply: Supply, environment: PrivateEnvironment, log: IO[bytes]
+        self, resolved: ResolvedSet, environment: PrivateEnvironment, log: IO[bytes]
     ) -> Mapping[str, str]:
         """Run --setup, check what is then installed, and return the command's variables."""
         # With the command's own variables, so that a torch on PYTHONPATH is noticed.
         environ = environment.environ()
         interpreter = inspect_python(environment.python, environ)
         if self._wishes.lines and not self._wishes.as_of_day and self._state.held is None:
-            moving = {*self._pinned, *supply.spares, *(w.package for w in supply.found.wheels)}
+            moving = {*self._pinned, *resolved.optional_companions, *(w.package for w in resolved.found.wheels)}
             self._state.held = _versions_to_hold(interpreter.installed, moving, interpreter.markers)
         start = log.tell()
         if self._question.setup and run_logged(self._question.setup, environ, log, echo=True):
             raise UntestableError("the setup command failed", cause_in(log, start))
         installed = interpreter.installed
-        for wheel in supply.found.wheels:
+        for wheel in resolved.found.wheels:
             version = installed[wheel.package].version if wheel.package in installed else "nothing"
             # Some wheels leave their local version out of their metadata.
             if (
@@ -111,7 +111,7 @@ class Trials:
             ):
                 raise UntestableError(f"{wheel.package} is {version}, not {wheel.version}")
         self._check_command(environment)
-        self._state.commits[supply.found.date] = installed_build(installed["torch"]).commit
+        self._state.commits[resolved.found.date] = installed_build(installed["torch"]).commit
         return environ
 
     def _check_command(self, environment: PrivateEnvironment) -> None:

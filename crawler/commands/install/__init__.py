@@ -6,7 +6,7 @@ import argparse
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
-from crawler.commands.install.apply import carry_out, check_after
+from crawler.commands.install.apply import apply_plan, check_after
 from crawler.commands.install.plan import InstallPlan, plan_install
 from crawler.commands.install.report import (
     plan_json,
@@ -16,7 +16,7 @@ from crawler.commands.install.report import (
     unplanned_note,
 )
 from crawler.doctor.diagnosis import diagnosis_json, problem_lines
-from crawler.install.sets import no_supply_error, supply_notes
+from crawler.install.sets import no_set_error, set_notes
 from crawler.model.errors import CrawlerError
 
 EXAMPLE = "2026-04-13 --dry-run"
@@ -36,12 +36,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings, named = options.settings_from(arguments), options.named_from(arguments)
-    installing, is_json = options.installing_from(arguments), arguments.format == "json"
+    settings, named = options.settings_from(arguments), options.raw_arguments_from(arguments)
+    installing, is_json = options.install_options_from(arguments), arguments.format == "json"
     plan = plan_install(settings, named, installing, arguments.python_exe, arguments.nearest)
     if not isinstance(plan, InstallPlan):
-        raise no_supply_error(plan)
-    note(*supply_notes(plan.supply))
+        raise no_set_error(plan)
+    note(*set_notes(plan.resolved))
     if is_json:
         note(*plan_warnings(plan))  # The JSON comes only once everything has changed.
     else:
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
             print_json(plan_json(plan))
         return 0
     try:
-        unplanned = carry_out(settings, plan)
+        unplanned = apply_plan(settings, plan)
     except KeyboardInterrupt as interrupt:
         note(f"Stopped. {state_of(plan.into)}")
         return 128 + next(iter(interrupt.args), 2)

@@ -16,20 +16,20 @@ from crawler.doctor.fixes import Fixes
 from crawler.environment.installed import Installed, missing_files
 from crawler.environment.ownership import sharing_files_with
 from crawler.environment.processes import unwinding_on_termination
-from crawler.install.installer import Installer, InstallError, Order, installer_for
+from crawler.install.installer import Installer, InstallError, InstallSpec, installer_for
 from crawler.install.installer.base import is_version_of
-from crawler.install.sets import install_order, point_out_changes
+from crawler.install.sets import install_spec, point_out_changes
 from crawler.model.packages import is_triton
 from crawler.model.requirements import satisfies
 from crawler.model.settings import Settings
 from crawler.model.urls import UPSTREAM_INDEX
-from crawler.request.arguments import Named
+from crawler.request.arguments import RawArguments
 
 
-def carry_out(settings: Settings, plan: InstallPlan) -> list[Change]:
+def apply_plan(settings: Settings, plan: InstallPlan) -> list[Change]:
     """Return what has changed beyond the plan, as when a registry got a new release meanwhile."""
     if not (
-        plan.changes or plan.leftovers or plan.order.requirements or is_half_changed(plan.into)
+        plan.changes or plan.leftovers or plan.spec.requirements or is_half_changed(plan.into)
     ):
         return []
     into = plan.into
@@ -42,11 +42,11 @@ def carry_out(settings: Settings, plan: InstallPlan) -> list[Change]:
         installer = installer_for(plan.installer, Path(scratch), log, echo=sys.stderr.isatty())
         remove_paths([*plan.leftovers, *(one.folder for one in plan.stale_copies)])
         _restore(installer, plan, _to_restore(plan))
-        install_order(settings, installer, into, plan.supply, _order_for_the_rest(plan))
+        install_spec(settings, installer, into, plan.resolved, _order_for_the_rest(plan))
         _remove_twins(installer, plan)
         if faults := [f"  {fault}" for fault in _faults(plan)]:
             raise InstallError("\n".join(faults))
-    point_out_changes(into, plan.order, settings.notify)
+    point_out_changes(into, plan.spec, settings.notify)
     return _unplanned(plan)
 
 
@@ -55,9 +55,9 @@ def _to_restore(plan: InstallPlan) -> set[str]:
     return {c.package for c in plan.changes if c.before == c.after and c.package in _set_of(plan)}
 
 
-def _order_for_the_rest(plan: InstallPlan) -> Order:
+def _order_for_the_rest(plan: InstallPlan) -> InstallSpec:
     restored = {name: plan.installed[name].version for name in _to_restore(plan)}
-    return plan.order._replace(in_place={**plan.order.in_place, **restored})
+    return plan.spec._replace(in_place={**plan.spec.in_place, **restored})
 
 
 def _remove_twins(installer: Installer, plan: InstallPlan) -> None:
@@ -74,12 +74,12 @@ def _remove_twins(installer: Installer, plan: InstallPlan) -> None:
 
 def _restore(installer: Installer, plan: InstallPlan, packages: Collection[str]) -> None:
     if packages:
-        order = plan.order
+        spec = plan.spec
         pinned = [
-            f"{name}=={plan.supply.pinned[name]}" for name in {*packages} - {*order.nightlies}
+            f"{name}=={plan.resolved.pinned[name]}" for name in {*packages} - {*spec.nightlies}
         ]
-        again = order.nightlies_alone()._replace(in_place={})
-        nightlies = {name: url for name, url in order.nightlies.items() if name in packages}
+        again = spec.nightlies_alone()._replace(in_place={})
+        nightlies = {name: url for name, url in spec.nightlies.items() if name in packages}
         installer.reinstall(
             plan.into, again._replace(nightlies=nightlies, others=[*again.others, *pinned])
         )
@@ -115,14 +115,14 @@ def _versions(installed: Mapping[str, Installed]) -> dict[str, str]:
 
 
 def _set_of(plan: InstallPlan) -> set[str]:
-    return {*plan.order.nightlies, *plan.supply.pinned}
+    return {*plan.spec.nightlies, *plan.resolved.pinned}
 
 
 def _is_damaged(one: Installed | None) -> bool:
     return bool(one and not one.editable_path and missing_files(one))
 
 
-def check_after(settings: Settings, plan: InstallPlan, named: Named) -> Diagnosis:
+def check_after(settings: Settings, plan: InstallPlan, named: RawArguments) -> Diagnosis:
     """Return `doctor`'s findings, and the requirements that this install has broken."""
     found, into = diagnose(settings, plan.into.executable, named), plan.into
     now, fixes = into.installed, Fixes(into, found.build, UPSTREAM_INDEX, None, ())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from crawler.install.sets import Supply, find_supply
+from crawler.install.sets import ResolvedSet, find_set
 from crawler.model.names import build_date, local_version
 from crawler.model.notices import MovesAlong
 from crawler.model.packages import COMPANIONS, is_triton, other_maker
@@ -30,7 +30,7 @@ class LeftBehind(NamedTuple):
 
 
 class Moving(NamedTuple):
-    supply: Supply
+    resolved: ResolvedSet
     left_behind: list[LeftBehind]
 
 
@@ -38,7 +38,7 @@ def supply_with_companions(
     settings: Settings,
     selection: Selection,
     present: Mapping[str, Present],
-    spares: Sequence[str],
+    optional_companions: Sequence[str],
     *,
     nearest: bool,
 ) -> Moving | NoLatest:
@@ -52,30 +52,30 @@ def supply_with_companions(
     for name in (name for name in COMPANIONS if name in movable and name not in packages):
         settings.notify(MovesAlong(name))
         packages.append(name)
-    spares = [name for name in spares if not reasons.get(name)]
-    supply = find_supply(settings, selection.of(*packages), spares, nearest=nearest)
-    if not isinstance(supply, Supply):
-        return supply
-    if not (torch := versions_in(supply).get("torch")):
-        return Moving(supply, [])
+    optional_companions = [name for name in optional_companions if not reasons.get(name)]
+    resolved = find_set(settings, selection.of(*packages), optional_companions, nearest=nearest)
+    if not isinstance(resolved, ResolvedSet):
+        return resolved
+    if not (torch := versions_in(resolved).get("torch")):
+        return Moving(resolved, [])
     for name in movable:
-        if name in versions_in(supply):
+        if name in versions_in(resolved):
             continue
-        wider = find_supply(settings, selection.on(supply.found.date).of(*packages, name), spares)
-        if isinstance(wider, Supply) and versions_in(wider).get("torch") == torch:
+        wider = find_set(settings, selection.on(resolved.found.date).of(*packages, name), optional_companions)
+        if isinstance(wider, ResolvedSet) and versions_in(wider).get("torch") == torch:
             packages.append(name)
-            supply = wider._replace(latest=supply.latest)
+            resolved = wider._replace(latest=resolved.latest)
     if "torch" in present and present["torch"].version == torch:
-        return Moving(supply, [])
-    staying = (name for name in reasons if name not in versions_in(supply))
+        return Moving(resolved, [])
+    staying = (name for name in reasons if name not in versions_in(resolved))
     left = [
         LeftBehind(name, present[name].version, reasons[name] or "no build") for name in staying
     ]
-    return Moving(supply, left)
+    return Moving(resolved, left)
 
 
-def versions_in(supply: Supply) -> dict[str, str]:
-    return {wheel.package: wheel.version for wheel in supply.found.wheels}
+def versions_in(resolved: ResolvedSet) -> dict[str, str]:
+    return {wheel.package: wheel.version for wheel in resolved.found.wheels}
 
 
 def _reason_to_stay(name: str, present: Present) -> Reason | None:

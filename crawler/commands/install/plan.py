@@ -30,10 +30,10 @@ from crawler.environment.installed import Installed, by_name, installed_on, miss
 from crawler.environment.interpreter import Interpreter
 from crawler.environment.ownership import sharing_files_with, twin_of
 from crawler.environment.processes import unwinding_on_termination
-from crawler.install.installer import InstallError, Order, installer_for
+from crawler.install.installer import InstallError, InstallSpec, installer_for
 from crawler.install.installer.base import is_version_of, local_path
-from crawler.install.request import Installing, request_to_install
-from crawler.install.sets import Supply, order_for, spares_for, without_damaged_wheels
+from crawler.install.request import InstallOptions, request_to_install
+from crawler.install.sets import ResolvedSet, spec_for, optional_companions_for, without_damaged_wheels
 from crawler.lookup.answer import Inquiry, answer
 from crawler.manifests.other_requirements import Line
 from crawler.model.absence import Absence
@@ -47,7 +47,7 @@ from crawler.model.selection import Limit, Selection
 from crawler.model.settings import Settings
 from crawler.model.variants import cuda_of
 from crawler.model.wheel import Record, Wheel
-from crawler.request.arguments import Named, hardware_named
+from crawler.request.arguments import RawArguments, hardware_named
 from crawler.resolver.days import NoLatest
 from crawler.resolver.variants import judge_variants
 from crawler.workers import run_until_stopped
@@ -62,8 +62,8 @@ class Change(NamedTuple):
 class InstallPlan(NamedTuple):
     into: Interpreter
     installed: Mapping[str, Installed]  # Before the install, less any leftovers.
-    supply: Supply
-    order: Order
+    resolved: ResolvedSet
+    spec: InstallSpec
     installer: str | None
     changes: list[Change]
     leftovers: list[str]  # The paths that an interrupted install left, to be removed.
@@ -76,54 +76,54 @@ class InstallPlan(NamedTuple):
 
 
 def plan_install(
-    settings: Settings, named: Named, installing: Installing, python_exe: str | None, nearest: bool
+    settings: Settings, named: RawArguments, installing: InstallOptions, python_exe: str | None, nearest: bool
 ) -> InstallPlan | NoLatest:
     into = destination(python_exe)
     require_changeable(into, installing.installer)
     named = named._replace(python=str(into.python), platform=str(into.platform))
-    request, wishes = request_to_install(settings, named, installing)
+    request, extra_requirements = request_to_install(settings, named, installing)
     journal, everything = read_journal(into), installed_on(into.search_path)
     # A companion that an interrupted install had already removed has to come back.
     present = {name: Present(one.version) for name, one in journal.items() if one.version}
     present |= {n: Present(one.version, one.editable_path) for n, one in into.installed.items()}
     chosen = supply_with_companions(
-        settings, request.selection, present, spares_for(wishes), nearest=nearest
+        settings, request.selection, present, optional_companions_for(extra_requirements), nearest=nearest
     )
     if not isinstance(chosen, Moving):
         return chosen
-    supply, left_behind = chosen
-    order = without_damaged_wheels(settings, supply, order_for(settings, supply, wishes))
-    wanted = {**supply.pinned, **versions_in(supply)}
-    if wishes.reported:
+    resolved, left_behind = chosen
+    spec = without_damaged_wheels(settings, resolved, spec_for(settings, resolved, extra_requirements))
+    wanted = {**resolved.pinned, **versions_in(resolved)}
+    if extra_requirements.reported:
         settings.notify("Note: the report's other packages are left as they are. `run` adds them.")
 
     leftovers = find_leftovers(everything, journal, wanted)
     sound = [one for one in everything if one.folder not in leftovers and one.name[:1] != "~"]
     installed, stale = _without_stale_copies(sound, wanted, into)
     inherited = {
-        n for n in order.nightlies if n in installed and not is_inside(installed[n].site, into)
+        n for n in spec.nightlies if n in installed and not is_inside(installed[n].site, into)
     }
-    changes = _changes_to(wanted, order, installed, {one.name for one in stale} | inherited)
-    in_place = order.nightlies.keys() - {change.package for change in changes}
-    order = order._replace(in_place={name: installed[name].version for name in in_place})
+    changes = _changes_to(wanted, spec, installed, {one.name for one in stale} | inherited)
+    in_place = spec.nightlies.keys() - {change.package for change in changes}
+    spec = spec._replace(in_place={name: installed[name].version for name in in_place})
     # Neither installer can be asked about an environment whose records are in disorder.
     if not (stale or any(path.endswith(".dist-info") for path in leftovers)):
-        added = preview(settings, installing.installer, into, supply, order)
-        _require_editables_kept(added, order, installed)
+        added = preview(settings, installing.installer, into, resolved, spec)
+        _require_editables_kept(added, spec, installed)
         changes += _other_changes(
-            added, {*order.nightlies, *(c.package for c in changes)}, installed
+            added, {*spec.nightlies, *(c.package for c in changes)}, installed
         )
     changes += _removals(changes, wanted, installed, into)
     after = {change.package: change.after for change in changes}
     # For a source package, uv's preview has a URL and no version.
     versioned = {name: version for name, version in after.items() if ":" not in (version or "")}
 
-    new = [record for record in supply.found.records if record.wheel.package in after]
+    new = [record for record in resolved.found.records if record.wheel.package in after]
     return InstallPlan(
         into=into,
         installed=installed,
-        supply=supply,
-        order=order,
+        resolved=resolved,
+        spec=spec,
         installer=installing.installer,
         changes=changes,
         leftovers=leftovers,
@@ -131,7 +131,7 @@ def plan_install(
         left_behind=[one for one in left_behind if one.package not in after],
         unmet=unmet_after(versioned, installed, into.markers),
         overlaps=_overlaps(after, wanted, installed),
-        misfit=_misfit(settings, supply, named),
+        misfit=_misfit(settings, resolved, named),
         download_size=run_until_stopped(download_size(settings, new)),
     )
 
@@ -153,15 +153,15 @@ def _without_stale_copies(
 
 
 def _changes_to(
-    wanted: Mapping[str, str], order: Order, installed: Mapping[str, Installed], unsound: set[str]
+    wanted: Mapping[str, str], spec: InstallSpec, installed: Mapping[str, Installed], unsound: set[str]
 ) -> list[Change]:
     """Return the changes to the nightlies, and to what those pin.
 
     The `unsound` ones are installed again, even if they have the wanted version.
     """
     changes = []
-    for name in dict.fromkeys((*order.nightlies, *wanted)):
-        version, is_nightly = wanted[name], name in order.nightlies
+    for name in dict.fromkeys((*spec.nightlies, *wanted)):
+        version, is_nightly = wanted[name], name in spec.nightlies
         if not (one := installed.get(name)):
             changes.append(Change(name, None, version))
         elif not satisfies(one.version, f"=={version}") or (is_nightly and one.editable_path):
@@ -197,21 +197,21 @@ def _removals(
 
 
 def _require_editables_kept(
-    added: Mapping[str, str], order: Order, installed: Mapping[str, Installed]
+    added: Mapping[str, str], spec: InstallSpec, installed: Mapping[str, Installed]
 ) -> None:
     """Refuse to let another package's requirement replace an editable companion."""
-    asked = {entry.limit.package for line in order.others if (entry := Line(line, "").entry)}
+    asked = {entry.limit.package for line in spec.others if (entry := Line(line, "").entry)}
     for name in sorted(added.keys() & installed.keys() & set(COMPANIONS) - asked):
         source = installed[name].editable_path
-        if source and name not in order.nightlies and source not in _local_folders(order):
+        if source and name not in spec.nightlies and source not in _local_folders(spec):
             raise InputError(
                 f"Another package needs {name} {added[name]}, in place of the editable one from"
                 f" {source}. Name {name} to move it to the nightly."
             )
 
 
-def _local_folders(order: Order) -> set[str]:
-    return {os.path.abspath(path) for path in map(local_path, order.requirements) if path}
+def _local_folders(spec: InstallSpec) -> set[str]:
+    return {os.path.abspath(path) for path in map(local_path, spec.requirements) if path}
 
 
 def _overlaps(
@@ -222,9 +222,9 @@ def _overlaps(
     return [(stays, other) for stays, other in both_ways if stays not in {*after, *wanted}]
 
 
-def _misfit(settings: Settings, supply: Supply, named: Named) -> WillNotRun | None:
+def _misfit(settings: Settings, resolved: ResolvedSet, named: RawArguments) -> WillNotRun | None:
     """Judge the new torch by its header, which is read without downloading the wheel."""
-    target, torch = supply.found.target, versions_in(supply).get("torch")
+    target, torch = resolved.found.target, versions_in(resolved).get("torch")
     if not (torch and cuda_of(target.variant)):
         return None
     if not (hardware := hardware_named(named)).made_by("nvidia"):
@@ -237,7 +237,7 @@ def _misfit(settings: Settings, supply: Supply, named: Named) -> WillNotRun | No
 
 
 def preview(
-    settings: Settings, installer_name: str | None, into: Interpreter, supply: Supply, order: Order
+    settings: Settings, installer_name: str | None, into: Interpreter, resolved: ResolvedSet, spec: InstallSpec
 ) -> dict[str, str]:
     """Return the version of each package that would be added or replaced."""
     with (
@@ -248,28 +248,28 @@ def preview(
         installer = installer_for(installer_name, Path(scratch), log)
         if installer_name == "pip":
             try:
-                return installer.preview(into, _with_stubs(settings, supply, order, Path(scratch)))
+                return installer.preview(into, _with_stubs(settings, resolved, spec, Path(scratch)))
             except InstallError:
                 pass  # A source package may need the real torch to tell its requirements.
-        return installer.preview(into, order)
+        return installer.preview(into, spec)
 
 
-def _with_stubs(settings: Settings, supply: Supply, order: Order, folder: Path) -> Order:
+def _with_stubs(settings: Settings, resolved: ResolvedSet, spec: InstallSpec, folder: Path) -> InstallSpec:
     """pip downloads a whole wheel to read its metadata, so it gets wheels that hold only that.
 
     NVIDIA's libraries are as large. Their pins are known, and so need only be constraints.
     """
-    pinned = (f"{name}=={version}" for name, version in supply.pinned.items())
+    pinned = (f"{name}=={version}" for name, version in resolved.pinned.items())
     libraries = [pin for pin in pinned if pin.startswith("nvidia-")]
-    records = [r for r in (*supply.found.records, *supply.spares.values()) if r and not r.is_kept]
+    records = [r for r in (*resolved.found.records, *resolved.optional_companions.values()) if r and not r.is_kept]
     stubs = {}
     for wheel, requires in answer(settings, Selection(), partial(_requirements, records)).items():
         rest = [line for line in requires if not line.startswith(tuple(libraries))]
         stubs[wheel.package] = _stub(folder, wheel, rest).as_uri()
-    return order._replace(
-        nightlies={name: stubs.get(name, url) for name, url in order.nightlies.items()},
-        spares={name: url and stubs.get(name, url) for name, url in order.spares.items()},
-        constraints=[*order.constraints, *libraries],
+    return spec._replace(
+        nightlies={name: stubs.get(name, url) for name, url in spec.nightlies.items()},
+        optional_companions={name: url and stubs.get(name, url) for name, url in spec.optional_companions.items()},
+        constraints=[*spec.constraints, *libraries],
     )
 
 

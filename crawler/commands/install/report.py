@@ -21,19 +21,19 @@ _MOST_PATHS = 6
 
 
 def plan_lines(plan: InstallPlan) -> list[str]:
-    found = plan.supply.found
+    found = plan.resolved.found
     heading = f"The nightly of {found.date} ({found.target}), into {plan.into.prefix}:"
     rows = [
         (f"  {one.package}", one.before or "-", "->", one.after or "removed", _remark(plan, one))
         for one in plan.changes
     ]
     lines = [heading, *(align(rows) if rows else ["  It is already installed."])]
-    lines += (f"  and {line}" for line in plan.order.requirements)
+    lines += (f"  and {line}" for line in plan.spec.requirements)
     lines += (f"  removed, as a second record: {one.folder}" for one in plan.stale_copies)
     shown, more = plan.leftovers[:_MOST_PATHS], len(plan.leftovers[_MOST_PATHS:])
     lines += (f"  removed, as an interrupted install left it: {path}" for path in shown)
     lines += [f"  and {count(more, 'more such file')}"] if more else []
-    if any(change.package in plan.order.nightlies for change in plan.changes):
+    if any(change.package in plan.spec.nightlies for change in plan.changes):
         size = "unknown size" if plan.download_size is None else describe_size(plan.download_size)
         lines.append(f"To download: the nightlies ({size}), plus their dependencies.")
     return list(map(printable, (*lines, *plan_warnings(plan))))
@@ -59,13 +59,13 @@ def plan_json(plan: InstallPlan) -> dict[str, object]:
     remarks = {change.package: _remark(plan, change) for change in plan.changes}
     return {
         "python": plan.into.executable,
-        "date": plan.supply.found.date,
-        "variant": plan.supply.found.target.variant,
+        "date": plan.resolved.found.date,
+        "variant": plan.resolved.found.target.variant,
         "changes": [change._asdict() for change in plan.changes],
         "remarks": {name: remark for name, remark in remarks.items() if remark},
         "leftovers": [*plan.leftovers, *(one.folder for one in plan.stale_copies)],
         "warnings": [line.removeprefix("Warning: ") for line in plan_warnings(plan)],
-        "others": list(plan.order.others),
+        "others": list(plan.spec.others),
         "download_size": plan.download_size,
     }
 

@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"give the command after --, as in: {PROGRAM} revive -- sh install.sh")
     settings = options.settings_from(arguments)
     command = arguments.command
-    offer = plan_offer(settings, options.named_from(arguments), command)
+    offer = plan_offer(settings, options.raw_arguments_from(arguments), command)
     if offer.absence:
         error = absence_error(offer.absence)
         unmet = diagnose(settings, offer, command, "").unmet

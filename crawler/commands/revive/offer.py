@@ -39,7 +39,7 @@ from crawler.model.target import (
 from crawler.model.urls import encode_path
 from crawler.model.variants import plain_variant
 from crawler.model.wheel import LIVE, Record, Wheel
-from crawler.request.arguments import Named, interpret, sorted_out
+from crawler.request.arguments import RawArguments, interpret, classify_arguments
 from crawler.request.days import latest_day
 from crawler.request.pasted import (
     mentions_in,
@@ -83,14 +83,14 @@ class Revived(NamedTuple):
     spoiled_locks: list[Path]  # Files that now name our page, which ended with the command.
 
 
-def plan_offer(settings: Settings, named: Named, command: Sequence[str]) -> Offer:
+def plan_offer(settings: Settings, named: RawArguments, command: Sequence[str]) -> Offer:
     """Options win. What they leave open comes from the command and the files that it names."""
     nightlies, texts = nightly_packages(settings), dict(texts_of_command(command))
     found = Mentions()
     for name, text in texts.items():
         found.add(mentions_in(name, text, nightlies))
     # A script may pin several days, which a request for one set could not.
-    named, words = sorted_out(named)
+    named, words = classify_arguments(named)
     given, _ = read_mentions(words, named.files, nightlies)
     request = interpret(settings, named._replace(files=()))
     has_ours = found or given or request.selection.first or request.latest

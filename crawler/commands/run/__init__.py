@@ -10,7 +10,7 @@ import argparse
 
 from crawler.cli import options
 from crawler.cli.output import note
-from crawler.commands.run.reuse import Words, cached_for, run_leased
+from crawler.commands.run.reuse import RunRequest, cached_for, run_leased
 from crawler.install.cache import Lease
 from crawler.model.absence import PROGRAM
 from crawler.model.errors import InputError
@@ -34,19 +34,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if not arguments.command:
         raise InputError(f"give the command after --, as in: {PROGRAM} run -- python repro.py")
-    settings, named = options.settings_from(arguments), options.named_from(arguments)
-    words = Words(named, options.installing_from(arguments), arguments.interpreter)
+    settings, named = options.settings_from(arguments), options.raw_arguments_from(arguments)
+    words = RunRequest(named, options.install_options_from(arguments), arguments.interpreter)
     return run_leased(
         settings, cached_for(settings, words) or _set_up(settings, words), arguments.command
     )
 
 
-def _set_up(settings: Settings, words: Words) -> Lease:
+def _set_up(settings: Settings, words: RunRequest) -> Lease:
     # Imported only now, so that a cached run starts quickly.
     from crawler.commands.run.setup import RunPlan, environment_for, plan_run
-    from crawler.install.sets import no_supply_error, supply_notes
+    from crawler.install.sets import no_set_error, set_notes
 
     if not isinstance(plan := plan_run(settings, words), RunPlan):
-        raise no_supply_error(plan)
-    note(*supply_notes(plan.supply))
+        raise no_set_error(plan)
+    note(*set_notes(plan.resolved))
     return environment_for(settings, plan)

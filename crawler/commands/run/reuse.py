@@ -17,22 +17,22 @@ from typing import NamedTuple
 from crawler.environment.foreground import run_in_foreground
 from crawler.install.cache import EnvironmentCache, Lease
 from crawler.install.private import shadowing_torch
-from crawler.install.request import Installing
+from crawler.install.request import InstallOptions
 from crawler.model.notices import TorchShadowed
 from crawler.model.selectors import tidy_value
 from crawler.model.settings import Settings, catalog_path
-from crawler.request.arguments import Named, hardware_named
+from crawler.request.arguments import RawArguments, hardware_named
 
 _BUILD_OUTPUT = ("build", "dist")
 
 
-class Words(NamedTuple):
-    named: Named
-    installing: Installing
+class RunRequest(NamedTuple):
+    named: RawArguments
+    installing: InstallOptions
     python: str | None  # A version, or an interpreter's path.
 
 
-def key_for(settings: Settings, words: Words) -> str | None:
+def key_for(settings: Settings, words: RunRequest) -> str | None:
     """None where the same words can mean something else next time."""
     named = words.named
     days = (tidy_value(str(word)[:20]) for word in (*named.what, named.date))
@@ -53,7 +53,7 @@ def key_for(settings: Settings, words: Words) -> str | None:
     )
 
 
-def cached_for(settings: Settings, words: Words) -> Lease | None:
+def cached_for(settings: Settings, words: RunRequest) -> Lease | None:
     key = key_for(settings, words)
     if not (lease := EnvironmentCache().lease(key) if key else None):
         return None
@@ -67,7 +67,7 @@ def cached_for(settings: Settings, words: Words) -> Lease | None:
     return None
 
 
-def conditions(words: Words, paths: Iterable[str], by_hardware: bool) -> list[object]:
+def conditions(words: RunRequest, paths: Iterable[str], by_hardware: bool) -> list[object]:
     """What else must be the same, for the same words to mean the same environment."""
     hardware = repr(hardware_named(words.named)) if by_hardware else None
     return [{os.path.abspath(path): stamp_of(path) for path in paths}, hardware]

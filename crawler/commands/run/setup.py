@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crawler.commands.run.reuse import (
-    Words,
+    RunRequest,
     catalog_stamp,
     conditions,
     installer_variables,
@@ -24,18 +24,18 @@ from crawler.environment.installed import installed_build
 from crawler.environment.interpreter import Interpreter, find_python, inspect_python
 from crawler.environment.processes import unwinding_on_termination
 from crawler.install.cache import EnvironmentCache, Lease
-from crawler.install.installer import Order, find_uv, installer_for
+from crawler.install.installer import InstallSpec, find_uv, installer_for
 from crawler.install.installer.base import local_path
 from crawler.install.installer.settings import standing_constraints, uv_config_files
 from crawler.install.pip_config import pip_config_files
 from crawler.install.private import PrivateEnvironment
 from crawler.install.request import request_to_install
 from crawler.install.sets import (
-    Supply,
+    ResolvedSet,
     create_environment,
-    find_supply,
-    order_for,
-    spares_for,
+    find_set,
+    spec_for,
+    optional_companions_for,
 )
 from crawler.manifests.other_requirements import Line
 from crawler.model.errors import CannotTellError
@@ -49,42 +49,42 @@ from crawler.resolver.days import NoLatest
 
 
 class RunPlan(NamedTuple):
-    words: Words
+    words: RunRequest
     base: Interpreter
-    supply: Supply
-    order: Order
+    resolved: ResolvedSet
+    spec: InstallSpec
     reported: Sequence[Line]
     watched: list[str]  # The files and folders that decide what is installed.
     is_by_hardware: bool
     is_latest: bool
 
 
-def plan_run(settings: Settings, words: Words) -> RunPlan | NoLatest:
+def plan_run(settings: Settings, words: RunRequest) -> RunPlan | NoLatest:
     named, installing, python = words
     base = inspect_python(python) if python and os.path.dirname(python) else None
     if base:
         python, named = str(base.python), named._replace(platform=str(base.platform))
-    request, wishes = request_to_install(settings, named._replace(python=python), installing)
+    request, extra_requirements = request_to_install(settings, named._replace(python=python), installing)
     target = one_target(request.selection._replace(variants=request.selection.variants[:1]))
     require_this_machine(target)
     base = base or find_python(target.python, find_uv())
-    supply = find_supply(settings, request.selection, spares_for(wishes))
-    if not isinstance(supply, Supply):
-        return supply
-    order = order_for(settings, supply, wishes)
+    resolved = find_set(settings, request.selection, optional_companions_for(extra_requirements))
+    if not isinstance(resolved, ResolvedSet):
+        return resolved
+    spec = spec_for(settings, resolved, extra_requirements)
     paths = [
         *map(os.path.expanduser, named.files),
-        *wishes.files,
+        *extra_requirements.files,
         *standing_constraints(),
-        *_copied_in(order),
+        *_copied_in(spec),
     ]
     watched = [*filter(os.path.exists, paths), *_settings_files()]
-    facts = wishes.reported, watched, request.is_by_hardware, request.latest
-    return RunPlan(words, base, supply, order, *facts)
+    facts = extra_requirements.reported, watched, request.is_by_hardware, request.latest
+    return RunPlan(words, base, resolved, spec, *facts)
 
 
 def environment_for(settings: Settings, plan: RunPlan) -> Lease:
-    cache, wheels = EnvironmentCache(), [str(record.path) for record in plan.supply.found.records]
+    cache, wheels = EnvironmentCache(), [str(record.path) for record in plan.resolved.found.records]
     # Taken first, so that an edit during the install is noticed next time.
     same = conditions(plan.words, plan.watched, plan.is_by_hardware)
     contents = _contents_of(plan)
@@ -103,17 +103,17 @@ def environment_for(settings: Settings, plan: RunPlan) -> Lease:
 
 def _contents_of(plan: RunPlan) -> str:
     """Return a key to all that decides what the environment holds, but for the index's uploads."""
-    order = plan.order
-    is_local = any(re.match(r"(-e|--editable)\b|\.", line) for line in order.others)
-    extras = {name: sorted(extras) for name, extras in order.extras.items()}
+    spec = plan.spec
+    is_local = any(re.match(r"(-e|--editable)\b|\.", line) for line in spec.others)
+    extras = {name: sorted(extras) for name, extras in spec.extras.items()}
     # Without other packages, all that an index could change is torch's own dependencies.
-    has_others = order.requirements or plan.reported
+    has_others = spec.requirements or plan.reported
     return key_of(
-        order._replace(nightlies={}, spares={}, extras={}),
+        spec._replace(nightlies={}, optional_companions={}, extras={}),
         extras,
-        [os.path.expandvars(line) for line in order.others],
+        [os.path.expandvars(line) for line in spec.others],
         [line.text for line in plan.reported],
-        list(map(stamp_of, _copied_in(order))),
+        list(map(stamp_of, _copied_in(spec))),
         (installer_variables(), list(map(stamp_of, _settings_files()))) if has_others else None,
         os.getcwd() if is_local else None,
         os.path.realpath(plan.base.executable),
@@ -121,9 +121,9 @@ def _contents_of(plan: RunPlan) -> str:
 
 
 def _make(settings: Settings, cache: EnvironmentCache, plan: RunPlan) -> PrivateEnvironment:
-    found, order = plan.supply.found, plan.order
+    found, spec = plan.resolved.found, plan.spec
     settings.notify(InstallingSet(found.date, found.target))
-    wheels, others = [wheel.filename for wheel in found.wheels], list(map(redact, order.others))
+    wheels, others = [wheel.filename for wheel in found.wheels], list(map(redact, spec.others))
     with (
         cache.making(wheels, others) as environment,
         tempfile.TemporaryDirectory(dir=environment.folder) as scratch,
@@ -132,7 +132,7 @@ def _make(settings: Settings, cache: EnvironmentCache, plan: RunPlan) -> Private
         name, echo = plan.words.installing.installer, sys.stderr.isatty()
         installer = installer_for(name, Path(scratch), log, cache=cache.downloads, echo=echo)
         interpreter = create_environment(
-            settings, environment, plan.base, installer, plan.supply, order, plan.reported
+            settings, environment, plan.base, installer, plan.resolved, spec, plan.reported
         )
         if torch := interpreter.installed.get("torch"):
             variant, hardware = found.target.variant, hardware_named(plan.words.named)
@@ -143,9 +143,9 @@ def _make(settings: Settings, cache: EnvironmentCache, plan: RunPlan) -> Private
     return environment
 
 
-def _copied_in(order: Order) -> list[str]:
+def _copied_in(spec: InstallSpec) -> list[str]:
     """Return the wheels and source trees on this machine that are copied, unlike editable ones."""
-    lines = (line for line in (*order.nightly_lines(), *order.requirements) if line[0] != "-")
+    lines = (line for line in (*spec.nightly_lines(), *spec.requirements) if line[0] != "-")
     return list(filter(None, map(local_path, lines)))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import IO
 
-from crawler.install.installer.base import HashMismatchError, Installer, Order
+from crawler.install.installer.base import HashMismatchError, Installer, InstallSpec
 from crawler.install.installer.pip import Pip
 from crawler.install.installer.process import InstallerProcess, InstallError, cause_in
 from crawler.install.installer.uv import Uv, find_uv
@@ -14,7 +14,7 @@ __all__ = [
     "HashMismatchError",
     "InstallError",
     "Installer",
-    "Order",
+    "InstallSpec",
     "cause_in",
     "find_uv",
     "installer_for",

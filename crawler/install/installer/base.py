@@ -22,7 +22,7 @@ from crawler.model.packages import is_triton
 from crawler.model.requirements import pins_for, satisfies
 
 
-class Order(NamedTuple):
+class InstallSpec(NamedTuple):
     """What to install. `others` and `constraints` are lines of a requirements file."""
 
     nightlies: Mapping[str, str]  # Each package's URL, with `#sha256=` where that is known.
@@ -30,7 +30,7 @@ class Order(NamedTuple):
     others: Sequence[str] = ()
     constraints: Sequence[str] = ()
     # Companions to add only if another package needs them. None where that day has none.
-    spares: Mapping[str, str | None] = {}
+    optional_companions: Mapping[str, str | None] = {}
     published_by: dt.date | None = None
     extras: Mapping[str, frozenset[str]] = {}  # Of the nightlies.
     # The version of each nightly that is installed already. Given its URL, uv would replace it.
@@ -69,9 +69,9 @@ class Order(NamedTuple):
 
     def build_constraints(self) -> list[str]:
         """Lines that give every isolated build this day's torch, in place of a stable one."""
-        return url_lines({**self.spares, **self.nightlies})
+        return url_lines({**self.optional_companions, **self.nightlies})
 
-    def nightlies_alone(self) -> Order:
+    def nightlies_alone(self) -> InstallSpec:
         return self._replace(others=list(filter(_is_option, self.others)))
 
 
@@ -85,19 +85,19 @@ class Installer(Protocol):
         """Make a virtual environment that has pip, since scripts expect it."""
 
     @abstractmethod
-    def prepare(self, into: Interpreter, order: Order) -> None:
+    def prepare(self, into: Interpreter, spec: InstallSpec) -> None:
         """Ready an environment that `create` has just made for this order."""
 
     @abstractmethod
-    def preview(self, into: Interpreter, order: Order) -> dict[str, str]:
+    def preview(self, into: Interpreter, spec: InstallSpec) -> dict[str, str]:
         """Return the version of each package that an install would add or replace."""
 
     @abstractmethod
-    def add(self, into: Interpreter, order: Order) -> None:
+    def add(self, into: Interpreter, spec: InstallSpec) -> None:
         """Run the installer. `install` also checks what it did."""
 
     @abstractmethod
-    def reinstall(self, into: Interpreter, order: Order) -> None:
+    def reinstall(self, into: Interpreter, spec: InstallSpec) -> None:
         """Install just these again, without their dependencies."""
 
     @abstractmethod
@@ -107,15 +107,15 @@ class Installer(Protocol):
     def forget(self, nightlies: Iterable[str]) -> None:
         """Drop the nightlies from our cache. What they depend on is kept for the next day."""
 
-    def install(self, into: Interpreter, order: Order) -> None:
+    def install(self, into: Interpreter, spec: InstallSpec) -> None:
         """Install the order, and raise InstallError unless it is then really there."""
         try:
-            self.add(into, order)
-            if (wider := _with_extras_of_others(into, order)) != order:
+            self.add(into, spec)
+            if (wider := _with_extras_of_others(into, spec)) != spec:
                 self.add(into, wider.nightlies_alone())
         except InstallError as error:
-            raise _explained(error, order) from None
-        if problems := [f"  {problem}" for problem in _unmet(into, order)]:
+            raise _explained(error, spec) from None
+        if problems := [f"  {problem}" for problem in _unmet(into, spec)]:
             advice = "  The installer reported success, so look at its settings."
             raise InstallError("\n".join((*problems, advice)))
 
@@ -150,33 +150,33 @@ def _is_option(line: str) -> bool:
     return line.startswith("-") and not line.startswith(("-e", "--editable", "-r", "--requirement"))
 
 
-def _with_extras_of_others(into: Interpreter, order: Order) -> Order:
+def _with_extras_of_others(into: Interpreter, spec: InstallSpec) -> InstallSpec:
     """Overruling a package's pin on a nightly also drops the extras that the pin asked for."""
-    extras = dict(order.extras)
-    for name, one in into.installed.items() if order.requirements else ():
+    extras = dict(spec.extras)
+    for name, one in into.installed.items() if spec.requirements else ():
         for pin in pins_for(one.requires, into.markers).applicable:
-            if pin.extras and pin.name in order.nightlies and name not in order.nightlies:
+            if pin.extras and pin.name in spec.nightlies and name not in spec.nightlies:
                 extras[pin.name] = extras.get(pin.name, frozenset()).union(pin.extras)
-    return order._replace(extras=extras)
+    return spec._replace(extras=extras)
 
 
-def _explained(error: InstallError, order: Order) -> InstallError:
+def _explained(error: InstallError, spec: InstallSpec) -> InstallError:
     if re.search(r"hash mismatch|do not match the hashes", error.cause, re.IGNORECASE):
         return HashMismatchError(error.cause)
-    lacking = (name for name, url in order.spares.items() if not url)
+    lacking = (name for name, url in spec.optional_companions.items() if not url)
     needed = [name for name in lacking if re.search(rf"{name} ?<0", error.cause)]
     why = (f"Another package needs {name}, and that day has none." for name in needed)
     return InstallError("\n".join((*why, error.cause)))
 
 
-def _unmet(into: Interpreter, order: Order) -> Iterator[str]:
+def _unmet(into: Interpreter, spec: InstallSpec) -> Iterator[str]:
     installed = into.installed
-    for name, url in order.nightlies.items():
+    for name, url in spec.nightlies.items():
         if name not in installed:
             yield f"{name} is not installed."
         elif not is_version_of(version_at(url), installed[name].version):
             yield f"{name} is {installed[name].version}, not {version_at(url)}."
-    for line in order.requirements:
+    for line in spec.requirements:
         with suppress(InvalidRequirement):
             wanted = Requirement(line.partition(" --")[0])
             is_wanted = pins_for([str(wanted)], into.markers).applicable and not local_path(line)

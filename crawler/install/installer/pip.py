@@ -15,7 +15,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from crawler.environment.interpreter import Interpreter
 from crawler.install.find_links import no_proxy_for_loopback, with_upload_times
-from crawler.install.installer.base import Installer, Order, url_lines, version_at
+from crawler.install.installer.base import Installer, InstallSpec, url_lines, version_at
 from crawler.install.installer.process import InstallerProcess, InstallError
 from crawler.install.installer.settings import pip_sources, uv_config, uv_sources
 from crawler.install.installer.uv import Uv
@@ -43,24 +43,24 @@ class Pip(Installer):
     def create(self, venv: str, base: Interpreter) -> None:
         self._run([base.executable, "-m", "venv", venv], venv)
 
-    def prepare(self, into: Interpreter, order: Order) -> None:
+    def prepare(self, into: Interpreter, spec: InstallSpec) -> None:
         """Upgrade a pip that cannot leave out later uploads."""
-        if order.published_by and _version_in(into) < (_FIRST_PIP_WITH_DATES,):
+        if spec.published_by and _version_in(into) < (_FIRST_PIP_WITH_DATES,):
             with suppress(InstallError):  # Then `add` says what is needed.
-                self._install(into, Order({}), [f"pip>={_FIRST_PIP_WITH_DATES}"])
+                self._install(into, InstallSpec({}), [f"pip>={_FIRST_PIP_WITH_DATES}"])
 
-    def preview(self, into: Interpreter, order: Order) -> dict[str, str]:
-        added = (item["metadata"] for item in self._resolve(into, order, "--dry-run"))
+    def preview(self, into: Interpreter, spec: InstallSpec) -> dict[str, str]:
+        added = (item["metadata"] for item in self._resolve(into, spec, "--dry-run"))
         return {normalize_name(one["name"]): one["version"] for one in added}
 
-    def add(self, into: Interpreter, order: Order) -> None:
-        if order.requirements and _builds_without_isolation(into):
-            self._resolve(into, order.nightlies_alone())
-        self._resolve(into, order)
+    def add(self, into: Interpreter, spec: InstallSpec) -> None:
+        if spec.requirements and _builds_without_isolation(into):
+            self._resolve(into, spec.nightlies_alone())
+        self._resolve(into, spec)
 
-    def reinstall(self, into: Interpreter, order: Order) -> None:
-        lines = [*order.nightly_lines(), *order.requirements]
-        self._install(into, order, lines, "--force-reinstall", "--no-deps")
+    def reinstall(self, into: Interpreter, spec: InstallSpec) -> None:
+        lines = [*spec.nightly_lines(), *spec.requirements]
+        self._install(into, spec, lines, "--force-reinstall", "--no-deps")
 
     def uninstall(self, into: Interpreter, packages: Sequence[str]) -> None:
         self._run([*_pip_of(into), "uninstall", "--yes", *packages], into.prefix)
@@ -68,49 +68,49 @@ class Pip(Installer):
     def forget(self, nightlies: Iterable[str]) -> None:
         """pip is given no cache of ours."""
 
-    def _resolve(self, into: Interpreter, order: Order, *arguments: str) -> list[Any]:
+    def _resolve(self, into: Interpreter, spec: InstallSpec, *arguments: str) -> list[Any]:
         """Install the order, and return the items of pip's reports."""
-        limits = url_lines({**order.spares, **dict.fromkeys(order.excluded)})
-        unhashed = [re.sub(r" --hash=\S+", "", line) for line in order.constraints]
-        hashed = [line for line in order.constraints if " --hash=" in line]
-        constraints = [*unhashed, *limits, *self._choices_of_uv(into, order)]
+        limits = url_lines({**spec.optional_companions, **dict.fromkeys(spec.excluded)})
+        unhashed = [re.sub(r" --hash=\S+", "", line) for line in spec.constraints]
+        hashed = [line for line in spec.constraints if " --hash=" in line]
+        constraints = [*unhashed, *limits, *self._choices_of_uv(into, spec)]
         arguments += ("-c", str(self._process.file("constraints.txt", constraints)))
-        if order.cutoff:
+        if spec.cutoff:
             if _version_in(into) < (_FIRST_PIP_WITH_DATES,):
                 raise InputError(f"--as-of-day needs uv, or pip {_FIRST_PIP_WITH_DATES} or later")
-            arguments += ("--uploaded-prior-to", order.cutoff)
-        is_checked = order.has_hashes or is_true(pip_settings(into.prefix).get("require-hashes"))
-        if not ((is_checked or hashed) and order.requirements):
-            return self._overriding(into, order, arguments)
+            arguments += ("--uploaded-prior-to", spec.cutoff)
+        is_checked = spec.has_hashes or is_true(pip_settings(into.prefix).get("require-hashes"))
+        if not ((is_checked or hashed) and spec.requirements):
+            return self._overriding(into, spec, arguments)
         # Apart, since one hash would demand them of the nightlies' dependencies too.
         apart = ("--require-hashes", "--no-deps", *{"--dry-run"}.intersection(arguments))
         apart += ("-c", str(self._process.file("hashed.txt", hashed)))
-        self._install(into, order, order.requirements, *apart, "--dry-run", "--ignore-installed")
-        items = self._install(into, order, order.nightly_lines(), *arguments)
-        return items + self._install(into, order, order.requirements, *apart)
+        self._install(into, spec, spec.requirements, *apart, "--dry-run", "--ignore-installed")
+        items = self._install(into, spec, spec.nightly_lines(), *arguments)
+        return items + self._install(into, spec, spec.requirements, *apart)
 
-    def _overriding(self, into: Interpreter, order: Order, arguments: Sequence[str]) -> list[Any]:
+    def _overriding(self, into: Interpreter, spec: InstallSpec, arguments: Sequence[str]) -> list[Any]:
         """Let the nightlies win over other packages' pins, although pip has no overrides.
 
         Packages that refuse a nightly go in without their dependencies, and then those are tried
         in the same way.
         """
-        others, seen, items = order.requirements, set(order.others), list[Any]()
-        ours = {*order.nightlies, *order.spares, *order.excluded}
+        others, seen, items = spec.requirements, set(spec.others), list[Any]()
+        ours = {*spec.nightlies, *spec.optional_companions, *spec.excluded}
         while True:
             try:
-                lines = [*order.nightly_lines(), *others]
-                return items + self._install(into, order, lines, *arguments)
+                lines = [*spec.nightly_lines(), *others]
+                return items + self._install(into, spec, lines, *arguments)
             except InstallError as error:
                 named = re.findall(r"(?:depends on|the requirement) ([\w.-]+)", error.cause)
                 if not others or ours.isdisjoint(map(normalize_name, named)):
                     raise
-            alone = self._install(into, order, others, *arguments, "--no-deps")
-            needs = dict.fromkeys(_needs_of(alone, into.markers, order))
+            alone = self._install(into, spec, others, *arguments, "--no-deps")
+            needs = dict.fromkeys(_needs_of(alone, into.markers, spec))
             items, others = items + alone, [line for line in needs if line not in seen]
             seen.update(others)
 
-    def _choices_of_uv(self, into: Interpreter, order: Order) -> list[str]:
+    def _choices_of_uv(self, into: Interpreter, spec: InstallSpec) -> list[str]:
         """Return the versions that uv takes, if it has indexes to prefer that pip is not told of.
 
         pip takes the highest version on any index, so a public namesake would beat a private one.
@@ -118,37 +118,37 @@ class Pip(Installer):
         known = pip_sources(pip_settings(into.prefix)).extra_index_urls
         if set(known).issuperset(self._uv_sources.extra_index_urls):
             return []
-        chosen = Uv(self._process, self._process.scratch / "uv").preview(into, order)
-        others = chosen.keys() - {*order.nightlies, *order.spares}
+        chosen = Uv(self._process, self._process.scratch / "uv").preview(into, spec)
+        others = chosen.keys() - {*spec.nightlies, *spec.optional_companions}
         return [f"{name}=={chosen[name]}" for name in sorted(others) if ":" not in chosen[name]]
 
     def _install(
-        self, into: Interpreter, order: Order, lines: Sequence[str], *arguments: str
+        self, into: Interpreter, spec: InstallSpec, lines: Sequence[str], *arguments: str
     ) -> list[Any]:
         process = self._process
         report = process.scratch / "report.json"
         command = [*_pip_of(into), "install", "--no-user", f"--report={report}", *arguments]
-        if self._cache or order.requirements:  # It could have wheels built against another torch.
+        if self._cache or spec.requirements:  # It could have wheels built against another torch.
             command.append("--no-cache-dir")
         is_dated = "--uploaded-prior-to" in arguments
         try:
-            with (with_upload_times if is_dated else nullcontext)(order.find_links) as pages:
-                wanted = [*order._replace(find_links=pages).options, *lines]
+            with (with_upload_times if is_dated else nullcontext)(spec.find_links) as pages:
+                wanted = [*spec._replace(find_links=pages).options, *lines]
                 command += ["-r", str(process.file("requirements.txt", wanted))]
-                more = self._for_builds(into, order) if order.others else {}
+                more = self._for_builds(into, spec) if spec.others else {}
                 self._run(command, into.prefix, more, uses_loopback=is_dated and bool(pages))
             return list(json.loads(report.read_bytes())["install"])
         finally:
             report.unlink(missing_ok=True)
 
-    def _for_builds(self, into: Interpreter, order: Order) -> dict[str, str]:
+    def _for_builds(self, into: Interpreter, spec: InstallSpec) -> dict[str, str]:
         """Return what to add to pip's settings, so that isolated builds get the nightlies."""
         if _version_in(into) >= _FIRST_PIP_THAT_ALWAYS_ISOLATES:
-            file = self._process.file("for-builds.txt", order.build_constraints())
+            file = self._process.file("for-builds.txt", spec.build_constraints())
             return {"build-constraint": file.as_uri()}
         # An older pip has no constraints for builds alone, and crashes where a constraint's URL
         # meets an extra. `into` may have no pip, and then we do not know which one runs.
-        urls = {name: url for name, url in {**order.spares, **order.nightlies}.items() if url}
+        urls = {name: url for name, url in {**spec.optional_companions, **spec.nightlies}.items() if url}
         lines = (f"{name}=={version_at(url)}" for name, url in urls.items())
         uri = self._process.file("for-builds.txt", lines).as_uri()
         return {"constraint": uri, "build-constraint": uri, "find-links": " ".join(urls.values())}
@@ -212,7 +212,7 @@ def _builds_without_isolation(into: Interpreter) -> bool:
     return is_legacy or "no-build-isolation" in pip_settings(into.prefix)
 
 
-def _needs_of(report: Iterable[Any], markers: Mapping[str, str], order: Order) -> Iterator[str]:
+def _needs_of(report: Iterable[Any], markers: Mapping[str, str], spec: InstallSpec) -> Iterator[str]:
     """Yield the dependencies of what pip has installed, less their bounds on nightlies."""
     for item in report:
         environments = [{**markers, "extra": e} for e in ("", *item.get("requested_extras", ()))]
@@ -221,5 +221,5 @@ def _needs_of(report: Iterable[Any], markers: Mapping[str, str], order: Order) -
                 wanted = Requirement(line)
                 name, marker, wanted.marker = normalize_name(wanted.name), wanted.marker, None
                 applies = not marker or any(map(marker.evaluate, environments))
-                if applies and name not in (*order.nightlies, *order.excluded):
-                    yield name if name in order.spares else str(wanted)
+                if applies and name not in (*spec.nightlies, *spec.excluded):
+                    yield name if name in spec.optional_companions else str(wanted)

@@ -17,7 +17,7 @@ import tomlkit
 from uv import find_uv_bin
 
 from crawler.environment.interpreter import Interpreter
-from crawler.install.installer.base import Installer, Order, local_path, url_lines, version_at
+from crawler.install.installer.base import Installer, InstallSpec, local_path, url_lines, version_at
 from crawler.install.installer.process import InstallerProcess, InstallError
 from crawler.install.installer.settings import (
     Sources,
@@ -64,32 +64,32 @@ class Uv(Installer):
         self._run(["venv", "--no-project", "--python", base.executable, venv])
         self._run(["pip", "install", "--python", venv, *(base.seed_wheels or ["pip"])])
 
-    def prepare(self, into: Interpreter, order: Order) -> None:
+    def prepare(self, into: Interpreter, spec: InstallSpec) -> None:
         """Drop the wheels that were built from source for another day."""
         for built in self._cache.glob("sdists-v*") if self._cache else ():
             shutil.rmtree(built, ignore_errors=True)
 
-    def preview(self, into: Interpreter, order: Order) -> dict[str, str]:
-        output = self._resolve(into, order, "--dry-run")
+    def preview(self, into: Interpreter, spec: InstallSpec) -> dict[str, str]:
+        output = self._resolve(into, spec, "--dry-run")
         added = re.findall(r"^ \+ ([\w.-]+)(?:==(\S+)| @ (\S+))", output, re.MULTILINE)
         return {
             normalize_name(name): version or (version_at(url) if ".whl" in url else url)
             for name, version, url in added
         }
 
-    def add(self, into: Interpreter, order: Order) -> None:
-        if order.requirements and self._builds_without_isolation():
-            self._resolve(into, order.nightlies_alone())
-        if order.requirements and self._requires_hashes(order):
+    def add(self, into: Interpreter, spec: InstallSpec) -> None:
+        if spec.requirements and self._builds_without_isolation():
+            self._resolve(into, spec.nightlies_alone())
+        if spec.requirements and self._requires_hashes(spec):
             # Checked apart, as the nightlies' own dependencies have no hashes.
             checked = ("--require-hashes", "--no-deps", "--dry-run")
-            self._install(into, order, order.requirements, *checked)
-        rebuilt = (f"--reinstall-package={name}" for name in _installed_from(into, order))
-        self._resolve(into, order, *rebuilt)
+            self._install(into, spec, spec.requirements, *checked)
+        rebuilt = (f"--reinstall-package={name}" for name in _installed_from(into, spec))
+        self._resolve(into, spec, *rebuilt)
 
-    def reinstall(self, into: Interpreter, order: Order) -> None:
-        lines = [*order.nightly_lines(), *order.requirements]
-        self._install(into, order, lines, "--reinstall", "--no-deps")
+    def reinstall(self, into: Interpreter, spec: InstallSpec) -> None:
+        lines = [*spec.nightly_lines(), *spec.requirements]
+        self._install(into, spec, lines, "--reinstall", "--no-deps")
 
     def uninstall(self, into: Interpreter, packages: Sequence[str]) -> None:
         self._run(["pip", "uninstall", "--python", into.executable, *packages])
@@ -99,25 +99,25 @@ class Uv(Installer):
             with suppress(InstallError):
                 self._run(["cache", "clean", *nightlies])
 
-    def _resolve(self, into: Interpreter, order: Order, *arguments: str) -> str:
-        constraints = [*order.constraints, *self._standing(order, "constraint")]
-        overrides = self._standing(order, "override", "UV_OVERRIDE")
-        excluded = [*self._standing(order, "exclude", "UV_EXCLUDE"), *order.excluded]
+    def _resolve(self, into: Interpreter, spec: InstallSpec, *arguments: str) -> str:
+        constraints = [*spec.constraints, *self._standing(spec, "constraint")]
+        overrides = self._standing(spec, "override", "UV_OVERRIDE")
+        excluded = [*self._standing(spec, "exclude", "UV_EXCLUDE"), *spec.excluded]
         overrides += (f"{_name_in(line)} ; sys_platform == 'none'" for line in excluded)
-        if order.requirements:
+        if spec.requirements:
             # An override stands in for whatever any package asks of that name.
-            overrides += (*url_lines(order.spares), *order.nightly_lines())
+            overrides += (*url_lines(spec.optional_companions), *spec.nightly_lines())
         files = {"--constraint": constraints, "--override": overrides}
-        if order.cutoff:
-            arguments += ("--exclude-newer", order.cutoff)
-        lines = [*order.nightly_lines(), *order.requirements]
-        return self._install(into, order, lines, *self._file_options(files), *arguments)
+        if spec.cutoff:
+            arguments += ("--exclude-newer", spec.cutoff)
+        lines = [*spec.nightly_lines(), *spec.requirements]
+        return self._install(into, spec, lines, *self._file_options(files), *arguments)
 
-    def _install(self, into: Interpreter, order: Order, lines: list[str], *arguments: str) -> str:
-        for_builds = self._standing(order, "build-constraint", "UV_BUILD_CONSTRAINT")
-        for_builds += order.build_constraints()
-        options, variables = _lifted(order.options)
-        if order.requirements and not self._cache:
+    def _install(self, into: Interpreter, spec: InstallSpec, lines: list[str], *arguments: str) -> str:
+        for_builds = self._standing(spec, "build-constraint", "UV_BUILD_CONSTRAINT")
+        for_builds += spec.build_constraints()
+        options, variables = _lifted(spec.options)
+        if spec.requirements and not self._cache:
             # The user's cache has wheels built against another torch, and must get none of ours.
             variables["UV_CACHE_DIR"] = str(self._process.scratch / "cache")
         command = ["pip", "install", "--python", into.executable, *arguments]
@@ -135,16 +135,16 @@ class Uv(Installer):
             if lines:  # By URL, since uv parts these options' values at spaces.
                 yield f"{option}={self._process.file(f'{option[2:]}.txt', lines).as_uri()}"
 
-    def _standing(self, order: Order, kind: str, variable: str = "") -> list[str]:
+    def _standing(self, spec: InstallSpec, kind: str, variable: str = "") -> list[str]:
         """Return the user's own lines of this kind, less those about the nightlies."""
         files = os.environ.get(variable, "").split()
         lines = [line.text for name in files for line in read_requirements(name).lines]
         lines += (one for one in self._config.get(f"{kind}-dependencies", ()) if type(one) is str)
-        ours = {*order.nightlies, *order.spares, *order.excluded}
+        ours = {*spec.nightlies, *spec.optional_companions, *spec.excluded}
         return [line for line in lines if _name_in(line) not in ours]
 
-    def _requires_hashes(self, order: Order) -> bool:
-        is_set = self._settings.get("require-hashes") or "--require-hashes" in order.others
+    def _requires_hashes(self, spec: InstallSpec) -> bool:
+        is_set = self._settings.get("require-hashes") or "--require-hashes" in spec.others
         return bool(is_set or is_true(os.environ.get("UV_REQUIRE_HASHES")))
 
     def _builds_without_isolation(self) -> bool:
@@ -254,9 +254,9 @@ def _name_in(line: str) -> str:
     return normalize_name(re.split(r"[^\w.-]", line)[0])
 
 
-def _installed_from(into: Interpreter, order: Order) -> Iterator[str]:
+def _installed_from(into: Interpreter, spec: InstallSpec) -> Iterator[str]:
     """Yield the order's local projects that are installed already, which uv would not rebuild."""
-    folders = {os.path.realpath(path) for path in map(local_path, order.requirements) if path}
+    folders = {os.path.realpath(path) for path in map(local_path, spec.requirements) if path}
     for name, one in into.installed.items() if folders else ():
         with suppress(ValueError, KeyError):
             origin = local_path(json.loads(one.read("direct_url.json"))["url"])
