@@ -54,14 +54,15 @@ def ask_for_the_password(server):
 
 
 class Watch:
-    """Runs commands, and keeps whatever they give away."""
+    """Runs commands with --verbose, and keeps whatever they give away."""
 
     def __init__(self, cli, folder):
         self._cli, self._folder = cli, folder
         self._own, self.leaks = {}, []
 
     def __call__(self, line, *arguments, code=None):
-        result = self._cli(line, *arguments, code=code)
+        name, _, rest = line.partition(" ")
+        result = self._cli(f"{name} --verbose {rest}", *arguments, code=code)
         self.search(
             f"the output of {line} {' '.join(map(str, arguments))}", result.out + result.err
         )
@@ -193,7 +194,7 @@ def test_in_the_index_url(watch, cli, index, env, monkeypatch, place):
         watch(line, "--format=json", code=0)
     assert watch("calendar --html -").out.strip() == Path("page").read_text().strip()
     watch(f"query --date {ago(200)}", *option, code=3)  # It gives a command to run.
-    with cli.start("serve --port 0 --wheelhouse kept") as server:
+    with cli.start("serve --verbose --port 0 --wheelhouse kept") as server:
         try:
             base = server.stdout.readline().strip()
             for path in ("/", "/whl/nightly/cpu/", "/whl/nightly/cpu/torch/", "/cpu/links.html"):

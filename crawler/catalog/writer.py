@@ -19,10 +19,10 @@ from crawler.catalog.integrity import find_damage
 from crawler.catalog.reader import Reader
 from crawler.catalog.rows import span_of
 from crawler.catalog.storage import BUSY_SECONDS, damage_error, prepare_for_writing, storage_errors
+from crawler.model import log
 from crawler.model.days import Span, merge_spans, spans_of
 from crawler.model.errors import CannotTellError
 from crawler.model.names import WheelPath, build_date, normalize_name
-from crawler.model.notices import AwaitingWriter
 from crawler.model.settings import Settings, catalog_path
 from crawler.model.variants import cuda_of, variant_of
 
@@ -64,7 +64,7 @@ async def _lock(path: str, settings: Settings) -> AbstractContextManager[object]
             return lock.acquire(blocking=False)
         except filelock.Timeout:
             if attempt == int(1 / _POLL_SECONDS):
-                settings.notify(AwaitingWriter())
+                log.info("Waiting for another writer of the catalog to finish.")
         except OSError as error:
             raise CannotTellError(
                 f"cannot take the lock {lock.lock_file}: {error.strerror}"

@@ -14,7 +14,8 @@ from types import ModuleType
 from typing import NoReturn
 
 from crawler import __version__
-from crawler.cli.output import note, print_lines, reopen_closed_streams
+from crawler.cli.output import logging_to_stderr, note, print_lines, reopen_closed_streams
+from crawler.model import log
 from crawler.model.absence import PROGRAM
 from crawler.model.errors import CannotTellError, CrawlerError, InputError
 from crawler.model.text import suggestion
@@ -117,6 +118,9 @@ def command_parser(name: str) -> tuple[argparse.ArgumentParser, ModuleType]:
     )
     where = "default: $CRAWLER_DB, else ~/.local/share/torch-nightlies/catalog.db"
     parser.add_argument("--db", metavar="PATH", help=f"the catalog ({where})")
+    parser.add_argument(
+        "--verbose", "-v", action="store_true", help="show each request, and each program started"
+    )
     module.configure(parser)
     return parser, module
 
@@ -147,7 +151,9 @@ def _dispatch(argv: list[str]) -> int:
         arguments, extra = parser.parse_known_args(argv[1:])
         if extra:  # Slower, but it takes names on both sides of an option, and reports the rest.
             arguments = parser.parse_intermixed_args(argv[1:])
-        return int(module.run(arguments))
+        level = log.WARNING if vars(arguments).get("quiet") else log.INFO
+        with logging_to_stderr(log.DEBUG if arguments.verbose else level):
+            return int(module.run(arguments))
 
 
 @contextmanager

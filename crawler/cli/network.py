@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from logging import LogRecord
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json
@@ -54,12 +55,14 @@ def run_settings(arguments: argparse.Namespace) -> Iterator[Settings]:
         yield options.settings_from(arguments)._replace(network=network, progress=progress)
 
 
-def conclude(arguments: argparse.Namespace, report: Report, summary: list[str]) -> None:
+def conclude(
+    arguments: argparse.Namespace, report: Report, notes: list[LogRecord], summary: list[str]
+) -> None:
     """Print the report, and raise if any of the run failed."""
     if arguments.format == "json":
-        print_json(asdict(report))
+        print_json({**asdict(report), "notes": [record.getMessage() for record in notes]})
     if not arguments.quiet:
-        note(*report.notes, *summary)
+        note(*summary)
     note(*(f"Warning: {line}" for line in (report.alerts if arguments.quiet else report.warnings)))
     if report.failures:
         shown = sorted(report.failures)[:_MOST_FAILURES_SHOWN]

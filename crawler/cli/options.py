@@ -7,9 +7,6 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from crawler.cli.notices import describe_notice
-from crawler.cli.output import note
-from crawler.model.notices import Notice
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.request.arguments import RawArguments, Request, day_named, interpret
@@ -201,11 +198,4 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
     """The settings in whichever of these options the command has."""
     names = ("db", "index_url", "online", "switch_index", "waits", "wheelhouse")
     given = {name: value for name, value in vars(arguments).items() if name in names}
-    said = vars(arguments).setdefault("said", set())  # One command can run several operations.
-
-    def notify(notice: Notice | str) -> None:
-        lines = [line for line in describe_notice(notice) if line not in said]
-        said.update(lines)
-        note(*lines)
-
-    return Settings(**given, notify=notify)
+    return Settings(**given)

@@ -5,11 +5,16 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from itertools import islice
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
+from crawler.model import log
 from crawler.model.errors import CannotTellError
 from crawler.model.text import plain, printable, redact
+
+if TYPE_CHECKING:
+    from logging import LogRecord
 
 _LINES_AT_A_TIME = 1000
 
@@ -21,6 +26,24 @@ def note(*lines: str) -> None:
             print(printable(redact(line)), file=sys.stderr, flush=True)
     except OSError:
         discard(sys.stderr)
+
+
+def show_record(record: LogRecord) -> None:
+    note(f"{'Warning: ' if record.levelno >= log.WARNING else ''}{record.getMessage()}")
+
+
+def logging_to_stderr(level: int) -> AbstractContextManager[None]:
+    """Show what is logged during a command, and a repeated note only once."""
+    shown: set[str] = set()
+
+    def show(record: LogRecord) -> None:
+        if vars(record).get("repeats"):
+            show_record(record)
+        elif record.msg not in shown:
+            shown.add(record.getMessage())
+            show_record(record)
+
+    return log.handled_by(show, level)
 
 
 def print_lines(lines: Iterable[str]) -> bool:

@@ -6,9 +6,7 @@ import argparse
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
-from crawler.install.cache import Cached, EnvironmentCache
-from crawler.model.notices import AwaitingInstall
-from crawler.model.settings import Settings
+from crawler.install.cache import EnvironmentCache
 from crawler.model.text import align, count, describe_size, timestamp
 
 EXAMPLE = "clear"
@@ -21,7 +19,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     clear = arguments.action == "clear"
-    entries = cached_environments(options.settings_from(arguments), clear=clear)
+    cache = EnvironmentCache()
+    if clear:
+        with cache.locked():
+            cache.clear()
+    entries = cache.entries()
     if arguments.format == "json":
         print_json([entry._asdict() for entry in entries])
     elif entries:
@@ -33,12 +35,3 @@ def run(arguments: argparse.Namespace) -> int:
     in_use = ", as they are in use" if clear and entries else ""
     note(f"{count(len(entries), 'environment')} kept{in_use}.")
     return 0
-
-
-def cached_environments(settings: Settings, *, clear: bool = False) -> list[Cached]:
-    """Those that are there afterwards."""
-    cache = EnvironmentCache()
-    if clear:
-        with cache.locked(lambda: settings.notify(AwaitingInstall())):
-            cache.clear()
-    return cache.entries()

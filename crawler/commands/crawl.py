@@ -11,6 +11,7 @@ from crawler.crawl.metadata import fetch_advertised, fetch_metadata
 from crawler.crawl.session import Report, Session, open_session
 from crawler.crawl.walk import walk_index
 from crawler.index.retries import Budget
+from crawler.model import log
 from crawler.model.errors import CrawlerError, InputError
 from crawler.model.names import WheelPath
 from crawler.model.packages import TORCH_FAMILY
@@ -43,11 +44,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     selection = options.selection_from(arguments)
-    with network.run_settings(arguments) as settings:
+    with log.recorded() as notes, network.run_settings(arguments) as settings:
         report = crawl(
             settings, selection, arguments.probe_budget, metadata=not arguments.no_metadata
         )
-    network.conclude(arguments, report, _summary(report))
+    network.conclude(arguments, report, notes, _summary(report))
     return 0
 
 
@@ -109,7 +110,9 @@ async def _probe(run: Session, selection: Selection, budget: int) -> int:
     return await probe_for_crawl(run, selection, budget) if budget else 0
 
 
-async def _read_unlisted(run: Session, selection: Selection, most: int, tried: set[WheelPath]) -> int:
+async def _read_unlisted(
+    run: Session, selection: Selection, most: int, tried: set[WheelPath]
+) -> int:
     """Each costs a request at least, so only this machine's are read. Returns what is unspent."""
     try:
         here = selection._replace(pythons=(running_python(),), platforms=(running_platform(),))

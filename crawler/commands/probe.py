@@ -12,6 +12,7 @@ from crawler.cli import network, options
 from crawler.crawl.metadata import fetch_metadata
 from crawler.crawl.session import Report, Session, open_session
 from crawler.crawl.walk import read_pages_of
+from crawler.model import log
 from crawler.model.absence import command_for
 from crawler.model.days import describe_age, utc_today
 from crawler.model.errors import CannotTellError, InputError
@@ -40,14 +41,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     selection, recheck = options.selection_from(arguments), arguments.recheck
-    with network.run_settings(arguments) as settings:
+    with log.recorded() as notes, network.run_settings(arguments) as settings:
         report = probe(
             settings, selection, arguments.budget, recheck=recheck, latest=arguments.latest
         )
-    had_nothing_to_ask = not (report.probes or report.budget_spent or report.failures)
-    if selection.states and had_nothing_to_ask and not recheck:
-        report.notes.append("None of those wheels is in doubt; --recheck asks for them again.")
-    network.conclude(arguments, report, [network.probe_summary(report)])
+        had_nothing_to_ask = not (report.probes or report.budget_spent or report.failures)
+        if selection.states and had_nothing_to_ask and not recheck:
+            log.info("None of those wheels is in doubt; --recheck asks for them again.")
+    network.conclude(arguments, report, notes, [network.probe_summary(report)])
     if report.budget_spent:
         again = command_for("probe --latest" if arguments.latest else "probe", selection)
         raise CannotTellError(
@@ -94,5 +95,5 @@ def _latest(run: Session, selection: Selection) -> Selection:
     day = run.reader.newest_day(selection)
     if not day:
         raise CannotTellError("No wheel in the catalog matches, so there is no latest day.")
-    run.report.notes.append(f"The newest match is from {day}: {describe_age(day)}.")
+    log.info(f"The newest match is from {day}: {describe_age(day)}.")
     return selection.on(day)

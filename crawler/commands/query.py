@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
 from crawler.cli import options
-from crawler.cli.notices import describe_notice
-from crawler.cli.output import note, print_lines
+from crawler.cli.output import note, print_lines, show_record
 from crawler.lookup.wheels import Lookup, look_up
+from crawler.model import log
 from crawler.model.absence import absence_error, may_be_more
 from crawler.model.days import describe_age
 from crawler.model.errors import NotFoundError
-from crawler.model.notices import Notice
 from crawler.model.tags import Python, machine_of_tag, python_of_tags
 from crawler.model.text import align, count, plain
 from crawler.model.wheel import Wheel
@@ -37,10 +36,6 @@ def run(arguments: argparse.Namespace) -> int:
     settings, named = options.settings_from(arguments), options.raw_arguments_from(arguments)
     request = interpret(settings, named)
     selection, latest = request.selection, request.latest
-    # They follow the wheels, where a long table cannot hide them.
-    notices: list[Notice | str] = []
-    if not settings.online:
-        settings = settings._replace(notify=notices.append)
     hides_gone = arguments.format == "urls" and "gone" not in selection.states
     states: Counter[str] = Counter()
 
@@ -50,12 +45,17 @@ def run(arguments: argparse.Namespace) -> int:
             if not (hides_gone and wheel.state == "gone"):
                 yield wheel
 
-    with look_up(settings, selection, latest=latest) as found:
+    # Notes follow the wheels, where a long table cannot hide them. Online, they tell of progress.
+    with (
+        log.recorded(hold=not settings.online) as notes,
+        look_up(settings, selection, latest=latest) as found,
+    ):
         if found.latest:
             note(f"The newest match is from {found.latest}: {describe_age(found.latest)}.")
         has_listener = print_lines(WHEEL_FORMATS[arguments.format](shown(found.wheels)))
     if has_listener:
-        note(*(line for notice in notices for line in describe_notice(notice)))
+        for record in () if settings.online else notes:
+            show_record(record)
         note(*_caveats(found, states["unchecked"]))
     if found.absence:
         raise absence_error(found.absence, found.nearest)

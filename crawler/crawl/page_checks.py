@@ -8,6 +8,7 @@ from crawler.catalog.pages import PagePath, PageRecord, paths_that_list_wheels
 from crawler.crawl.session import Session
 from crawler.index.pages import Page
 from crawler.index.retries import FetchError
+from crawler.model import log
 from crawler.model.errors import InputError
 from crawler.model.names import WheelPath, build_date
 from crawler.model.packages import CORE_PACKAGES
@@ -114,7 +115,7 @@ async def find_file_host(session: Session, links: Mapping[str, Sequence[WheelPat
         await session.writer.set("checked_links_url", root)
         await session.writer.set("files_url", None if is_own else root)
     if not is_own and root != index.files_root:
-        session.report.notes.append(f"{index.root} has only pages, so wheels' URLs are under {root}.")
+        log.info(f"{index.root} has only pages, so wheels' URLs are under {root}.")
 
 
 async def _serves(session: Session, files_root: str | None, wheels: Sequence[WheelPath]) -> bool:

@@ -27,7 +27,6 @@ class Report:
     gone: int = 0
     found: int = 0
     budget_spent: bool = False
-    notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     alerts: list[str] = field(default_factory=list)  # Those warnings that even cron should hear.

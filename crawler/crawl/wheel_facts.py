@@ -17,12 +17,13 @@ from crawler.index.bodies import Download, Hasher
 from crawler.index.client import Client
 from crawler.index.ranges import NoSuchMemberError, RemoteWheel
 from crawler.index.retries import Budget, FetchError
+from crawler.model import log
 from crawler.model.commits import git_version
 from crawler.model.errors import InputError
 from crawler.model.gpus import CUDA_HEADER, architectures_in
 from crawler.model.names import WheelPath
-from crawler.model.notices import Downloading
 from crawler.model.settings import NetworkSettings, Settings
+from crawler.model.text import describe_size
 from crawler.model.wheel import Content, Record
 from crawler.workers import for_each
 
@@ -148,6 +149,7 @@ async def _content_with_hash(session: Session, wheel: WheelPath, known: Stored) 
         raise FetchError(f"HTTP {reply.status}")
     if reply.content.sha256 or (known.sha256 and known.agrees_with(reply.content)):
         return reply.content
-    session.settings.notify(Downloading(wheel.filename, reply.content.size))
+    whole = f"all {describe_size(reply.content.size)}" if reply.content.size else "the whole"
+    log.info(f"The host gives no hash of {wheel.filename}: downloading {whole} of it to get one.")
     content = await session.client.transfer(str(wheel), hasher := Hasher())
     return content._replace(sha256=hasher.digest(), size=hasher.size)

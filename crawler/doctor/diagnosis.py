@@ -17,10 +17,10 @@ from crawler.doctor.packages import PinCheck
 from crawler.environment.installed import Build
 from crawler.environment.interpreter import Interpreter, python_to_examine
 from crawler.environment.nvidia import Location, locate
+from crawler.model import log
 from crawler.model.errors import CrawlerError
 from crawler.model.gaps import Gaps
 from crawler.model.gpus import Fit, Hardware, fit_of
-from crawler.model.notices import Setbacks
 from crawler.model.packages import CORE_PACKAGES, built_by
 from crawler.model.selection import Selection
 from crawler.model.selectors import parse_several
@@ -97,7 +97,7 @@ def diagnose(settings: Settings, python_exe: str | None, named: RawArguments) ->
                 wheel = _wheel_of(reader, build)
                 day = _day_with_a_set(reader, interpreter, build, build.date)
     except CrawlerError as error:
-        settings.notify(Setbacks([f"going on without the catalog: {error}"]))
+        log.warning(f"going on without the catalog: {error}")
     catalog = ["--db", catalog_path(settings.db)] if settings.db else []
     fixes = Fixes(interpreter, build, asked.root if asked else index, day, catalog)
     misfit = None

@@ -7,6 +7,7 @@ import shlex
 import subprocess
 from collections.abc import Iterable
 
+from crawler.model import log
 from crawler.model.commits import Cut, is_hash, parse_cut
 from crawler.model.errors import CannotTellError, InputError
 
@@ -60,9 +61,11 @@ class Clone:
 
     def _git(self, *arguments: str, lines: Iterable[str] = ()) -> list[str]:
         environ = {name: value for name, value in os.environ.items() if name != "GIT_DIR"}
+        command = ["git", "-C", self.path, *arguments]
+        log.debug(f"$ {shlex.join(command)}")
         try:
             done = subprocess.run(
-                ["git", "-C", self.path, *arguments],
+                command,
                 input="".join(f"{line}\n" for line in lines),
                 capture_output=True,
                 encoding="utf-8",

@@ -15,6 +15,7 @@ from typing import IO, cast
 
 from crawler.environment.foreground import handling, on_path
 from crawler.environment.process_tree import START_FLAGS, process_tree
+from crawler.model.log import debug
 from crawler.model.text import redact, redact_stream
 
 
@@ -31,7 +32,8 @@ def run_logged(
     Returns the exit code, or None after a timeout. Raises OSError if it cannot start.
     A string is a line for the shell.
     """
-    log.write(heading_of(command))
+    log.write(heading := heading_of(command))
+    debug(heading.decode().rstrip())
 
     def start() -> subprocess.Popen[bytes]:
         return subprocess.Popen(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import IO, Self
@@ -27,6 +28,7 @@ from crawler.index.retries import (
     backoff,
     retry_after,
 )
+from crawler.model import log
 from crawler.model.settings import NetworkSettings
 from crawler.model.urls import Credentials, IndexAddress, origin_of, without_credentials
 from crawler.model.wheel import Content
@@ -122,13 +124,16 @@ class Client:
         download: Download | Transfer | None,
         budget: Budget | None,
     ) -> Reply:
+        url = self.index.url_of(path)
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(TransientError),
             stop=self._should_stop,
             wait=backoff,
+            before_sleep=lambda state: log.debug(
+                f"Retry {state.attempt_number} of {method} {url} in {state.upcoming_sleep:.1f} s"
+            ),
             reraise=True,
         )
-        url = self.index.url_of(path)
         try:
             reply: Reply = await retrying(self._follow, method, url, headers, download, budget)
         except NoAnswerError as error:
@@ -165,7 +170,12 @@ class Client:
                 if budget:
                     budget.spend()
                 pauses = self._pauses
-                reply = await self._send(method, url, origin, headers, download)
+                try:
+                    reply = await self._send(method, url, origin, headers, download)
+                except FetchError as error:
+                    log.debug(f"{method} {url} -> {error}")
+                    raise
+                log.debug(f"{method} {url} -> {_describe(reply)}")
                 self._raise_if_transient(reply, pauses)
             if reply.status not in _REDIRECTS:
                 return replace(reply, was_redirected=True) if redirects else reply
@@ -230,6 +240,17 @@ class Client:
                 self.given_up = "HTTP 429: the index turns every request away, however slowly sent"
                 raise FetchError(self.given_up)
         raise TransientError(f"HTTP {reply.status}", pause)
+
+
+def _describe(reply: Reply) -> str:
+    location = reply.headers.get("Location") if reply.status in _REDIRECTS else None
+    # Made whole, as the query of a relative URL would escape redaction.
+    with suppress(ValueError):
+        if location:
+            return (
+                f"{reply.status}, redirected to {without_credentials(urljoin(reply.url, location))}"
+            )
+    return str(reply.status)
 
 
 async def _only_once(

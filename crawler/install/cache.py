@@ -12,12 +12,13 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from crawler.install.private import PrivateEnvironment
+from crawler.model import log
 from crawler.model.errors import InputError
 
 DEFAULT_LIMIT = 5
@@ -61,7 +62,7 @@ class EnvironmentCache:
         return None
 
     @contextmanager
-    def locked(self, on_waiting: Callable[[], None]) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         import filelock  # Slow to load.
 
         self._environments.mkdir(parents=True, exist_ok=True)
@@ -69,7 +70,7 @@ class EnvironmentCache:
         try:
             held = lock.acquire(timeout=1)
         except filelock.Timeout:
-            on_waiting()
+            log.info("Waiting for another run to finish installing.")
             held = lock.acquire()
         with held:
             yield

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from crawler.environment.interpreter import python_in
 from crawler.install.pip_config import REDIRECTING_OPTIONS, as_variables, pip_settings
+from crawler.model import log
 from crawler.model.text import redact
 
 _COMPILE_CACHES = (
@@ -102,12 +103,13 @@ def _pip_without_redirection() -> dict[str, str | None]:
     return as_variables({k: v for k, v in settings.items() if k not in REDIRECTING_OPTIONS})
 
 
-def shadowing_torch() -> str | None:
-    """A folder that Python may search before any environment, if it has a torch."""
+def warn_of_shadowing_torch() -> None:
+    """Warn if there is a torch in a folder that Python may search before any environment."""
     for folder in (*os.environ.get("PYTHONPATH", "").split(os.pathsep), ""):
         if any(os.path.exists(os.path.join(folder, n)) for n in ("torch/__init__.py", "torch.py")):
-            return folder or "the current folder"
-    return None
+            where = folder or "the current folder"
+            log.warning(f"the torch in {where} may be imported, not the nightly.")
+            return
 
 
 def path_without_foreign_tools(stubs: Path) -> list[str]:

@@ -6,13 +6,19 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from crawler.model import log
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
-from crawler.model.notices import NotRequirements
 from crawler.model.packages import CORE_PACKAGES
 from crawler.model.settings import Settings
+from crawler.model.text import redact
 from crawler.model.variants import AUTO
-from crawler.request.arguments import RawArguments, Request, interpret_literally, with_variant_chosen
+from crawler.request.arguments import (
+    RawArguments,
+    Request,
+    interpret_literally,
+    with_variant_chosen,
+)
 
 if TYPE_CHECKING:
     from crawler.manifests.other_requirements import Line
@@ -48,11 +54,16 @@ def request_to_install(
         packages = (*(selection.packages or ("torch",)), *extra_requirements.companions)
         selection = selection.of(*dict.fromkeys(packages))
     chosen = with_variant_chosen(settings, selection, named)
-    return request._replace(selection=chosen, is_by_hardware=AUTO in selection.variants), extra_requirements
+    return request._replace(
+        selection=chosen, is_by_hardware=AUTO in selection.variants
+    ), extra_requirements
 
 
 def extra_requirements_of(
-    settings: Settings, installing: InstallOptions, texts: Mapping[str, str], words: Sequence[str] = ()
+    settings: Settings,
+    installing: InstallOptions,
+    texts: Mapping[str, str],
+    words: Sequence[str] = (),
 ) -> ExtraRequirements:
     """Of the texts, only requirements files and reports have packages to install."""
     # Imported only now, since a cached run needs `InstallOptions` and must start quickly.
@@ -81,7 +92,10 @@ def extra_requirements_of(
     ]
     for name, text in texts.items():
         if stray := stray_line(text):
-            settings.notify(NotRequirements(name, stray))
+            log.warning(
+                f"{redact(stray)[:80]!r} is not a requirement, so of {name} only the"
+                " nightlies are installed."
+            )
     lines += (line for one in read for line in one.lines)
     files = [file for one in read for file in one.files]
     # A stable torchvision never loads beside a nightly torch, whatever version a file asks for.
@@ -96,7 +110,9 @@ def extra_requirements_of(
         for requirement in _packages_of_report(text)
     ]
     companions = list(dict.fromkeys(companions))
-    return ExtraRequirements(tuple(companions), lines, files, installing.as_of_day, extras, reported)
+    return ExtraRequirements(
+        tuple(companions), lines, files, installing.as_of_day, extras, reported
+    )
 
 
 def _extras_in(texts: Iterable[str], nightlies: Collection[str]) -> dict[str, frozenset[str]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -20,9 +20,9 @@ from crawler.install.private import PrivateEnvironment
 from crawler.install.request import ExtraRequirements
 from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
 from crawler.manifests.other_requirements import Line, read_requirements
+from crawler.model import log
 from crawler.model.days import ONE_DAY
 from crawler.model.errors import CrawlerError
-from crawler.model.notices import CompanionAdded, Notice, SetAside
 from crawler.model.packages import COMPANIONS, is_triton
 from crawler.model.requirements import pins_for, satisfies
 from crawler.model.selection import Selection
@@ -45,7 +45,7 @@ from crawler.workers import run_until_stopped
 if TYPE_CHECKING:
     pass
 
-Notify = Callable[[Notice | str], None]
+
 NEAREST_DAYS = 7
 
 
@@ -53,13 +53,19 @@ class ResolvedSet(NamedTuple):
     """A set, and what else of its day an install may need."""
 
     found: Resolution
-    optional_companions: Mapping[str, Record | None]  # Companions that fit it, in case a package needs one.
+    optional_companions: Mapping[
+        str, Record | None
+    ]  # Companions that fit it, in case a package needs one.
     pinned: Mapping[str, str]  # What the set pins exactly, and to which version.
     latest: Latest | None = None
 
 
 def find_set(
-    settings: Settings, selection: Selection, optional_companions: Sequence[str], *, nearest: bool = False
+    settings: Settings,
+    selection: Selection,
+    optional_companions: Sequence[str],
+    *,
+    nearest: bool = False,
 ) -> ResolvedSet | NoLatest:
     """Of the selection's day, or else the latest that can be downloaded.
 
@@ -73,8 +79,7 @@ def find_set(
     while isinstance(resolved, ResolvedSet) and len(notes) < NEAREST_DAYS:
         found = resolved.found
         if not (refused := run_until_stopped(first_refused(settings, found.records))):
-            for note in notes:
-                settings.notify(note)
+            log.info(*notes)
             return resolved
         notes.append(f"Note: {found.date} is passed over, as the index refuses {refused.path}.")
         earlier = selection.between(None, found.date - ONE_DAY)
@@ -91,7 +96,11 @@ def _catalog_supply(
             found = resolver.explained(day)
             if nearest and isinstance(found, Blocked):
                 found = _nearest(resolver, found)
-            return found if isinstance(found, Blocked) else resolved_set_of(resolver, found, optional_companions)
+            return (
+                found
+                if isinstance(found, Blocked)
+                else resolved_set_of(resolver, found, optional_companions)
+            )
         need_fresh_pages(inquiry, selection)
         if not isinstance(latest := latest_of([resolver], selection), Latest):
             return latest
@@ -109,7 +118,9 @@ def _nearest(resolver: Resolver, blocked: Blocked) -> Resolution | Blocked:
     return resolver.explained(day) if day else blocked
 
 
-def resolved_set_of(resolver: Resolver, found: Resolution, optional_companions: Iterable[str]) -> ResolvedSet:
+def resolved_set_of(
+    resolver: Resolver, found: Resolution, optional_companions: Iterable[str]
+) -> ResolvedSet:
     chosen = {record.wheel.package: record for record in found.records}
     extra: dict[str, Record | None] = {}
     for name in (name for name in optional_companions if name not in chosen):
@@ -126,18 +137,26 @@ def resolved_set_of(resolver: Resolver, found: Resolution, optional_companions: 
 
 
 def optional_companions_for(extra_requirements: ExtraRequirements) -> tuple[str, ...]:
-    entries = (line.entry for line in (*extra_requirements.lines, *extra_requirements.reported) if not line.is_constraint)
-    has_others = any(not entry or entry.limit.package not in extra_requirements.companions for entry in entries)
+    entries = (
+        line.entry
+        for line in (*extra_requirements.lines, *extra_requirements.reported)
+        if not line.is_constraint
+    )
+    has_others = any(
+        not entry or entry.limit.package not in extra_requirements.companions for entry in entries
+    )
     return COMPANIONS if has_others else ()
 
 
-def spec_for(settings: Settings, resolved: ResolvedSet, extra_requirements: ExtraRequirements) -> InstallSpec:
+def spec_for(
+    settings: Settings, resolved: ResolvedSet, extra_requirements: ExtraRequirements
+) -> InstallSpec:
     """Whatever the user's files say of the nightlies, or of what those pin, gives way."""
     standing = (
         read_requirements(name, constraints=True, settings=settings).lines
         for name in standing_constraints()
     )
-    lines = list(_without_nightlies(chain(extra_requirements.lines, *standing), resolved, settings.notify))
+    lines = list(_without_nightlies(chain(extra_requirements.lines, *standing), resolved))
     url_of = partial(_url_to_install, asked_index(settings))
     nightlies = {record.wheel.package: url_of(record) for record in resolved.found.records}
     return InstallSpec(
@@ -145,9 +164,13 @@ def spec_for(settings: Settings, resolved: ResolvedSet, extra_requirements: Extr
         find_links=[_with_login(asked_index(settings), url) for url in resolved.found.find_links],
         others=[line.text for line in lines if not line.is_constraint],
         constraints=[line.text for line in lines if line.is_constraint],
-        optional_companions={name: record and url_of(record) for name, record in resolved.optional_companions.items()},
+        optional_companions={
+            name: record and url_of(record) for name, record in resolved.optional_companions.items()
+        },
         published_by=resolved.found.date if extra_requirements.as_of_day else None,
-        extras={name: extras for name, extras in extra_requirements.extras.items() if name in nightlies},
+        extras={
+            name: extras for name, extras in extra_requirements.extras.items() if name in nightlies
+        },
     )
 
 
@@ -164,7 +187,7 @@ def _with_login(index: IndexAddress | None, url: str) -> str:
     return url.replace("://", f"://{login}@", 1)
 
 
-def _without_nightlies(lines: Iterable[Line], resolved: ResolvedSet, notify: Notify) -> Iterator[Line]:
+def _without_nightlies(lines: Iterable[Line], resolved: ResolvedSet) -> Iterator[Line]:
     records = (*resolved.found.records, *filter(None, resolved.optional_companions.values()))
     versions = {
         **resolved.pinned,
@@ -178,16 +201,18 @@ def _without_nightlies(lines: Iterable[Line], resolved: ResolvedSet, notify: Not
         if not (name in versions or is_other_triton or is_toolkit):
             yield line
         elif not (name in versions and satisfies(versions[name], specifier)):
-            notify(SetAside(name + specifier, line.source))
+            _log_set_aside(name + specifier, line.source)
 
 
-def without_damaged_wheels(settings: Settings, resolved: ResolvedSet, spec: InstallSpec) -> InstallSpec:
+def without_damaged_wheels(
+    settings: Settings, resolved: ResolvedSet, spec: InstallSpec
+) -> InstallSpec:
     """Check the order's kept wheels, and take the index's copy of any that is damaged."""
 
     def sound_url(record: Record, url: str) -> str:
         if not url.startswith("file:"):
             return url
-        return _url_to_install(asked_index(settings), checked(record, settings.notify))
+        return _url_to_install(asked_index(settings), checked(record))
 
     records = {record.wheel.package: record for record in resolved.found.records}
     nightlies = {name: sound_url(records[name], url) for name, url in spec.nightlies.items()}
@@ -200,26 +225,36 @@ def without_damaged_wheels(settings: Settings, resolved: ResolvedSet, spec: Inst
 
 
 def install_spec(
-    settings: Settings, installer: Installer, into: Interpreter, resolved: ResolvedSet, spec: InstallSpec
+    settings: Settings,
+    installer: Installer,
+    into: Interpreter,
+    resolved: ResolvedSet,
+    spec: InstallSpec,
 ) -> None:
     """Install the order. If a hash is wrong, try once more with what the index declares now."""
     spec = without_damaged_wheels(settings, resolved, spec)
     try:
         installer.install(into, spec)
     except HashMismatchError:
-        records = [r for r in (*resolved.found.records, *resolved.optional_companions.values()) if r]
+        records = [
+            r for r in (*resolved.found.records, *resolved.optional_companions.values()) if r
+        ]
         now = run_until_stopped(declared_hashes(settings, [r for r in records if not r.is_kept]))
         replaced = [r for r in records if r.sha256 and now.get(r.path, r.sha256) != r.sha256]
         if not replaced:
             raise
         urls = {}
         for record in replaced:
-            settings.notify(f"Note: the index has replaced {record.wheel.filename}.")
+            log.info(f"Note: the index has replaced {record.wheel.filename}.")
             fresh = record._replace(sha256=now[record.path])
             urls[record.wheel.package] = _url_to_install(asked_index(settings), fresh)
         nightlies = {name: urls.get(name, url) for name, url in spec.nightlies.items()}
-        optional_companions = {name: urls.get(name, url) for name, url in spec.optional_companions.items()}
-        installer.install(into, spec._replace(nightlies=nightlies, optional_companions=optional_companions))
+        optional_companions = {
+            name: urls.get(name, url) for name, url in spec.optional_companions.items()
+        }
+        installer.install(
+            into, spec._replace(nightlies=nightlies, optional_companions=optional_companions)
+        )
 
 
 def create_environment(
@@ -240,13 +275,15 @@ def create_environment(
         spec = _add_reported(settings, installer, interpreter, resolved, spec, reported)
     finally:
         # uv's cache records such a URL too.
-        installer.forget((*spec.nightlies, *spec.optional_companions, *environment.redact_origins()))
+        installer.forget(
+            (*spec.nightlies, *spec.optional_companions, *environment.redact_origins())
+        )
     installed = interpreter.installed
     ours = (name for name in (*spec.nightlies, *spec.optional_companions) if name in installed)
     held = [f"{name}=={installed[name].version}" for name in ours]
     held += (line for line in spec.constraints if redact(line) == line)  # No password is stored.
     write_requirements(environment.constraints, held)
-    point_out_changes(interpreter, spec, settings.notify)
+    point_out_changes(interpreter, spec)
     return interpreter
 
 
@@ -261,7 +298,7 @@ def _add_reported(
     """Install a report's packages together, or else each that can be. Return the wider order."""
     asked = {entry.limit.package for line in spec.others if (entry := Line(line, "").entry)}
     unasked = (line for line in reported if line.entry and line.entry.limit.package not in asked)
-    lines = list(_without_nightlies(unasked, resolved, settings.notify))
+    lines = list(_without_nightlies(unasked, resolved))
     # NVIDIA's libraries for another CUDA would overwrite those that this torch has brought.
     left_out = [line for line in lines if line.text.startswith(("nvidia-", "torch=="))]
     groups = [[line for line in lines if line not in left_out]]
@@ -276,22 +313,26 @@ def _add_reported(
     for line in left_out:
         name, _, version = line.text.partition("==")
         if name not in into.installed or into.installed[name].version != version:
-            settings.notify(f"Note: {line.text}, from {line.source}, could not be installed.")
+            log.info(f"Note: {line.text}, from {line.source}, could not be installed.")
     return spec
 
 
-def point_out_changes(interpreter: Interpreter, spec: InstallSpec, notify: Notify) -> None:
+def point_out_changes(interpreter: Interpreter, spec: InstallSpec) -> None:
     """What the installer did for other packages, which nobody asked for by name."""
     if not spec.others:
         return
     installed = interpreter.installed
     ours = {name for name in (*spec.nightlies, *spec.optional_companions) if name in installed}
     for name in sorted(ours - spec.nightlies.keys()):
-        notify(CompanionAdded(name, installed[name].version))
+        log.info(f"Note: {name} is needed too, so its nightly is added: {installed[name].version}.")
     for name in sorted(installed.keys() - ours):
         for pin in pins_for(installed[name].requires, interpreter.markers).applicable:
             if pin.name in ours and not pin.accepts(installed[pin.name].version):
-                notify(SetAside(str(pin), name))
+                _log_set_aside(str(pin), name)
+
+
+def _log_set_aside(requirement: str, source: str) -> None:
+    log.info(f"Note: {requirement}, from {source}, is set aside in favour of the nightly.")
 
 
 def no_set_error(why: NoLatest) -> CrawlerError:

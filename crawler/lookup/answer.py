@@ -7,15 +7,16 @@ from typing import NamedTuple, TypeVar
 from crawler.catalog.crawls import last_crawl
 from crawler.catalog.evidence import Evidence
 from crawler.catalog.reader import Reader
+from crawler.model import log
+from crawler.model.absence import PROGRAM
 from crawler.model.days import now
 from crawler.model.errors import InputError
 from crawler.model.gaps import Gaps
-from crawler.model.notices import NeverCrawled, UnknownName
 from crawler.model.packages import TORCH_FAMILY
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.text import suggestion
-from crawler.model.variants import plain_variant
+from crawler.model.variants import plain_variant, variant_suggestion
 from crawler.model.wheel import LIVE
 
 T = TypeVar("T")
@@ -69,9 +70,17 @@ def inquire(
         check_names(reader, selection, settings)
         inquiry = Inquiry.of(reader, settings, was_online=settings.online)
         if needs_crawl and not (inquiry.evidence.has_crawled or settings.wheelhouse):
-            attempt = last_crawl(reader)
-            settings.notify(NeverCrawled(next(iter(attempt.failures), None) if attempt else None))
+            log.info(_never_crawled(reader))
         yield inquiry
+
+
+def _never_crawled(reader: Reader) -> str:
+    if (attempt := last_crawl(reader)) and attempt.failures:
+        return f"No crawl has succeeded yet. The last one ended with: {attempt.failures[0]}"
+    return (
+        "No crawl has run yet, so the catalog holds only its built-in history and any"
+        f" imports. Run `make crawl` or `{PROGRAM} crawl`."
+    )
 
 
 def need_fresh_pages(inquiry: Inquiry, selection: Selection) -> None:
@@ -98,7 +107,7 @@ def check_names(reader: Reader, selection: Selection, settings: Settings) -> Non
             known = {*reader.packages(), *links, *TORCH_FAMILY}
             if links and (hint := suggestion(package, known)):
                 raise InputError(f"The index has no package {package!r}.{hint}")
-            settings.notify(UnknownName("package", package, known))
+            log.info(f"The catalog has no package {package!r}.{suggestion(package, known)}")
     for variant in selection.variants:
         if not reader.has_variant(variant):
             known = {*reader.variants(), "cpu", "xpu"} - {variant}
@@ -106,4 +115,5 @@ def check_names(reader: Reader, selection: Selection, settings: Settings) -> Non
                 raise InputError(f"{variant!r} is not a known variant.{suggestion(variant, known)}")
             if reader.index_url():
                 built = set(reader.variants_with(Selection(packages=("torch",), states=LIVE)))
-                settings.notify(UnknownName("variant", variant, built or known))
+                hint = variant_suggestion(variant, built or known)
+                log.info(f"The catalog has no variant {variant!r}.{hint}")

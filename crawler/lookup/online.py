@@ -13,10 +13,10 @@ from crawler.crawl.metadata import fetch_metadata
 from crawler.crawl.session import Report, Session, open_session
 from crawler.crawl.walk import read_folders, read_pages_of
 from crawler.crawl.wheel_facts import read_architectures, read_built_commit, read_hashes
-from crawler.model.days import spans_of
+from crawler.model import log
+from crawler.model.days import describe_days, spans_of
 from crawler.model.gaps import Gaps
 from crawler.model.names import WheelPath
-from crawler.model.notices import Probing, Setbacks
 from crawler.model.selection import Selection, spanning
 from crawler.model.settings import DEFAULT_BUDGET, Settings
 from crawler.probe.search import check_pins, check_wheels, search, try_names
@@ -39,7 +39,7 @@ def fetch_gaps(settings: Settings, find_gaps: Callable[[Reader], Gaps]) -> None:
             return session.report
 
     report = run_until_stopped(job())
-    settings.notify(Setbacks((*report.failures, *report.warnings)))
+    log.warnings((*report.failures, *report.warnings))
 
 
 async def _fetch_next(session: Session, gaps: Gaps, tried: Gaps) -> bool:
@@ -62,7 +62,7 @@ async def _fetch_next(session: Session, gaps: Gaps, tried: Gaps) -> bool:
 
 async def _search_days(session: Session, days: list[Selection]) -> None:
     for selection in _runs_of(days):
-        session.settings.notify(Probing(selection))
+        log.info(f"Probing {describe_days(selection.days())} for {', '.join(selection.packages)}.")
         await search(session, selection, DEFAULT_BUDGET)
 
 

@@ -26,6 +26,7 @@ from crawler.manifests.requirement_lines import (
 )
 from crawler.manifests.requirements import MAX_PIN_FILE_BYTES, without_block
 from crawler.manifests.user_text import read_user_text
+from crawler.model import log
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
 from crawler.model.packages import KNOWN_NIGHTLIES
@@ -160,7 +161,7 @@ class _Reader:
         if name in INDEX_OPTIONS and self._index.serves(value):
             # What else that index has would hide the public packages.
             if self._settings and not is_library_page(value):
-                self._settings.notify(
+                log.info(
                     f"Left out {_spelled(written)}, from {source}:"
                     " the nightlies are installed from their own URLs."
                 )

@@ -1,11 +1,10 @@
-"""Where an operation finds its catalog and its index, and whom it tells of its progress."""
+"""Where an operation finds its catalog and its index, and how it uses the network."""
 
 import os
 from collections.abc import Callable
 from typing import NamedTuple
 
 from crawler.model.errors import InputError
-from crawler.model.notices import Notice
 
 DEFAULT_BUDGET = 10_000  # Probes a run.
 
@@ -29,7 +28,6 @@ class Settings(NamedTuple):
     wheelhouse: str | None = None
     network: NetworkSettings = NetworkSettings()
     progress: Callable[[str], None] = _ignore  # Told the stage's name at each step.
-    notify: Callable[[Notice | str], None] = _ignore
 
 
 def catalog_path(given: str | os.PathLike[str] | None = None) -> str:

@@ -8,10 +8,10 @@ from itertools import product
 
 from crawler.catalog.reader import Reader
 from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
+from crawler.model import log
 from crawler.model.days import ONE_DAY, each_day, utc_today
 from crawler.model.errors import CannotTellError
 from crawler.model.names import WheelPath, nightly_version
-from crawler.model.notices import ReleaseApproximated
 from crawler.model.selection import Limit, Selection
 from crawler.model.settings import Settings
 from crawler.model.tags import Tags, platform_of_tag, pythons_built_for
@@ -47,7 +47,10 @@ def last_nightly_of(settings: Settings, release: str) -> dt.date:
     if not day:
         step = "" if settings.online else " --online searches for it."
         raise CannotTellError(f"Cannot tell which nightly was the last of torch {release}.{step}")
-    settings.notify(ReleaseApproximated(release, day))
+    log.info(
+        f"torch {release} is taken as its last nightly, of {day}. That only approximates"
+        " the release, which is branched at about that time, and then gets cherry-picks."
+    )
     return day
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import dropwhile, product
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from crawler.manifests.other_builds import other_builds_in
 from crawler.manifests.other_requirements import is_requirements, read_requirements
 from crawler.manifests.requirements import scannable
 from crawler.manifests.user_text import read_user_text, tidy
+from crawler.model import log
 from crawler.model.errors import InputError
 from crawler.model.names import WheelPath, local_version, normalize_name, public_version
 from crawler.model.packages import KNOWN_NIGHTLIES, VARIANT_NEUTRAL_PACKAGES, is_triton
@@ -55,10 +56,10 @@ def with_pasted(
 ) -> tuple[Selection, dict[str, str]]:
     """The selection has its days set only if the pins give one. Also returns each file's text."""
     nightlies = nightly_packages(settings)
-    found, texts = read_mentions(words, files, nightlies, settings.notify)
+    found, texts = read_mentions(words, files, nightlies)
     has_torch = has_day or any(pin.limit.package == "torch" for pin in found.pins)
     needed = () if has_torch else ("torch",) if found else nightlies
-    name_other_builds(settings, texts.values(), nightlies, refused=needed)
+    name_other_builds(texts.values(), nightlies, refused=needed)
     if not (found or has_day):
         raise InputError(
             f"{' and '.join('standard input' if name == '-' else name for name in files)} names no"
@@ -68,21 +69,22 @@ def with_pasted(
 
 
 def name_other_builds(
-    settings: Settings, texts: Iterable[str], nightlies: Collection[str], refused: Collection[str]
+    texts: Iterable[str], nightlies: Collection[str], refused: Collection[str]
 ) -> None:
     """Say which builds in the texts are other makers'. One of a `refused` package is an error."""
     builds = dict.fromkeys(build for text in texts for build in other_builds_in(text, nightlies))
     if fatal := [build for build in builds if build.package in refused]:
         raise InputError(f"{fatal[0]} This tool can neither find nor move it.")
     for build in list(builds)[:_MOST_OTHER_BUILDS]:
-        settings.notify(str(build))
+        log.info(str(build))
 
 
 def read_mentions(
     words: Sequence[str],
     files: Sequence[str],
     nightlies: Collection[str],
-    notify: Callable[[str], None] = lambda _: None,
+    *,
+    quiet: bool = False,
 ) -> tuple[Mentions, dict[str, str]]:
     found = Mentions()
     for word in words:
@@ -92,11 +94,12 @@ def read_mentions(
         if is_requirements(text):
             found.add(_mentions_in_requirements(name, text, nightlies, follow=not found))
         elif conflict := find_conflict(text, nightlies):
-            notify(
-                f"The conflict: {conflict.package} {conflict.version} pins torch=={conflict.needs},"
-                f" not {conflict.torch}. Keeping that torch, with the {conflict.package} that was"
-                " built for it."
-            )
+            if not quiet:
+                log.info(
+                    f"The conflict: {conflict.package} {conflict.version} pins"
+                    f" torch=={conflict.needs}, not {conflict.torch}. Keeping that torch,"
+                    f" with the {conflict.package} that was built for it."
+                )
             found.add(conflict.mentions)
         else:
             found.add(mentions_in(name, text, nightlies))

@@ -8,6 +8,7 @@ from functools import partial
 from crawler.catalog.wheel_facts import known_architectures
 from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
 from crawler.lookup.wheels import up_to_today
+from crawler.model import log
 from crawler.model.absence import Absence, absence_error
 from crawler.model.days import ONE_DAY
 from crawler.model.errors import CannotTellError, NotFoundError
@@ -22,7 +23,6 @@ from crawler.model.gpus import (
     fit_of,
 )
 from crawler.model.names import numbers_in
-from crawler.model.notices import NoVariantSuits, VariantChosen, WillNotRun
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.target import one_target
@@ -69,13 +69,13 @@ def _usable(fits: list[VariantFit], hardware: Hardware) -> list[VariantFit]:
 def choose_variant(settings: Settings, selection: Selection, hardware: Hardware) -> str:
     """The newest that runs and has the selected packages: for a range, at both its ends."""
     if (family := _family_for(hardware)) == "cpu":
-        settings.notify(VariantChosen(hardware, None))
+        log.info(_why_cpu(hardware))
         return "cpu"
     fits: dict[str, VariantFit] | None = None
     for day in dict.fromkeys(filter(None, (selection.first, selection.last))) or [None]:
         judged = judge_variants(settings, selection.on(day)._replace(variants=()), hardware)
         if isinstance(judged, Absence):
-            settings.notify(NoVariantSuits(hardware, [], judged))
+            log.info(*str(absence_error(judged)).splitlines())
             raise (NotFoundError if judged.is_certain else CannotTellError)("No variant is chosen.")
         of_day = {one.variant: one for one in judged if _is_choosable(one.variant, family)}
         fits = _worse(fits or {}, of_day) if fits is not None else of_day
@@ -83,10 +83,17 @@ def choose_variant(settings: Settings, selection: Selection, hardware: Hardware)
     if usable := _usable(own, hardware):
         wanted = selection.or_core_packages()
         best = _first_with_a_set(settings, wanted, usable)
-        passed_over = (one.variant for one in usable[: usable.index(best)])
-        settings.notify(VariantChosen(hardware, best, passed_over, wanted.packages))
+        names = ", ".join(wanted.packages)
+        for one in usable[: usable.index(best)]:
+            log.info(f"Passing over {one.variant}: no set of {names} was found.")
+        reason = describe_fit(best.variant, best.fit, hardware)
+        if best.fit.runs:
+            log.info(f"The variant is {best.variant}: {reason}.")
+        else:
+            log.warning(f"trying {best.variant}, but cannot tell that it runs: {reason}.")
         return best.variant
-    settings.notify(NoVariantSuits(hardware, own))
+    reasons = [f"  {one.variant}: {reason_for(one, hardware)}" for one in own]
+    log.info(f"For {describe_hardware(hardware)}:", *(reasons or ["  no such torch was built"]))
     if any(one.fit.runs is None and not one.is_retired for one in own):
         raise CannotTellError("Cannot tell which variant suits this GPU: give --variant, or --gpu.")
     raise NotFoundError("No build suits this GPU. `--variant cpu` runs without it.")
@@ -257,28 +264,16 @@ def fit_json(one: VariantFit, hardware: Hardware, best: VariantFit | None) -> di
     }
 
 
-def describe_choice(notice: VariantChosen | NoVariantSuits | WillNotRun) -> list[str]:
-    hardware = notice.hardware
-    if isinstance(notice, WillNotRun):
-        reason = describe_fit(notice.variant, notice.fit, hardware)
-        return [f"Warning: this {notice.variant} torch cannot run on the GPU: {reason}."]
-    if isinstance(notice, NoVariantSuits):
-        if notice.absence:
-            return str(absence_error(notice.absence)).splitlines()
-        reasons = [f"  {one.variant}: {reason_for(one, hardware)}" for one in notice.fits]
-        return [f"For {describe_hardware(hardware)}:", *(reasons or ["  no such torch was built"])]
-    if not (choice := notice.choice):
-        intel = " For the Intel GPU, give --variant xpu." if hardware.made_by("intel") else ""
-        why = "there is no NVIDIA or AMD GPU"
-        if hardware.hidden_by:
-            why = f"{hardware.hidden_by} leaves no GPU visible"
-        return [f"The variant is cpu, as {why}.{intel}"]
-    wanted = ", ".join(notice.packages)
-    lacking = [f"Passing over {name}: no set of {wanted} was found." for name in notice.passed_over]
-    reason = describe_fit(choice.variant, choice.fit, hardware)
-    if choice.fit.runs:
-        return [*lacking, f"The variant is {choice.variant}: {reason}."]
-    return [*lacking, f"Warning: trying {choice.variant}, but cannot tell that it runs: {reason}."]
+def describe_misfit(variant: str, fit: Fit, hardware: Hardware) -> str:
+    return f"this {variant} torch cannot run on the GPU: {describe_fit(variant, fit, hardware)}."
+
+
+def _why_cpu(hardware: Hardware) -> str:
+    intel = " For the Intel GPU, give --variant xpu." if hardware.made_by("intel") else ""
+    why = "there is no NVIDIA or AMD GPU"
+    if hardware.hidden_by:
+        why = f"{hardware.hidden_by} leaves no GPU visible"
+    return f"The variant is cpu, as {why}.{intel}"
 
 
 def _gpu(gpu: Gpu) -> str:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import hashlib
 import zipfile
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from crawler.model import log
 from crawler.model.errors import InputError
 from crawler.model.requirements import is_metadata
 from crawler.model.wheel import Record
@@ -32,7 +32,7 @@ class DamagedWheelError(InputError):
         )
 
 
-def checked(record: Record, notify: Callable[[str], None]) -> Record:
+def checked(record: Record) -> Record:
     """Return the record to install from: for a damaged kept wheel, the index's copy.
 
     It reads the whole of a kept wheel. Raises DamagedWheelError if there is no other copy.
@@ -44,7 +44,7 @@ def checked(record: Record, notify: Callable[[str], None]) -> Record:
         return record
     if not record.index_url:
         raise DamagedWheelError(path)
-    notify(f"Warning: {path} is damaged or edited, so the index's copy is used.")
+    log.warning(f"{path} is damaged or edited, so the index's copy is used.")
     return record._replace(wheel=record.wheel._replace(url=record.index_url), size=None)
 
 

@@ -108,18 +108,18 @@ def test_a_file_reached_as_constraints_and_then_as_requirements_is_installed():
     assert [(line.text, line.is_constraint) for line in lines] == [("six", True), ("six", False)]
 
 
-def test_only_pytorchs_and_the_catalogs_own_indexes_are_left_out():
+def test_only_pytorchs_and_the_catalogs_own_indexes_are_left_out(caplog):
     others = [
         "--index-url https://corp.example/repo/nightly/simple",
         "--extra-index-url https://wheels.example/nightly",
         "--extra-index-url https://pytorch.org.example/whl/nightly/cpu",
     ]
     own = [os.environ["CRAWLER_INDEX_URL"] + "cpu", "https://download.pytorch.org/whl/cu128"]
-    said = []
+    caplog.set_level("INFO", "crawler")
     text = "\n".join([*others, f"--pre -i {own[0]}", f"--extra-index-url={own[1]}"])
-    read = read_requirements("r.txt", text, settings=Settings(notify=said.append))
+    read = read_requirements("r.txt", text, settings=Settings())
     assert [line.text for line in read.lines] == [*others, "--pre"]
-    assert [url in note for url, note in zip(own, said, strict=True)] == [True, True]
+    assert [url in note for url, note in zip(own, caplog.messages, strict=True)] == [True, True]
 
 
 def test_a_declared_encoding_is_obeyed():

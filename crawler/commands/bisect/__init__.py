@@ -94,13 +94,12 @@ def run(arguments: argparse.Namespace) -> int:
             work_dir,
             restart=restart,
             installer=arguments.installer,
-            say=note,
         )
     elif action == "start":
         question, _ = _question(settings, arguments)
-        step = start_by_hand(settings, question, work_dir, restart=restart, say=note)
+        step = start_by_hand(settings, question, work_dir, restart=restart)
     else:
-        step = go_on_by_hand(settings, work_dir, None if action == "status" else action, note)
+        step = go_on_by_hand(settings, work_dir, None if action == "status" else action)
     if isinstance(step, NextDay):
         _show_next(step, arguments.format)
         return 0
@@ -126,7 +125,9 @@ def _show_next(step: NextDay, form: str) -> None:
     )
 
 
-def _question(settings: Settings, arguments: argparse.Namespace) -> tuple[BisectConfig, ExtraRequirements]:
+def _question(
+    settings: Settings, arguments: argparse.Namespace
+) -> tuple[BisectConfig, ExtraRequirements]:
     if arguments.good is None or arguments.bad is None:
         raise InputError("give --good and --bad")
     path = arguments.requirements and str(arguments.requirements.expanduser().absolute())
@@ -137,10 +138,14 @@ def _question(settings: Settings, arguments: argparse.Namespace) -> tuple[Bisect
             f"{path} is not a requirements file" + (f": {redact(stray)[:80]!r}" if stray else "")
         )
     texts = {path: file.text} if file else {}
-    extra_requirements = extra_requirements_of(settings, options.install_options_from(arguments), texts)
+    extra_requirements = extra_requirements_of(
+        settings, options.install_options_from(arguments), texts
+    )
     packages = list(dict.fromkeys(("torch", *extra_requirements.companions)))
     ends = arguments.good, arguments.bad
-    target, (good, bad) = ends_named(settings, options.raw_arguments_from(arguments), packages, ends)
+    target, (good, bad) = ends_named(
+        settings, options.raw_arguments_from(arguments), packages, ends
+    )
     if good == bad:
         raise InputError(f"--good and --bad are both {good}")
     if (bad < good) != arguments.find_fix:

@@ -18,6 +18,7 @@ from crawler.commands.bisect.trial import Trials
 from crawler.crawl.wheel_facts import download_size
 from crawler.install.request import ExtraRequirements
 from crawler.install.sets import optional_companions_for, resolved_set_of
+from crawler.model import log
 from crawler.model.errors import CannotTellError, CrawlerError, NotFoundError
 from crawler.model.settings import Settings
 from crawler.model.text import count, describe_size
@@ -43,19 +44,20 @@ class Runner:
         extra_requirements: ExtraRequirements,
         installer: str | None,
         scratch: Path,
-        say: Callable[..., None],
     ) -> None:
-        self._settings, self._state, self._resolver, self._say = settings, state, resolver, say
+        self._settings, self._state, self._resolver = settings, state, resolver
         self._spares = optional_companions_for(extra_requirements)
         self._days = installable_days(resolver, state.question)
         pinned = exactly_pinned(resolver, self._days)
-        self._trials = Trials(settings, state, extra_requirements, installer, pinned, scratch, say)
+        self._trials = Trials(settings, state, extra_requirements, installer, pinned, scratch)
         question = state.question
         judge = FailureJudge(question.repeat, question.fails_with, question.on_timeout)
         self._bisector = Bisector(self._days, question.old, state.steps, judge, self, self._observe)
         self._words = [*question.command, question.setup or "", *extra_requirements.files]
         # A requirement that is only a name means no folder of that name.
-        self._words += (line.text for line in extra_requirements.lines if re.search(r"[./\\]", line.text))
+        self._words += (
+            line.text for line in extra_requirements.lines if re.search(r"[./\\]", line.text)
+        )
 
     def run(self) -> Unconfirmed[dt.date] | None:
         self._forget_stale_verdicts()
@@ -81,7 +83,7 @@ class Runner:
         changed = sorted({path for path, _ in saved.items() ^ now.items()})
         if changed and self._state.steps:
             others = f" and {count(len(changed) - 1, 'other')} have" if changed[1:] else " has"
-            self._say(f"{changed[0]}{others} changed, so the saved verdicts are dropped.")
+            log.progress(f"{changed[0]}{others} changed, so the saved verdicts are dropped.")
             self._state.forget_verdicts()
 
     def _save(self) -> None:
@@ -95,11 +97,11 @@ class Runner:
 
     def _announce(self) -> None:
         if done := len(self._state.steps):
-            self._say(f"Resuming with {count(done, 'saved verdict')}; --restart forgets them.")
+            log.progress(f"Resuming with {count(done, 'saved verdict')}; --restart forgets them.")
         steps = self._steps_left()
         sample = require(self._resolver.explained(self._days[len(self._days) // 2]))
         size = run_until_stopped(download_size(self._settings, sample.records))
-        self._say(
+        log.progress(
             f"{count(len(self._days), 'day')} to search, with about {count(steps, 'step')} left.",
             "The download size is not known."
             if size is None
@@ -110,21 +112,21 @@ class Runner:
     def _observe(self, event: Event[dt.date]) -> None:
         day, step = event.build, event.step
         if event.kind == "testing":
-            self._say(
+            log.progress(
                 f"Testing {day}; about {count(self._steps_left(), 'step')} left.",
                 *warnings_of(require(self._resolver.explained(day))),
             )
         elif event.kind == "tested" and step:
             self._save()
             why = f" ({step.reason}; see {self._state.log_of(day)})" if step.reason else ""
-            self._say(f"{day} is {step.adjective}{why}.", *step.cause.splitlines())
+            log.progress(f"{day} is {step.adjective}{why}.", *step.cause.splitlines())
         elif event.kind == "confirming":
-            self._say(f"Testing {day} again, to confirm the answer.")
+            log.progress(f"Testing {day} again, to confirm the answer.")
         elif event.kind == "confirmed":
-            self._say(f"{day} is still {step}.")
+            log.progress(f"{day} is still {step}.")
         else:
             self._state.forget_verdicts()
-            self._say(f"{day} is now {step}, so the saved verdicts are dropped.")
+            log.progress(f"{day} is now {step}, so the saved verdicts are dropped.")
 
     def _ends_error(self) -> CrawlerError:
         ends = self._state.question.ends

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -17,8 +17,8 @@ from crawler.commands.bisect.runner import Runner, search_of
 from crawler.commands.bisect.search import Verdict
 from crawler.commands.bisect.state import (
     MANUAL,
-    Bisection,
     BisectConfig,
+    Bisection,
     folders_of_other_versions,
     keep_unreadable_state,
 )
@@ -27,6 +27,7 @@ from crawler.environment.processes import unwinding_on_termination
 from crawler.install.request import ExtraRequirements
 from crawler.install.sets import optional_companions_for
 from crawler.lookup.answer import inquire
+from crawler.model import log
 from crawler.model.absence import PROGRAM
 from crawler.model.errors import CannotTellError, InputError
 from crawler.model.selection import Selection
@@ -50,19 +51,22 @@ def bisect_automatically(
     *,
     restart: bool,
     installer: str | None,
-    say: Callable[..., None],
 ) -> BisectReport:
     prepare(settings, question, optional_companions_for(extra_requirements))
     folder = work_dir / question.name
     if not Bisection.exists(folder):
         for other in folders_of_other_versions(work_dir, question.ends):
-            say(f"The verdicts in {other} are another version's. They are kept, but not used.")
+            log.progress(
+                f"The verdicts in {other} are another version's. They are kept, but not used."
+            )
     with (
-        _opened(settings, folder, question, restart, say) as (state, resolver),
+        _opened(settings, folder, question, restart) as (state, resolver),
         unwinding_on_termination(),
         scratch_folder(folder) as scratch,
     ):
-        unconfirmed = Runner(settings, state, resolver, extra_requirements, installer, scratch, say).run()
+        unconfirmed = Runner(
+            settings, state, resolver, extra_requirements, installer, scratch
+        ).run()
         return BisectReport(state, search_of(state, resolver), resolver, unconfirmed)
 
 
@@ -72,24 +76,23 @@ def start_by_hand(
     work_dir: Path,
     *,
     restart: bool,
-    say: Callable[..., None],
 ) -> NextDay | BisectReport:
     prepare(settings, question)
-    with _opened(settings, work_dir / MANUAL, question, restart, say) as (state, resolver):
+    with _opened(settings, work_dir / MANUAL, question, restart) as (state, resolver):
         return _next_step(state, resolver)
 
 
 def go_on_by_hand(
-    settings: Settings, work_dir: Path, verdict: Verdict | None, say: Callable[..., None]
+    settings: Settings, work_dir: Path, verdict: Verdict | None
 ) -> NextDay | BisectReport:
     if not Bisection.exists(work_dir / MANUAL):
         raise InputError(f"no bisection was started in {work_dir}: run `{PROGRAM} bisect start`")
-    with _opened(settings, work_dir / MANUAL, None, False, say) as (state, resolver):
+    with _opened(settings, work_dir / MANUAL, None, False) as (state, resolver):
         if verdict and not state.asked:
             raise InputError(f"no day awaits a verdict; `{PROGRAM} bisect status` has the report")
         if verdict and state.asked:
             step = state.steps[state.asked] = Step(verdict)
-            say(f"{state.asked} is {step}.")
+            log.progress(f"{state.asked} is {step}.")
         return _next_step(state, resolver)
 
 
@@ -108,11 +111,10 @@ def _opened(
     folder: Path,
     question: BisectConfig | None,
     restart: bool,
-    say: Callable[..., None],
 ) -> Iterator[tuple[Bisection, Resolver]]:
     with _locked(folder), inquire(settings, Selection()) as inquiry:
         if restart and (kept := keep_unreadable_state(folder)):
-            say(f"The state file could not be read, and is kept as {kept}.")
+            log.progress(f"The state file could not be read, and is kept as {kept}.")
         state = _state(folder, question, restart)
         [resolver] = resolvers_for(inquiry, state.question.selection)
         yield state, resolver

@@ -18,12 +18,12 @@ from crawler.environment.installed import Installed, installed_build
 from crawler.environment.interpreter import find_python, inspect_python
 from crawler.environment.processes import heading_of, run_logged
 from crawler.install.installer import InstallError, cause_in, find_uv, installer_for
-from crawler.install.private import PrivateEnvironment, foreign_python, shadowing_torch
+from crawler.install.private import PrivateEnvironment, foreign_python, warn_of_shadowing_torch
 from crawler.install.request import ExtraRequirements
 from crawler.install.sets import ResolvedSet, create_environment, spec_for
+from crawler.model import log
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name, public_version
-from crawler.model.notices import TorchShadowed
 from crawler.model.requirements import pins_for, satisfies
 from crawler.model.settings import Settings
 
@@ -58,11 +58,10 @@ class Trials:
         installer: str | None,
         pinned: Collection[str],
         scratch: Path,
-        say: Callable[..., None],
     ) -> None:
         self._settings, self._state, self._wishes = settings, state, extra_requirements
         self._installer = installer
-        self._question, self._pinned, self._say = state.question, pinned, say
+        self._question, self._pinned = state.question, pinned
         self._base = find_python(state.question.target.python, find_uv())
         self._scratch = scratch
 
@@ -96,7 +95,11 @@ class Trials:
         environ = environment.environ()
         interpreter = inspect_python(environment.python, environ)
         if self._wishes.lines and not self._wishes.as_of_day and self._state.held is None:
-            moving = {*self._pinned, *resolved.optional_companions, *(w.package for w in resolved.found.wheels)}
+            moving = {
+                *self._pinned,
+                *resolved.optional_companions,
+                *(w.package for w in resolved.found.wheels),
+            }
             self._state.held = _versions_to_hold(interpreter.installed, moving, interpreter.markers)
         start = log.tell()
         if self._question.setup and run_logged(self._question.setup, environ, log, echo=True):
@@ -122,9 +125,8 @@ class Trials:
             # A path was chosen on purpose, perhaps to drive `python` from there.
             if not os.path.dirname(program):
                 raise InputError(f"{problem}. Install it with --requirements, or use `python`.")
-            self._say(f"Warning: {problem}; `python` does.")
-        if folder := shadowing_torch():
-            self._settings.notify(TorchShadowed(folder))
+            log.warning(f"{problem}; `python` does.")
+        warn_of_shadowing_torch()
 
     def _run_command(
         self, environment: PrivateEnvironment, environ: Mapping[str, str], log: IO[bytes]

@@ -16,11 +16,11 @@ from crawler.catalog.commits import (
 )
 from crawler.environment.git import Clone
 from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
+from crawler.model import log
 from crawler.model.absence import Absence
 from crawler.model.commits import Cut, is_hash
 from crawler.model.days import ONE_DAY, Span, each_day, utc_today
 from crawler.model.errors import CannotTellError, InputError
-from crawler.model.notices import Setbacks
 from crawler.model.selection import Selection
 from crawler.model.selectors import tidy_value
 from crawler.model.settings import Settings
@@ -84,7 +84,7 @@ def read_branch(settings: Settings, path: str, *, must_store: bool) -> Branch:
     except CannotTellError as error:
         if must_store:
             raise
-        settings.notify(Setbacks([f"the branch was not stored: {error}"]))
+        log.warning(f"the branch was not stored: {error}")
     return Branch(clone, cuts)
 
 

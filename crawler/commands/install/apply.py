@@ -28,9 +28,7 @@ from crawler.request.arguments import RawArguments
 
 def apply_plan(settings: Settings, plan: InstallPlan) -> list[Change]:
     """Return what has changed beyond the plan, as when a registry got a new release meanwhile."""
-    if not (
-        plan.changes or plan.leftovers or plan.spec.requirements or is_half_changed(plan.into)
-    ):
+    if not (plan.changes or plan.leftovers or plan.spec.requirements or is_half_changed(plan.into)):
         return []
     into = plan.into
     with (
@@ -46,7 +44,7 @@ def apply_plan(settings: Settings, plan: InstallPlan) -> list[Change]:
         _remove_twins(installer, plan)
         if faults := [f"  {fault}" for fault in _faults(plan)]:
             raise InstallError("\n".join(faults))
-    point_out_changes(into, plan.spec, settings.notify)
+    point_out_changes(into, plan.spec)
     return _unplanned(plan)
 
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from crawler.install.sets import ResolvedSet, find_set
+from crawler.model import log
 from crawler.model.names import build_date, local_version
-from crawler.model.notices import MovesAlong
 from crawler.model.packages import COMPANIONS, is_triton, other_maker
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
@@ -50,7 +50,7 @@ def supply_with_companions(
     movable = [name for name, reason in reasons.items() if not reason]
     packages = [name for name in selection.or_core_packages().packages if not reasons.get(name)]
     for name in (name for name in COMPANIONS if name in movable and name not in packages):
-        settings.notify(MovesAlong(name))
+        log.info(f"{name} is installed, so it has to move with torch.")
         packages.append(name)
     optional_companions = [name for name in optional_companions if not reasons.get(name)]
     resolved = find_set(settings, selection.of(*packages), optional_companions, nearest=nearest)
@@ -61,7 +61,9 @@ def supply_with_companions(
     for name in movable:
         if name in versions_in(resolved):
             continue
-        wider = find_set(settings, selection.on(resolved.found.date).of(*packages, name), optional_companions)
+        wider = find_set(
+            settings, selection.on(resolved.found.date).of(*packages, name), optional_companions
+        )
         if isinstance(wider, ResolvedSet) and versions_in(wider).get("torch") == torch:
             packages.append(name)
             resolved = wider._replace(latest=resolved.latest)

@@ -33,14 +33,19 @@ from crawler.environment.processes import unwinding_on_termination
 from crawler.install.installer import InstallError, InstallSpec, installer_for
 from crawler.install.installer.base import is_version_of, local_path
 from crawler.install.request import InstallOptions, request_to_install
-from crawler.install.sets import ResolvedSet, spec_for, optional_companions_for, without_damaged_wheels
+from crawler.install.sets import (
+    ResolvedSet,
+    optional_companions_for,
+    spec_for,
+    without_damaged_wheels,
+)
 from crawler.lookup.answer import Inquiry, answer
 from crawler.manifests.other_requirements import Line
+from crawler.model import log
 from crawler.model.absence import Absence
 from crawler.model.errors import InputError
 from crawler.model.gpus import fit_of
 from crawler.model.names import build_date
-from crawler.model.notices import WillNotRun
 from crawler.model.packages import COMPANIONS
 from crawler.model.requirements import satisfies
 from crawler.model.selection import Limit, Selection
@@ -49,7 +54,7 @@ from crawler.model.variants import cuda_of
 from crawler.model.wheel import Record, Wheel
 from crawler.request.arguments import RawArguments, hardware_named
 from crawler.resolver.days import NoLatest
-from crawler.resolver.variants import judge_variants
+from crawler.resolver.variants import describe_misfit, judge_variants
 from crawler.workers import run_until_stopped
 
 
@@ -71,12 +76,16 @@ class InstallPlan(NamedTuple):
     left_behind: list[LeftBehind]
     unmet: list[Unmet]
     overlaps: list[tuple[str, str]]  # A package that stays, and one that changes its files.
-    misfit: WillNotRun | None
+    misfit: str | None  # Why this torch cannot run on the GPU.
     download_size: int | None  # Of the nightlies alone.
 
 
 def plan_install(
-    settings: Settings, named: RawArguments, installing: InstallOptions, python_exe: str | None, nearest: bool
+    settings: Settings,
+    named: RawArguments,
+    installing: InstallOptions,
+    python_exe: str | None,
+    nearest: bool,
 ) -> InstallPlan | NoLatest:
     into = destination(python_exe)
     require_changeable(into, installing.installer)
@@ -87,15 +96,21 @@ def plan_install(
     present = {name: Present(one.version) for name, one in journal.items() if one.version}
     present |= {n: Present(one.version, one.editable_path) for n, one in into.installed.items()}
     chosen = supply_with_companions(
-        settings, request.selection, present, optional_companions_for(extra_requirements), nearest=nearest
+        settings,
+        request.selection,
+        present,
+        optional_companions_for(extra_requirements),
+        nearest=nearest,
     )
     if not isinstance(chosen, Moving):
         return chosen
     resolved, left_behind = chosen
-    spec = without_damaged_wheels(settings, resolved, spec_for(settings, resolved, extra_requirements))
+    spec = without_damaged_wheels(
+        settings, resolved, spec_for(settings, resolved, extra_requirements)
+    )
     wanted = {**resolved.pinned, **versions_in(resolved)}
     if extra_requirements.reported:
-        settings.notify("Note: the report's other packages are left as they are. `run` adds them.")
+        log.info("Note: the report's other packages are left as they are. `run` adds them.")
 
     leftovers = find_leftovers(everything, journal, wanted)
     sound = [one for one in everything if one.folder not in leftovers and one.name[:1] != "~"]
@@ -153,7 +168,10 @@ def _without_stale_copies(
 
 
 def _changes_to(
-    wanted: Mapping[str, str], spec: InstallSpec, installed: Mapping[str, Installed], unsound: set[str]
+    wanted: Mapping[str, str],
+    spec: InstallSpec,
+    installed: Mapping[str, Installed],
+    unsound: set[str],
 ) -> list[Change]:
     """Return the changes to the nightlies, and to what those pin.
 
@@ -222,7 +240,7 @@ def _overlaps(
     return [(stays, other) for stays, other in both_ways if stays not in {*after, *wanted}]
 
 
-def _misfit(settings: Settings, resolved: ResolvedSet, named: RawArguments) -> WillNotRun | None:
+def _misfit(settings: Settings, resolved: ResolvedSet, named: RawArguments) -> str | None:
     """Judge the new torch by its header, which is read without downloading the wheel."""
     target, torch = resolved.found.target, versions_in(resolved).get("torch")
     if not (torch and cuda_of(target.variant)):
@@ -233,11 +251,15 @@ def _misfit(settings: Settings, resolved: ResolvedSet, named: RawArguments) -> W
     fits = judge_variants(settings, own._replace(limits=(Limit("torch", f"=={torch}"),)), hardware)
     known = [] if isinstance(fits, Absence) else [f for f in fits if f.variant == target.variant]
     fit = known[0].fit if known else fit_of(target.variant, None, hardware, target.platform.system)
-    return WillNotRun(hardware, target.variant, fit) if fit.is_misfit else None
+    return describe_misfit(target.variant, fit, hardware) if fit.is_misfit else None
 
 
 def preview(
-    settings: Settings, installer_name: str | None, into: Interpreter, resolved: ResolvedSet, spec: InstallSpec
+    settings: Settings,
+    installer_name: str | None,
+    into: Interpreter,
+    resolved: ResolvedSet,
+    spec: InstallSpec,
 ) -> dict[str, str]:
     """Return the version of each package that would be added or replaced."""
     with (
@@ -254,21 +276,29 @@ def preview(
         return installer.preview(into, spec)
 
 
-def _with_stubs(settings: Settings, resolved: ResolvedSet, spec: InstallSpec, folder: Path) -> InstallSpec:
+def _with_stubs(
+    settings: Settings, resolved: ResolvedSet, spec: InstallSpec, folder: Path
+) -> InstallSpec:
     """pip downloads a whole wheel to read its metadata, so it gets wheels that hold only that.
 
     NVIDIA's libraries are as large. Their pins are known, and so need only be constraints.
     """
     pinned = (f"{name}=={version}" for name, version in resolved.pinned.items())
     libraries = [pin for pin in pinned if pin.startswith("nvidia-")]
-    records = [r for r in (*resolved.found.records, *resolved.optional_companions.values()) if r and not r.is_kept]
+    records = [
+        r
+        for r in (*resolved.found.records, *resolved.optional_companions.values())
+        if r and not r.is_kept
+    ]
     stubs = {}
     for wheel, requires in answer(settings, Selection(), partial(_requirements, records)).items():
         rest = [line for line in requires if not line.startswith(tuple(libraries))]
         stubs[wheel.package] = _stub(folder, wheel, rest).as_uri()
     return spec._replace(
         nightlies={name: stubs.get(name, url) for name, url in spec.nightlies.items()},
-        optional_companions={name: url and stubs.get(name, url) for name, url in spec.optional_companions.items()},
+        optional_companions={
+            name: url and stubs.get(name, url) for name, url in spec.optional_companions.items()
+        },
         constraints=[*spec.constraints, *libraries],
     )
 

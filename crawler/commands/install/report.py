@@ -10,7 +10,6 @@ from crawler.environment.installed import installed_build, missing_files
 from crawler.environment.interpreter import Interpreter
 from crawler.model.packages import built_by, other_maker
 from crawler.model.text import align, count, describe_size, printable
-from crawler.resolver.variants import describe_choice
 
 if TYPE_CHECKING:
     from crawler.commands.install.companions import LeftBehind
@@ -42,7 +41,7 @@ def plan_lines(plan: InstallPlan) -> list[str]:
 def plan_warnings(plan: InstallPlan) -> Iterator[str]:
     """Yield what the install would harm, or leave unfit."""
     if plan.misfit:
-        yield from describe_choice(plan.misfit)
+        yield f"Warning: {plan.misfit}"
     for package, extra, pin, version in plan.unmet:
         outcome = f"becomes {version}" if version else "is removed"
         yield f"Warning: {package}{f'[{extra}]' if extra else ''} needs {pin}, which {outcome}."

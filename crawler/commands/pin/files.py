@@ -17,6 +17,7 @@ from crawler.manifests.entries import Moves, NightlyIndex, PinFile, PinOptions, 
 from crawler.manifests.other_requirements import nightly_index
 from crawler.manifests.user_text import UserText
 from crawler.manifests.uv_project import UvProject
+from crawler.model import log
 from crawler.model.absence import Absence
 from crawler.model.errors import CrawlerError, InputError
 from crawler.model.packages import CORE_PACKAGES
@@ -66,10 +67,10 @@ def plan_edits(
     index = nightly_index(settings)
     files = PinFiles(paths or _usual_files(), index)
     for path, url in files.unread:
-        settings.notify(f"{path} includes {url}, whose pins are neither read nor mended.")
+        log.info(f"{path} includes {url}, whose pins are neither read nor mended.")
     texts = {path: file.text for path, file in files.files.items()}
     # Moving the rest, or adding PyTorch's index, would break a set that another maker built.
-    name_other_builds(settings, texts.values(), index.packages, refused=CORE_PACKAGES if to else ())
+    name_other_builds(texts.values(), index.packages, refused=CORE_PACKAGES if to else ())
     if to and (failure := _move_all(settings, files, _pinned_sets(files, options, index), to)):
         return failure
     mendings: dict[FileSet, Mending] = {}

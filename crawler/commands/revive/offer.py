@@ -21,6 +21,7 @@ from crawler.index.simple_pages import files_html, link_to
 from crawler.install.find_links import Document, Redirect, Resource, environ_with_links, serving
 from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
 from crawler.manifests.mentions import Mentions
+from crawler.model import log
 from crawler.model.absence import Absence
 from crawler.model.days import EARLIEST_DAY, spans_of
 from crawler.model.errors import InputError
@@ -39,7 +40,7 @@ from crawler.model.target import (
 from crawler.model.urls import encode_path
 from crawler.model.variants import plain_variant
 from crawler.model.wheel import LIVE, Record, Wheel
-from crawler.request.arguments import RawArguments, interpret, classify_arguments
+from crawler.request.arguments import RawArguments, classify_arguments, interpret
 from crawler.request.days import latest_day
 from crawler.request.pasted import (
     mentions_in,
@@ -91,10 +92,10 @@ def plan_offer(settings: Settings, named: RawArguments, command: Sequence[str]) 
         found.add(mentions_in(name, text, nightlies))
     # A script may pin several days, which a request for one set could not.
     named, words = classify_arguments(named)
-    given, _ = read_mentions(words, named.files, nightlies)
+    given, _ = read_mentions(words, named.files, nightlies, quiet=True)
     request = interpret(settings, named._replace(files=()))
     has_ours = found or given or request.selection.first or request.latest
-    name_other_builds(settings, texts.values(), nightlies, refused=() if has_ours else nightlies)
+    name_other_builds(texts.values(), nightlies, refused=() if has_ours else nightlies)
     variant = _variant(request.selection, given, found, _bare_variants(command, texts.values()))
     selection = request.selection._replace(variants=(variant,), limits=())
     selection = selection._replace(platforms=selection.platforms or (running_platform().machine,))
@@ -124,7 +125,7 @@ def revive(settings: Settings, offer: Offer, command: Sequence[str]) -> Revived:
         if path == _PAGE:
             was_page_read.set()
             return Document("text/html; charset=utf-8", page)
-        return _kept_wheel(settings, files[path]) if path in files else None
+        return _kept_wheel(files[path]) if path in files else None
 
     started = time.time()
     with serving(resource_at) as origin:
@@ -134,11 +135,11 @@ def revive(settings: Settings, offer: Offer, command: Sequence[str]) -> Revived:
     return Revived(code, " ".join(output.split()), was_page_read.is_set(), locks)
 
 
-def _kept_wheel(settings: Settings, record: Record) -> Resource:
+def _kept_wheel(record: Record) -> Resource:
     try:
-        record = checked(record, settings.notify)
+        record = checked(record)
     except DamagedWheelError as error:
-        settings.notify(str(error))
+        log.info(str(error))
         return None
     return file_of(record) if record.is_kept else Redirect(record.wheel.url)
 

@@ -36,9 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"give the command after --, as in: {PROGRAM} run -- python repro.py")
     settings, named = options.settings_from(arguments), options.raw_arguments_from(arguments)
     words = RunRequest(named, options.install_options_from(arguments), arguments.interpreter)
-    return run_leased(
-        settings, cached_for(settings, words) or _set_up(settings, words), arguments.command
-    )
+    return run_leased(cached_for(settings, words) or _set_up(settings, words), arguments.command)
 
 
 def _set_up(settings: Settings, words: RunRequest) -> Lease:

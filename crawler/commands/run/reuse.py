@@ -16,9 +16,8 @@ from typing import NamedTuple
 
 from crawler.environment.foreground import run_in_foreground
 from crawler.install.cache import EnvironmentCache, Lease
-from crawler.install.private import shadowing_torch
+from crawler.install.private import warn_of_shadowing_torch
 from crawler.install.request import InstallOptions
-from crawler.model.notices import TorchShadowed
 from crawler.model.selectors import tidy_value
 from crawler.model.settings import Settings, catalog_path
 from crawler.request.arguments import RawArguments, hardware_named
@@ -91,9 +90,8 @@ def uploads_of(settings: Settings, wheels: Iterable[str]) -> dict[str, list[obje
         return {path: list(upload_of(reader, path)) for path in sorted(wheels)}
 
 
-def run_leased(settings: Settings, lease: Lease, command: Sequence[str]) -> int:
-    if folder := shadowing_torch():
-        settings.notify(TorchShadowed(folder))
+def run_leased(lease: Lease, command: Sequence[str]) -> int:
+    warn_of_shadowing_torch()
     with lease.file:
         # Whatever the command leaves running goes on holding the lease.
         os.set_inheritable(lease.file.fileno(), True)

@@ -34,18 +34,19 @@ from crawler.install.sets import (
     ResolvedSet,
     create_environment,
     find_set,
-    spec_for,
     optional_companions_for,
+    spec_for,
 )
 from crawler.manifests.other_requirements import Line
+from crawler.model import log
 from crawler.model.errors import CannotTellError
 from crawler.model.gpus import fit_of
-from crawler.model.notices import AwaitingInstall, InstallingSet, WillNotRun
 from crawler.model.settings import Settings
 from crawler.model.target import one_target, require_this_machine
 from crawler.model.text import redact
 from crawler.request.arguments import hardware_named
 from crawler.resolver.days import NoLatest
+from crawler.resolver.variants import describe_misfit
 
 
 class RunPlan(NamedTuple):
@@ -64,7 +65,9 @@ def plan_run(settings: Settings, words: RunRequest) -> RunPlan | NoLatest:
     base = inspect_python(python) if python and os.path.dirname(python) else None
     if base:
         python, named = str(base.python), named._replace(platform=str(base.platform))
-    request, extra_requirements = request_to_install(settings, named._replace(python=python), installing)
+    request, extra_requirements = request_to_install(
+        settings, named._replace(python=python), installing
+    )
     target = one_target(request.selection._replace(variants=request.selection.variants[:1]))
     require_this_machine(target)
     base = base or find_python(target.python, find_uv())
@@ -88,7 +91,7 @@ def environment_for(settings: Settings, plan: RunPlan) -> Lease:
     # Taken first, so that an edit during the install is noticed next time.
     same = conditions(plan.words, plan.watched, plan.is_by_hardware)
     contents = _contents_of(plan)
-    with cache.locked(lambda: settings.notify(AwaitingInstall())), unwinding_on_termination():
+    with cache.locked(), unwinding_on_termination():
         if not (lease := cache.lease(key_of(contents, uploads_of(settings, wheels)))):
             environment = _make(settings, cache, plan)
             # The install may have learned of a new upload.
@@ -122,15 +125,15 @@ def _contents_of(plan: RunPlan) -> str:
 
 def _make(settings: Settings, cache: EnvironmentCache, plan: RunPlan) -> PrivateEnvironment:
     found, spec = plan.resolved.found, plan.spec
-    settings.notify(InstallingSet(found.date, found.target))
+    log.info(f"Installing the nightly of {found.date} ({found.target}).")
     wheels, others = [wheel.filename for wheel in found.wheels], list(map(redact, spec.others))
     with (
         cache.making(wheels, others) as environment,
         tempfile.TemporaryDirectory(dir=environment.folder) as scratch,
-        tempfile.TemporaryFile() as log,
+        tempfile.TemporaryFile() as output,
     ):
         name, echo = plan.words.installing.installer, sys.stderr.isatty()
-        installer = installer_for(name, Path(scratch), log, cache=cache.downloads, echo=echo)
+        installer = installer_for(name, Path(scratch), output, cache=cache.downloads, echo=echo)
         interpreter = create_environment(
             settings, environment, plan.base, installer, plan.resolved, spec, plan.reported
         )
@@ -139,7 +142,7 @@ def _make(settings: Settings, cache: EnvironmentCache, plan: RunPlan) -> Private
             built_for = installed_build(torch).architectures
             fit = fit_of(variant, built_for, hardware, found.target.platform.system)
             if fit.is_misfit:
-                settings.notify(WillNotRun(hardware, variant, fit))
+                log.warning(describe_misfit(variant, fit, hardware))
     return environment
 
 

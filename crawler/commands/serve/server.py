@@ -24,10 +24,10 @@ from crawler.index.client import Client
 from crawler.index.pages import MAX_PAGE_BYTES, PageParser
 from crawler.index.simple_pages import negotiate
 from crawler.lookup.answer import Inquiry
+from crawler.model import log
 from crawler.model.days import utc_today
 from crawler.model.errors import CrawlerError, InputError
 from crawler.model.names import WheelPath, parse_wheel_path
-from crawler.model.notices import Setbacks
 from crawler.model.selection import Selection
 from crawler.model.settings import NetworkSettings, Settings
 from crawler.model.urls import UPSTREAM_PATH, IndexAddress, LinkScope
@@ -77,7 +77,7 @@ class Server:
         try:
             answer = await self._answer(request)
         except CrawlerError as error:  # Its text names paths, which are not for visitors.
-            self._settings.notify(Setbacks([str(error)]))
+            log.warning(str(error))
             answer = Refusal(503, "The catalog or the wheelhouse cannot be read just now.")
         return answer if isinstance(answer, web.StreamResponse) else _response(answer)
 
