@@ -1,4 +1,4 @@
-"""Which commits the nightlies were built from."""
+"""Store and look up the commits that the nightlies were built from."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Commits(NamedTuple):
 
 
 def candidate_commits(reader: Reader, day: dt.date) -> list[str]:
-    """What a wheel of that day reports, or else the branch's cuts of that day, latest first."""
+    """Return the commit that a day's wheel reports, or else that day's cuts, latest first."""
     if built := built_commit(reader, day):
         return [built]
     return reader.column(
@@ -39,7 +39,7 @@ def commits_by_day(reader: Reader) -> dict[dt.date, Commits]:
 
 
 def built_commit(reader: Reader, day: dt.date) -> str | None:
-    """The `git_version` that a torch wheel of that day reports."""
+    """Return the `git_version` that a torch wheel of that day reports."""
     commit: str | None = reader.value(
         "SELECT nightly FROM built_commits WHERE day = ?", (str(day),)
     )
@@ -73,7 +73,7 @@ async def merge_commits(writer: Writer, other: Reader) -> None:
 
 
 def days_with_commit(reader: Reader, prefix: str) -> dict[dt.date, str]:
-    """Each day that was built from it, or cut from it on main, with that day's nightly commit."""
+    """Map each day built from the commit, or cut from it on main, to its nightly commit."""
     rows = reader.rows(
         """SELECT day, nightly FROM commits WHERE nightly LIKE ?1 OR main LIKE ?1
         UNION ALL SELECT day, nightly FROM built_commits WHERE nightly LIKE ?1 ORDER BY day""",

@@ -1,4 +1,4 @@
-"""Saving what can still be read of a damaged catalog."""
+"""Copy a catalog: what can still be read of a damaged one, or what is fit to publish."""
 
 from __future__ import annotations
 
@@ -110,7 +110,10 @@ def _drop_orphans(copy: sqlite3.Connection) -> None:
 
 
 def write_public_copy(reader: Reader, scratch: str, path: str) -> None:
-    """`scratch` gets what is private, so it must not be published."""
+    """Write the catalog to `path`, without its private data.
+
+    `scratch` gets what is private, so it must not be published.
+    """
     reader.copy_to(scratch)
     prepare_for_writing(scratch)
     with storage_errors(path), closing(sqlite3.connect(scratch, isolation_level=None)) as copy:

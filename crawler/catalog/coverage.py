@@ -1,4 +1,4 @@
-"""Which days the catalog can speak for."""
+"""Work out which days the catalog covers, so that no wheel there means that none was built."""
 
 import datetime as dt
 from collections.abc import Callable, Iterable, Sequence
@@ -58,7 +58,7 @@ class Unreadable(NamedTuple):
 
 
 def probe_scopes(selection: Selection, searched: str) -> list[Scope]:
-    """What a probe of the selection covers in one variant that it searched.
+    """Return what a probe of the selection covers in one variant that it searched.
 
     "" stands for the selection as a whole, if that names no variant.
     """
@@ -97,7 +97,7 @@ class Coverage:
         return self._covers(day, lambda scope: True)
 
     def spans(self) -> list[Span]:
-        """The covered days."""
+        """Return the covered days."""
         first, *_ = self._parts
         maybe = merge_spans(span for _, span in first)
         if len(self._parts) == 1 and not self.unreadable_days:
@@ -105,15 +105,18 @@ class Coverage:
         return spans_of(day for span in maybe for day in span.days() if self.covers(day))
 
     def was_listed(self, day: dt.date) -> bool:
-        """Whether listings alone cover the day, which is stronger evidence than probing."""
+        """Return whether listings alone cover the day, which is stronger evidence than probing."""
         return self._covers(day, lambda scope: scope.source == "listing")
 
     def is_exhausted(self, day: dt.date) -> bool:
-        """False if only a wider probe covers the day: it tries just the likely Pythons and tags."""
+        """Return whether the day was searched for this very selection.
+
+        A wider probe does not count, as it tries only the likely Pythons and tags.
+        """
         return self._covers(day, lambda scope: scope.source == "listing" or self._is_own(scope))
 
     def has_own_probe(self) -> bool:
-        """Whether a probe of just this selection has finished any day."""
+        """Return whether a probe of just this selection has finished any day."""
         return all(
             any(scope.source == "probe" and self._is_own(scope) for scope, _ in part)
             for part in self._parts

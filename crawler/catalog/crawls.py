@@ -1,4 +1,4 @@
-"""How the catalog's crawls went, and what they have gathered."""
+"""Store and look up how the catalog's crawls went, and what they have gathered."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def last_crawl(reader: Reader) -> Crawl | None:
 
 
 def last_success(reader: Reader) -> dt.datetime | None:
-    """When a crawl last read, without a failure, all that this catalog's crawls usually read."""
+    """Return when a crawl last read all that this catalog's crawls usually read, unfailing."""
     crawls = [
         (finished if not failures else None, _narrowing(packages, variants))
         for finished, failures, packages, variants in reader.rows(
@@ -73,7 +73,7 @@ def last_success(reader: Reader) -> dt.datetime | None:
 
 
 def last_new_wheel(reader: Reader) -> dt.datetime | None:
-    """When a wheel that is listed now was first seen."""
+    """Return when a wheel that is listed now was first seen."""
     seen = reader.value(
         "SELECT max(first_seen) FROM files WHERE id IN (SELECT file_id FROM listings)"
     )
@@ -95,7 +95,7 @@ async def finish_crawl(writer: Writer, failures: Iterable[str]) -> None:
 
 
 async def mend_future_times(writer: Writer) -> None:
-    """Evidence that a wrong clock dated in the future would otherwise never grow old."""
+    """Correct times that a wrong clock put in the future, which would never grow old."""
     moment, limit = now(), now() + CLOCK_SLACK
     await writer.db.execute(
         f"""UPDATE files SET due = due OR coalesce(probed_at, 0) > {limit},
@@ -113,7 +113,10 @@ def _narrowing(packages: str | None, variants: str | None) -> _Narrowing | None:
 
 
 def _usual(recent: list[_Narrowing]) -> _Narrowing | None:
-    """The commonest, and of those the widest. A look at another package does not displace torch."""
+    """Return the commonest narrowing, and of those the widest.
+
+    So one look at another package does not displace torch.
+    """
     counts = Counter(recent)
     return max(
         counts,
@@ -130,7 +133,7 @@ def _torch_read_at(reader: Reader) -> int | None:
 
 
 def last_refresh(reader: Reader) -> dt.datetime | None:
-    """When a page that lists wheels was last read."""
+    """Return when a page that lists wheels was last read."""
     [(read_at,)] = reader.rows("SELECT max(read_at) FROM pages WHERE kind IN ('package', 'flat')")
     return moment_of(read_at) if read_at else None
 

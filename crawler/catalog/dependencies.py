@@ -1,4 +1,4 @@
-"""Storing what wheels depend on."""
+"""Store wheels' dependencies, and find the wheels whose metadata is still unread."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _IS_UNREAD = """metadata_id IS NULL
 
 
 def unread_sidecars(reader: Reader, selection: Selection) -> dict[bytes, list[WheelPath]]:
-    """Each advertised hash that has not been read, with the wheels that share it, newest first."""
+    """Map the hash of each unread metadata file to the wheels that share it, newest first."""
     condition, parameters = reader.where(selection)
     rows = reader.stream(
         f"""SELECT {PATH_COLUMNS}, sha256
@@ -66,18 +66,18 @@ async def attach_metadata(writer: Writer, digests: Mapping[WheelPath, bytes]) ->
 
 
 def unhashed_sidecars(reader: Reader, selection: Selection) -> list[WheelPath]:
-    """Wheels whose link says only that there is a sidecar, so that each must be read itself."""
+    """Return the wheels whose link advertises a metadata file without its hash."""
     marked = "id IN (SELECT file_id FROM link_marks WHERE unhashed_sidecar)"
     return _paths(reader, selection, f"{marked} AND state != 'gone' AND {_IS_UNREAD}")
 
 
 def unread_wheels(reader: Reader, selection: Selection) -> list[WheelPath]:
-    """Newest first."""
+    """Return the wheels whose metadata has not been read, newest first."""
     return _paths(reader, selection, _IS_UNREAD)
 
 
 def read_from_the_file(reader: Reader, selection: Selection) -> list[WheelPath]:
-    """Wheels whose metadata no page has a hash of, so that only the file can show a change."""
+    """Return the wheels whose metadata has no hash on a page to reveal a change."""
     return _paths(reader, selection, "metadata_id NOT NULL AND state != 'gone'")
 
 

@@ -1,4 +1,4 @@
-"""What the catalog can vouch for. Every command takes its "no" or "cannot tell" from here."""
+"""Judge what the catalog proves. Every command takes its "no" or "cannot tell" from here."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ class Evidence:
         return self._coverage[key]
 
     def pages_read_at(self, selection: Selection) -> int:
-        """When the pages that would list the selection had all been read, or 0."""
+        """Return when the pages that would list the selection had all been read, or 0."""
         parts = product(selection.packages or ("torch",), selection.variants or (None,))
         return min(self._read_at(package, variant) for package, variant in parts)
 
@@ -89,17 +89,17 @@ class Evidence:
         return moment_of(self.pages_read_at(selection)).date() >= since
 
     def folder_links(self, variant: str) -> tuple[str, ...] | None:
-        """The packages on a variant's own page, if that has been read."""
+        """Return the packages on a variant's own page, if that has been read."""
         page = self._page(f"{variant}/")
         return page.names if page and page.kind == "folder" else None
 
     def preferred_variant(self, variants: Sequence[str], platform: Platform) -> str | None:
-        """A later one is used only on a platform for which the earlier are not built at all."""
+        """Return the first of the variants that is built for the platform at all, else the last."""
         built = (variant for variant in variants[:-1] if self._builds_for(variant, platform))
         return next(chain(built, variants[-1:]), None)
 
     def _builds_for(self, variant: str, platform: Platform) -> bool:
-        """Whether the variant is built for that machine at all, on whatever days."""
+        """Return whether the variant is built for that machine at all, on whatever days."""
         machine = platform.machine
         if self._newest(Selection(packages=("torch",), variants=(variant,), platforms=(machine,))):
             return True
@@ -107,7 +107,7 @@ class Evidence:
         return not (page and variant in page.names) and is_usually_built_for(variant, machine)
 
     def absence(self, selection: Selection, as_of: dt.date | None = None) -> Absence:
-        """What it proves that no wheel matches.
+        """Explain why no wheel matches, and whether that is certain.
 
         A selection with no days asks what the pages list, or listed on the day `as_of`.
         """
@@ -135,7 +135,7 @@ class Evidence:
         return Absence(selection, "not found", None if is_exhausted else Remedy("probe", selection))
 
     def doubt(self, selection: Selection) -> Absence | None:
-        """Why there may be wheels on the selected days that the catalog lacks, if there may."""
+        """Explain why the catalog may lack wheels of the selected days, or return None."""
         if selection.first:
             return self.doubt_about(selection, selection.days())
         if self.coverage(selection).has_own_probe():
@@ -157,7 +157,7 @@ class Evidence:
         return Absence(selection, "not on its page")
 
     def _remedy(self, selection: Selection, uncovered: Sequence[dt.date]) -> Remedy:
-        """Only a command that can change the answer is offered."""
+        """Choose a command that can change the answer, if there is one."""
         coverage, today = self.coverage(selection), utc_today()
         days = [day for day in uncovered if day not in coverage.unreadable_days]
         if not days or min(days) > today:
@@ -200,7 +200,10 @@ class Evidence:
         return is_read and not self._newest(own) and not self.coverage(own).unreadable_days
 
     def _read_at(self, package: str, variant: str | None) -> int:
-        """A root that does not link the package speaks for it. A page that was refused does not."""
+        """Return when the package's listing for the variant was last read.
+
+        A root that does not link the package speaks for it. A page that was refused does not.
+        """
         root = self._page("")
         pages = [self._page(f"{package}/"), self._page(f"{variant}/{package}/")]
         if root and package not in map(normalize_name, root.names):
@@ -209,7 +212,10 @@ class Evidence:
         return max((time for time in times if time <= now() + CLOCK_SLACK), default=0)
 
     def _retirement(self, package: str, variant: str) -> Retirement | None:
-        """Only a page can show that builds have stopped: an import or a probe has gaps."""
+        """Return when builds stopped, if they have.
+
+        Only a page can show that, as an import or a probe has gaps.
+        """
         own = Selection(packages=(package,), variants=(variant,))
         if not (last := self._newest(own)):
             return None
@@ -228,7 +234,7 @@ class Evidence:
 
 
 class Preloaded:
-    """Reads a variant's wheels once, where asking for each target would pass over them each time.
+    """A wheel source that reads each variant's wheels once, however many targets ask.
 
     Of a selection, it heeds only the packages, the variants and the tags.
     """

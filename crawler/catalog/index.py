@@ -1,4 +1,4 @@
-"""Which index is meant."""
+"""Choose the index to use: the catalog's own, or the one that the user asks for."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from crawler.model.urls import UPSTREAM_INDEX, IndexAddress, parse_index_url
 
 
 def index_of(reader: Reader, settings: Settings) -> IndexAddress:
-    """The catalog's own index, and for a catalog that has none the one asked for, or PyTorch's.
+    """Return the catalog's own index. If it has none, the one asked for, or else PyTorch's.
 
     Asking for the catalog's own adds credentials or a variant. Only a switch replaces it.
     """
@@ -26,7 +26,7 @@ def index_of(reader: Reader, settings: Settings) -> IndexAddress:
 
 
 def index_to_contact(reader: Reader, settings: Settings) -> IndexAddress:
-    """The same, but it refuses to send requests anywhere other than where they were asked for."""
+    """Return `index_of`, but raise if the user asked for another index."""
     index, asked = index_of(reader, settings), asked_index(settings)
     if asked and asked.root != index.root:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Noticing damage: to the file's structure, or to values that SQLite itself accepts."""
+"""Detect damage: to the file's structure, or to values that SQLite itself accepts."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ TIME_RULES = {
 
 
 def find_damage(reader: Reader, *, times: bool = True) -> str | None:
-    """The first fault, if there is one."""
+    """Return the first fault, if there is one."""
     try:
         return next(_faults(reader.connection, times), None)
     except sqlite3.DatabaseError as error:
@@ -116,7 +116,10 @@ def _faults(connection: sqlite3.Connection, times: bool) -> Iterator[str]:
 
 
 def _altered_views(connection: sqlite3.Connection) -> Iterator[str]:
-    """Every answer comes through them, and another's file could make them say anything."""
+    """Yield a fault for each view that differs from ours.
+
+    Every answer comes through them, and another's file could make them say anything.
+    """
     views = "SELECT name, sql FROM main.sqlite_master WHERE type = 'view'"
     with connection:
         connection.execute("BEGIN")  # One snapshot, in case a writer is upgrading the file.

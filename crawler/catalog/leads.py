@@ -1,4 +1,4 @@
-"""Exact versions: those to look for, and those that were looked for in vain."""
+"""Store exact pins: imported ones to search for, and those that were searched for in vain."""
 
 from __future__ import annotations
 
@@ -54,7 +54,10 @@ async def store_missing(writer: Writer, pin: Selection) -> None:
 
 
 def _keys(selection: Selection) -> list[tuple[str, ...]]:
-    """None unless whole targets are named: a wider search tries only the likely names."""
+    """Return a pin's rows in `missing_pins`: none unless it names whole targets.
+
+    A wider search tries only the likely names.
+    """
     if not (pin := selection.pin):
         return []
     targets = product(selection.variants, selection.pythons, selection.platforms)

@@ -1,4 +1,4 @@
-"""Storing what index pages say."""
+"""Store the wheels that index pages list."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ async def store_listings(writer: Writer, listings: Sequence[Listing]) -> None:
 
 
 async def store_page_records(writer: Writer, pages: Sequence[PageRecord]) -> dict[str, int]:
-    """Returns the id of every page, by path."""
+    """Store the pages' own rows, and return the id of every page by its path."""
     await writer.db.executemany(
         """INSERT INTO pages
             (path, kind, read_at, etag, names, frozen, first_day, last_day, settled_day)
@@ -65,7 +65,7 @@ def _day_columns(page: PageRecord) -> list[str | None]:
 
 
 def share_unlisted(reader: Reader, page: PageRecord, days: Span) -> float:
-    """Of the wheels of these days that have been seen and belong on the page, those it lacks."""
+    """Return the share of these days' known wheels that belong on the page but are not on it."""
     folder, _ = page.place
     selection = Selection(*days, (page.place.package,), (folder,) if folder else ())
     condition, parameters = reader.where(selection)
@@ -170,7 +170,10 @@ async def _store_marks(writer: Writer, links: Sequence[Link]) -> None:
 
 
 async def _store_unreadable(writer: Writer, listings: Sequence[Listing]) -> None:
-    """A day stays in doubt after it has left the page, since its names were never read."""
+    """Record the days that have an invalid wheel name on a page.
+
+    A day stays in doubt after it has left the page, since its names were never read.
+    """
     await writer.db.executemany(
         "DELETE FROM unreadable_days WHERE package = ? AND ? IN ('', variant)"
         " AND day BETWEEN ? AND ?",

@@ -1,4 +1,4 @@
-"""Taking in another catalog. Of two pieces of evidence, the newer is kept.
+"""Merge another catalog into this one. Of two pieces of evidence, the newer is kept.
 
 The other file is outside text like any page, so its rows are parsed again rather than copied.
 """
@@ -76,7 +76,7 @@ async def merge_catalog(writer: Writer, other: Reader) -> None:
 
 
 def _batches(other: Reader, sql: str) -> Iterator[list[tuple[WheelPath, Any]]]:
-    """Rows whose first column is a valid wheel's path: the wheel, and the other columns."""
+    """Yield batches of (wheel, other columns), leaving out rows whose path is not a wheel's."""
     rows = ((parse_wheel_path(str(path)), rest) for path, *rest in other.stream(sql))
     valid = ((wheel, rest) for wheel, rest in rows if wheel)
     while batch := list(islice(valid, _BATCH)):
@@ -149,7 +149,7 @@ def _of_newer_upload(ours: str, theirs: str) -> str:
 
 
 async def _merge_listings(writer: Writer, other: Reader) -> None:
-    """A page that they read later than we did replaces our reading of it."""
+    """Take the other catalog's listing of each page that it read later than this one."""
     ours = dict(await writer.rows("SELECT path, read_at FROM pages"))
     limit = now() + CLOCK_SLACK
     pages = (
@@ -202,7 +202,7 @@ async def _merge_reuploads(writer: Writer, other: Reader) -> None:
 
 
 async def _merge_contents(writer: Writer, other: Reader) -> None:
-    """Theirs replace ours only if they have seen the file at least as lately."""
+    """Take the other catalog's hashes and sizes, where it saw the file at least as lately."""
     for table, columns in (
         ("contents", "sha256, size, etag"),
         ("link_marks", "yanked, unhashed_sidecar"),

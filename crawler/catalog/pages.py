@@ -1,4 +1,4 @@
-"""Index pages as they were last read."""
+"""Look up index pages as they were last read."""
 
 import datetime as dt
 from collections.abc import Collection
@@ -19,7 +19,10 @@ _SELECT = """SELECT path, kind, read_at, etag, names, first_day, last_day, froze
 
 
 class PagePath(NamedTuple):
-    """`cu128/torch/` is torch in the folder cu128. A page that the root links has no folder."""
+    """A page's place on the index.
+
+    `cu128/torch/` is torch in the folder cu128. A page that the root links has no folder.
+    """
 
     folder: str
     name: str
@@ -40,7 +43,7 @@ class PagePath(NamedTuple):
 
 
 class PageRecord(NamedTuple):
-    """The columns of `pages` say what the fields mean."""
+    """A row of `pages`, whose columns say what the fields mean."""
 
     path: str
     kind: PageKind
@@ -88,13 +91,13 @@ def _page(path: str, kind: PageKind, read_at: int, etag: str | None, *columns: A
 
 
 def variant_folders(reader: Reader) -> list[str]:
-    """The variants under their real names: a root link that is dead prints `_` as `-`."""
+    """Return the variants by their real names. A dead link on the root prints `_` as `-`."""
     dead = set(reader.column("SELECT path FROM pages WHERE kind = 'absent'"))
     return sorted({v.replace("-", "_") if f"{v}/" in dead else v for v in reader.variants()})
 
 
 def stale_since(pages: Collection[PageRecord]) -> dt.date | None:
-    """The newest build on these pages, if that was over a week old when torch's was last read."""
+    """Return the pages' newest build day, if over a week old when torch's page was last read."""
     torch = [page.read_at for page in pages if page.days and page.place.package == "torch"]
     newest = max((page.days.last for page in pages if page.days), default=None)
     is_stale = torch and newest and moment_of(max(torch)).date() - newest > _STALE_AFTER

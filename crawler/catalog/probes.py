@@ -1,4 +1,4 @@
-"""Choosing which known wheels to probe, and storing what probes found."""
+"""Choose which known wheels to probe, and store what probes found."""
 
 from __future__ import annotations
 
@@ -29,24 +29,24 @@ class Suspect(NamedTuple):
 
 
 def is_due_again(wait: str, crawl_id: str, asked_at: str) -> str:
-    """SQL: `wait` crawls have begun since, or as many days have passed."""
+    """Return the SQL condition that `wait` crawls have begun since, or as many days passed."""
     return f"({NEWEST_CRAWL} - {crawl_id} >= {wait} OR {now()} - {asked_at} >= {wait} * 86400000)"
 
 
 def due_wheels(reader: Reader, selection: Selection, most: int) -> list[Suspect]:
-    """Wheels that left their page, lie on frozen pages or are only on record, newest first."""
+    """Return the wheels that left their page, are on a frozen one or unchecked, newest first."""
     doubt = f"(due OR (answered IS NULL AND NOT {_ON_LIVE_PAGE}))"
     return _suspects(reader, selection, doubt, "day DESC, id", most)
 
 
 def stalest_wheels(reader: Reader, selection: Selection, most: int) -> list[Suspect]:
-    """The wheels that rest on a probe alone, oldest evidence first."""
+    """Return the wheels that rest on a probe alone, oldest evidence first."""
     doubt = f"answered = 1 AND NOT due AND NOT {_ON_LIVE_PAGE}"
     return _suspects(reader, selection, doubt, "probed_at, day, id", most)
 
 
 def gone_wheels_due(reader: Reader, selection: Selection, most: int) -> list[Suspect]:
-    """Those whose turn has come again. The wait doubles each time that one is refused."""
+    """Return the gone wheels to probe again. The wait doubles with each refusal."""
     its_turn = is_due_again(f"min(1 << min(rounds, 30), {_LONGEST_WAIT})", "crawl_id", "probed_at")
     doubt = f"""answered = 0 AND NOT due AND NOT EXISTS
         (SELECT 1 FROM gone_rechecks WHERE file_id = file_facts.id AND NOT {its_turn})"""
@@ -74,7 +74,7 @@ def _suspect(was_seen: int, is_gone: int, *path: str) -> Suspect:
 
 
 async def listed_since(writer: Writer, package: str, moment: int) -> dict[WheelPath, bool]:
-    """The package's wheels that a live page has listed since, and whether each was ever probed."""
+    """Map each wheel that a live page has listed since then to whether it was ever probed."""
     rows = await writer.rows(
         f"""SELECT probed_at NOT NULL, {PATH_COLUMNS} FROM file_facts
         WHERE package = ? AND last_seen >= ? AND answered IS NOT 0 AND NOT due
@@ -86,7 +86,7 @@ async def listed_since(writer: Writer, package: str, moment: int) -> dict[WheelP
 
 
 async def likeliest_wheels(writer: Writer, most: int) -> list[WheelPath]:
-    """The wheels likeliest to exist, each of another release."""
+    """Return the wheels likeliest to exist, each of another release."""
     rows = await writer.rows(
         f"""SELECT {PATH_COLUMNS} FROM file_facts
         WHERE last_seen IS NOT NULL AND answered IS NOT 0 GROUP BY release_id
@@ -141,7 +141,10 @@ async def take_back_gone(writer: Writer, wheels: Sequence[WheelPath]) -> None:
 
 
 async def hasten_gone_rechecks(writer: Writer, since: int) -> None:
-    """Once one gone wheel is back, so may the others be that were asked before that moment."""
+    """Make the gone wheels that were last probed before that moment due again.
+
+    Once one gone wheel is back, so may the others be.
+    """
     await writer.db.execute(
         "DELETE FROM gone_rechecks WHERE (SELECT probed_at FROM files WHERE id = file_id) < ?",
         (since,),

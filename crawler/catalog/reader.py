@@ -1,4 +1,4 @@
-"""Looking things up in a catalog."""
+"""Look things up in a catalog."""
 
 from __future__ import annotations
 
@@ -54,12 +54,12 @@ class Reader:
         self.connection.close()
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
-        """Every row at once, since an open cursor would hold up a writer."""
+        """Return every row at once, since an open cursor would hold up a writer."""
         with storage_errors(self.path):
             return self.connection.execute(sql, parameters).fetchall()
 
     def stream(self, sql: str, parameters: Sequence[object] = ()) -> Iterator[Any]:
-        """For results too large to hold. Use them up before writing to the same file."""
+        """Yield the rows of a large result. Use them up before writing to the same file."""
         with storage_errors(self.path):
             yield from self.connection.execute(sql, parameters)
 
@@ -73,7 +73,7 @@ class Reader:
             raise damage_error(self.path, error) from None
 
     def value(self, sql: str, parameters: Sequence[object] = ()) -> Any:
-        """The one column of the first row, or None."""
+        """Return the one column of the first row, or None."""
         return next(iter(self.column(sql, parameters)), None)
 
     def column(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
@@ -84,11 +84,11 @@ class Reader:
         return value
 
     def index_url(self) -> str | None:
-        """None until a crawl has read an index."""
+        """Return the root of the catalog's index, or None until a crawl has read one."""
         return self.setting("index_url")
 
     def where(self, selection: Selection) -> tuple[str, list[object]]:
-        """The selection as a condition on `file_facts`, and its parameters."""
+        """Return the selection as a condition on `file_facts`, and its parameters."""
         clauses: list[str] = ["1"]
         parameters: list[object] = []
         for clause, values in (
@@ -121,7 +121,7 @@ class Reader:
         return f"(package != '{limit.package}' OR release_id IN ({', '.join(accepted)}))"
 
     def wheels(self, selection: Selection) -> Iterator[Wheel]:
-        """The matching wheels, oldest first.
+        """Yield the matching wheels, oldest first.
 
         A few days at a time, so that neither memory nor a slow consumer's hold on writers grows.
         """
@@ -168,7 +168,7 @@ class Reader:
         return self._first_day(selection, "ASC")
 
     def newest_day(self, selection: Selection) -> dt.date | None:
-        """A build that is dated in the future is never the newest."""
+        """Return the newest day with a matching wheel, ignoring builds dated in the future."""
         last = min(selection.last or LATEST_DAY, tomorrow())
         return self._first_day(selection._replace(last=last), "DESC")
 
@@ -207,7 +207,7 @@ class Reader:
         return self.column("SELECT DISTINCT package FROM releases WHERE day NOT NULL")
 
     def variants(self) -> list[str]:
-        """Every variant that has a wheel, or that the root page names."""
+        """Return every variant that has a wheel, or that the root page names."""
         names = self.variants_with_wheels() | set(filter(plain_variant, self.root_links()))
         return sorted(names, key=variant_order)
 
@@ -233,7 +233,7 @@ class Reader:
         return list(map(Tags._make, self._distinct("python, abi, platform", selection)))
 
     def other_pythons(self, selection: Selection) -> list[Python]:
-        """Those that the selection was built for, if none of its own Pythons is among them."""
+        """Return the Pythons that the selection was built for, if none of its own is one."""
         tags = self.tags_with(selection._replace(pythons=()))
         is_built = any(selection.accepts_tags(*tag) for tag in tags)
         return [] if is_built else pythons_built_for(tags)

@@ -1,4 +1,4 @@
-"""Guesses that were refused. They are not wheels, so they take a bit each."""
+"""Store the guessed names that the host refused. They are not wheels, so they take a bit each."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def packages_with_refusals(reader: Reader) -> list[str]:
 
 
 def resting_days(reader: Reader, package: str) -> set[dt.date]:
-    """Days whose refusals are not due to be asked again. The wait grows fourfold each time."""
+    """Return the days whose refusals are not yet due again. The wait grows fourfold."""
     wait = f"min(1 << min(2 * rounds, 30), {_LONGEST_WAIT})"
     sql = f"""SELECT day FROM refusal_rechecks
         WHERE package = ? AND NOT {is_due_again(wait, "crawl_id", "asked_at")}"""
@@ -92,7 +92,10 @@ async def note_asked_again(writer: Writer, package: str, days: Iterable[dt.date]
 
 
 async def hasten_refusal_rechecks(writer: Writer, since: int) -> None:
-    """Once one refusal has proved false, so may the others that were asked before that moment."""
+    """Make the refusals from before that moment due again.
+
+    Once one refusal has proved false, so may the others.
+    """
     await writer.db.execute("DELETE FROM refusal_rechecks WHERE asked_at < ?", (since,))
 
 
@@ -130,7 +133,7 @@ async def forget_search(writer: Writer, selection: Selection) -> None:
 
 
 async def forget_premature(writer: Writer, settled_day: dt.date) -> None:
-    """Guesses for days that the index had not reached prove nothing once it has moved on."""
+    """Forget the refusals for days that the index had not yet reached, which prove nothing."""
     before = await writer.get("settled_day")
     if before and day_of(before) < settled_day:
         month = _month(day_of(before))

@@ -1,4 +1,4 @@
-"""The columns that make each of the model's values, and how a row of them becomes one."""
+"""Convert rows to the model's values, and name the columns that make each."""
 
 import datetime as dt
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Opening the catalog file, and saying what is wrong when that fails."""
+"""Open, create and upgrade the catalog file, and say what is wrong when that fails."""
 
 from __future__ import annotations
 
@@ -102,7 +102,7 @@ def _apply(file: str, execute: Callable[[str], object], path: str) -> None:
 
 
 def _statements(file: str) -> Iterator[str]:
-    """A script's statements one by one, because executescript would commit."""
+    """Yield a script's statements one by one, because executescript would commit."""
     statement = ""
     with open(file, encoding="utf-8") as lines:
         for line in lines:
@@ -145,7 +145,7 @@ def storage_errors(path: str) -> Iterator[None]:
 
 
 def open_for_reading(path: str) -> sqlite3.Connection:
-    """A connection in today's format that never changes the file, which need not exist."""
+    """Open a read-only connection in today's format. The file need not exist."""
     with storage_errors(path):
         connection = _connect(path if _has_content(path) else ":memory:")
         try:

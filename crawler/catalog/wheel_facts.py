@@ -1,4 +1,4 @@
-"""Hashes, sizes and ETags, and the re-uploads that they reveal."""
+"""Store and look up wheels' hashes, sizes, re-uploads, GPU architectures and link attributes."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def content_of(reader: Reader, wheel: WheelPath) -> Stored:
 
 
 async def store_contents(writer: Writer, contents: Mapping[WheelPath, Content]) -> None:
-    """For wheels that are in the catalog."""
+    """Store the hashes, sizes and ETags of wheels that are in the catalog."""
     contents = {wheel: content for wheel, content in contents.items() if any(content)}
     keys = await writer.file_keys(list(contents))
     rows = [
@@ -86,7 +86,7 @@ async def note_reuploads(writer: Writer, file_ids: Sequence[int]) -> None:
 
 
 def _etag_digest(etag: str) -> int:
-    """A proxy that compresses marks the same ETag as weak."""
+    """Digest an ETag, ignoring the mark of weakness that a compressing proxy adds."""
     return zlib.crc32(etag.removeprefix("W/").encode(errors="replace")) >> 1
 
 
@@ -99,7 +99,10 @@ class Built(NamedTuple):
 
 
 def known_architectures(reader: Reader, selection: Selection) -> list[Built]:
-    """Oldest first. One Python's wheel speaks for the others of its build and platform."""
+    """Return the GPU architectures that were read from torch's wheels, oldest first.
+
+    One Python's wheel speaks for the others of its build and platform.
+    """
     condition, parameters = reader.where(selection.of("torch")._replace(pythons=(), limits=()))
     rows = reader.rows(
         f"""SELECT DISTINCT day, variant, version, platform, names
@@ -129,7 +132,7 @@ class LinkFacts(NamedTuple):
 
 
 def link_facts(reader: Reader, selection: Selection) -> dict[str, LinkFacts]:
-    """By each wheel's path."""
+    """Return the attributes of each selected wheel's link, by the wheel's path."""
     condition, parameters = reader.where(selection)
     rows = reader.rows(
         f"""SELECT folder || filename,

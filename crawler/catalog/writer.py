@@ -38,7 +38,10 @@ _tag_of = attrgetter("build", "python", "abi", "platform")
 
 @asynccontextmanager
 async def open_writer(settings: Settings) -> AsyncIterator[Writer]:
-    """Raises CannotTellError if another writer has the catalog: at once, unless told to wait."""
+    """Lock the catalog and open it for writing.
+
+    Raises CannotTellError if another writer has it: at once, unless told to wait.
+    """
     path = catalog_path(settings.db)
     with await _lock(path, settings), storage_errors(path):
         with Reader(path) as reader:
@@ -81,7 +84,7 @@ def _prepare_for_lock(path: str, lock_file: str) -> None:
 
 
 class Writer:
-    """Methods other than `transaction` expect to be called inside one.
+    """A connection that writes the catalog. Call its other methods inside a `transaction`.
 
     `reader` blocks the event loop, so it must not be used while any task has a transaction open.
     """
@@ -99,7 +102,10 @@ class Writer:
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[None]:
-        """Never await the network inside one: readers would wait for it too."""
+        """Commit the block's writes together.
+
+        Never await the network inside one: readers would wait for it too.
+        """
         async with self._turn:
             with storage_errors(self.reader.path):
                 try:
@@ -200,7 +206,10 @@ class _SharedRows:
 
 
 async def insert_many(db: aiosqlite.Connection, insert: str, rows: Sequence[_Key]) -> None:
-    """Many rows a statement. SQLite's thread must win the GIL back after each, from a busy loop."""
+    """Insert many rows with each statement.
+
+    After each one, SQLite's thread must win the GIL back from a busy loop.
+    """
     if not rows:
         return
     width = len(rows[0])

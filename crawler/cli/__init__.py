@@ -1,1 +1,1 @@
-"""The command line. The commands are in `commands`, and what they share is here."""
+"""The command line: the entry point, and the options and output that commands share."""

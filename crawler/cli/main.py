@@ -1,4 +1,4 @@
-"""Choosing a command, and turning its errors into messages and exit codes."""
+"""The entry point: choose a command, and turn its errors into messages and exit codes."""
 
 from __future__ import annotations
 
@@ -78,7 +78,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _as_failure(error: Exception) -> CrawlerError:
-    """Python's own exit code for a crash is 1, which here would mean "no"."""
+    """Convert any exception to an error with a message and an exit code.
+
+    Python's own exit code for a crash is 1, which here would mean "no".
+    """
     if isinstance(error, CrawlerError):
         return error
     if isinstance(error, ModuleNotFoundError) and not (error.name or "crawler").startswith(
@@ -101,13 +104,16 @@ def _as_failure(error: Exception) -> CrawlerError:
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        """Through `note`, as the message quotes the arguments."""
+        """Print the usage and the message, redacted, as it quotes the arguments."""
         note(*self.format_usage().splitlines(), f"{self.prog}: error: {message}")
         raise SystemExit(InputError.exit_code)
 
 
 def command_parser(name: str) -> tuple[argparse.ArgumentParser, ModuleType]:
-    """Import only the chosen command: most of a lookup's time is spent importing."""
+    """Import one command's module, and build its parser.
+
+    The other commands stay unloaded, as most of a lookup's time is spent importing.
+    """
     module = import_module(f"crawler.commands.{'import_' if name == 'import' else name}")
     parser = _Parser(
         prog=f"{PROGRAM} {name}",

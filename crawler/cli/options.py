@@ -38,7 +38,7 @@ def seconds(text: str) -> float:
 
 
 def add_format(parser: argparse.ArgumentParser, *formats: str) -> None:
-    """The first format is the default."""
+    """Add --format, whose default is the first of the formats."""
     choices = formats or ("text", "json")
     parser.add_argument(
         "--format", type=str.lower, choices=choices, default=choices[0], help="default: %(default)s"
@@ -137,7 +137,7 @@ def add_naming(parser: argparse.ArgumentParser, default: str) -> None:
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
-    """For a command that runs the user's, and so needs exit codes that theirs will not use."""
+    """Add the user's command after `--`, and an exit code for failure that theirs will not use."""
     parser.set_defaults(command=[], failure_code=COULD_NOT_RUN)
     parser.usage = "%(prog)s [WHAT ...] [options] -- COMMAND ..."
 
@@ -147,7 +147,7 @@ def add_hashes(parser: argparse.ArgumentParser) -> None:
 
 
 def raw_arguments_from(arguments: argparse.Namespace) -> RawArguments:
-    """What is named by whichever of these options the command has."""
+    """Collect the naming arguments, from whichever of those options the command has."""
     given = {name: value for name, value in vars(arguments).items() if name in RawArguments._fields}
     given["package"] = [*getattr(arguments, "packages", []), *(given.get("package") or [])]
     return RawArguments(**{name: value for name, value in given.items() if value is not None})
@@ -164,7 +164,7 @@ def request_from(arguments: argparse.Namespace) -> Request:
 
 
 def selection_from(arguments: argparse.Namespace) -> Selection:
-    """For a command that names days or packages, but no versions."""
+    """Build the selection of a command that names days or packages, but no versions."""
     request = request_from(arguments)
     if request.latest and "latest" not in arguments:
         day = day_named(settings_from(arguments), "latest", request.selection)
@@ -189,13 +189,13 @@ def add_online(parser: argparse.ArgumentParser) -> None:
 
 
 def add_network(parser: argparse.ArgumentParser) -> None:
-    """For a command that always fetches what it lacks."""
+    """Add the options of a command that always fetches what it lacks."""
     parser.set_defaults(online=True, waits=True)
     add_index_url(parser)
 
 
 def settings_from(arguments: argparse.Namespace) -> Settings:
-    """The settings in whichever of these options the command has."""
+    """Build the settings, from whichever of those options the command has."""
     names = ("db", "index_url", "online", "switch_index", "waits", "wheelhouse")
     given = {name: value for name, value in vars(arguments).items() if name in names}
     return Settings(**given)

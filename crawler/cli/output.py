@@ -1,4 +1,4 @@
-"""Data to stdout, explanations to stderr. All of it is redacted here, so no command has to."""
+"""Write data to stdout and messages to stderr. All is redacted here, so no command has to."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _LINES_AT_A_TIME = 1000
 
 
 def note(*lines: str) -> None:
-    """If nobody can hear it, the exit code still tells."""
+    """Write lines to stderr. If that fails they are dropped, and the exit code still tells."""
     try:
         for line in lines:
             print(printable(redact(line)), file=sys.stderr, flush=True)
@@ -47,7 +47,7 @@ def logging_to_stderr(level: int) -> AbstractContextManager[None]:
 
 
 def print_lines(lines: Iterable[str]) -> bool:
-    """False if the reader has left, as `head` does. The command's exit code is still its own."""
+    """Write lines to stdout. Return False if the reader has left, as `head` does."""
     pending = iter(lines)
     texts = iter(lambda: "".join(f"{line}\n" for line in islice(pending, _LINES_AT_A_TIME)), "")
     # A lookup prints URLs by the thousand, and none of them has either sign.
@@ -69,12 +69,15 @@ def _write(texts: Iterable[str]) -> bool:
 
 
 def discard(stream: TextIO) -> None:
-    """Python flushes once more at exit, and would complain again."""
+    """Point a broken stream at the null device, or Python's flush at exit would fail again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def reopen_closed_streams() -> None:
-    """Otherwise the next file opened would take a stream's place, and get its text."""
+    """Open the null device in place of each closed standard stream.
+
+    Otherwise the next file opened would take a stream's place, and get its text.
+    """
     if sys.stdin is None:
         sys.stdin = open(os.open(os.devnull, os.O_WRONLY))  # noqa: SIM115 - reading it fails
     if sys.stdout is None:
@@ -90,7 +93,7 @@ def print_json(value: object) -> None:
 
 
 def _redacted(value: object) -> object:
-    """Each string on its own: redacting the finished JSON could break its quotes."""
+    """Redact each string of a JSON value. Redacting the finished text could break its quotes."""
     if isinstance(value, dict):
         return {_redacted(key): _redacted(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

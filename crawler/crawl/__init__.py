@@ -1,1 +1,1 @@
-"""Reading what the index says: its pages, and what is inside its wheels."""
+"""Read the index into the catalog: its pages, and what is inside its wheels."""

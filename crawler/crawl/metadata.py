@@ -1,4 +1,4 @@
-"""Reading what wheels depend on: from their sidecars, or else out of the wheels themselves."""
+"""Read wheels' dependencies, from their metadata files or else out of the wheels themselves."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class _Text(NamedTuple):
 
 
 class _Store:
-    """Saves in batches, since each commit waits for the disk."""
+    """A buffer that saves metadata in batches, since each commit waits for the disk."""
 
     def __init__(self, session: Session) -> None:
         self._run = session
@@ -47,7 +47,10 @@ class _Store:
         self._contents: dict[WheelPath, Content] = {}
 
     async def add(self, text: _Text, wheel: WheelPath | None, content: Content | None) -> None:
-        """`wheel` is the very one that it was read from, unless a page has the text's hash."""
+        """Queue a METADATA text for saving.
+
+        `wheel` is the very one that it was read from, unless a page has the text's hash.
+        """
         self._texts[text.digest] = text.dependencies
         if wheel:
             self._wheels[wheel] = text.digest
@@ -101,7 +104,7 @@ async def fetch_advertised(session: Session, selection: Selection) -> None:
 async def fetch_metadata(
     session: Session, wheels: Sequence[WheelPath], budget: Budget | None = None
 ) -> list[str]:
-    """Read these very wheels' metadata, with or without a sidecar. Returns what went wrong."""
+    """Read these wheels' metadata, with or without a metadata file. Return the problems."""
     advertised = {wheel: advertised_sidecar(session.reader, wheel) for wheel in wheels}
     store, problems = _Store(session), []
 

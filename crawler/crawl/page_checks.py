@@ -1,4 +1,4 @@
-"""Whether what came back is the page that was asked for, of the index that was meant."""
+"""Check that a response is the page asked for, on the index meant, and find the wheels' host."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ _SAMPLES = 3
 
 
 def check_channel(root: str, record: PageRecord, page: Page) -> None:
-    """/whl/ and /whl/test/ look just like it, and would file every wheel under a wrong path."""
+    """Raise InputError for the index of releases or of release candidates.
+
+    /whl/ and /whl/test/ look like the nightly index, and would misfile every wheel.
+    """
     if not record.path and "nightly" in record.names:
         raise InputError(_NOT_NIGHTLY.format(root, "it links to one"))
     if record.kind == "package" and record.place.package == "torch" and page.links:
@@ -32,7 +35,7 @@ def check_channel(root: str, record: PageRecord, page: Page) -> None:
 def is_plausible(
     record: PageRecord, page: Page, before: PageRecord | None, root_names: Collection[str]
 ) -> bool:
-    """Error and login pages have links too, but not the ones that belong here."""
+    """Return whether a page has the links that belong on it, as error and login pages do not."""
     if not record.path:
         is_familiar = not before or not set(before.names).isdisjoint(record.names)
         return record.kind == "folder" and is_familiar
@@ -46,7 +49,7 @@ def is_plausible(
 
 
 def is_same_page(url: str, other: str) -> bool:
-    """True for a page on another host or under another spelling, but not for a login page."""
+    """Return whether two URLs name one page, on any host or under any spelling."""
     name, other_name = (
         PagePath.parse(without_query(one).removesuffix("index.html").rstrip("/")).package
         for one in (url, other)
@@ -55,7 +58,7 @@ def is_same_page(url: str, other: str) -> bool:
 
 
 class ExpectedPages:
-    """`pages` may go on growing as the run reads more."""
+    """The pages whose refusal is a failure. `pages` may grow as the run reads more."""
 
     def __init__(
         self, session: Session, pages: Mapping[str, PageRecord], wanted_variants: Collection[str]
@@ -66,7 +69,7 @@ class ExpectedPages:
         self._known_variants = session.reader.variants_with_wheels()
 
     def among(self, paths: Iterable[str], entry: str) -> list[str]:
-        """`entry` is the page that the run began with."""
+        """Return those of the paths that should exist. `entry` is the run's first page."""
         return [path for path in paths if self._must_answer(path, entry)]
 
     def _must_answer(self, path: str, entry: str) -> bool:
@@ -83,7 +86,10 @@ class ExpectedPages:
         return path in self._had_wheels and name == "torch"
 
     def is_of_new_variant(self, path: str) -> bool:
-        """Upstream has put up a variant's page a week before it led anywhere."""
+        """Return whether a page belongs to a new variant.
+
+        Upstream has put up a variant's page a week before it led anywhere.
+        """
         folder, name = PagePath.parse(path)
         variant = folder or name
         is_new = self._pages[path].kind == "absent" if path in self._pages else True
@@ -92,7 +98,10 @@ class ExpectedPages:
 
 
 async def find_file_host(session: Session, links: Mapping[str, Sequence[WheelPath]]) -> None:
-    """`links` has, for each root that this run's pages link to, some of their wheels."""
+    """Find and store the root that serves the wheels, where a mirror has only pages.
+
+    `links` has, for each root that this run's pages link to, some of their wheels.
+    """
     index = session.client.index
     linked = max(links, key=lambda root: (root == UPSTREAM_INDEX, root != index.root), default="")
     try:

@@ -1,4 +1,4 @@
-"""What a page says: its kind, whether it is frozen, and for which days it is whole."""
+"""Interpret a page: its kind, whether it is frozen, and the days that it covers."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ def describe_page(path: str, page: Page, etag: str | None, before: PageRecord | 
 
 
 def as_read_now(record: PageRecord) -> PageRecord:
-    """Only whether a page is frozen depends on the day of reading."""
+    """Update whether a page is frozen, which alone depends on the day of reading."""
     if record.days and record.days.last > tomorrow():
         _check_clock(record.path, set(each_day(tomorrow() + ONE_DAY, record.days.last)))
     is_old = record.days is not None and utc_today() - record.days.last > LONGEST_OUTAGE
@@ -97,7 +97,7 @@ def as_read_now(record: PageRecord) -> PageRecord:
 
 
 def _settled_day(newest: dt.date, before: PageRecord | None) -> dt.date:
-    """The last day whose wheels have all had time to arrive.
+    """Return the last day whose wheels have all had time to arrive.
 
     The clock counts only while builds keep up with it: a stale page says nothing of the days since.
     """
@@ -109,7 +109,10 @@ def _settled_day(newest: dt.date, before: PageRecord | None) -> dt.date:
 
 
 def _check_clock(path: str, days: set[dt.date]) -> None:
-    """One or two such days are strays. A run of them means that the clock is behind."""
+    """Raise if the page has a run of future days, which means that the clock is behind.
+
+    One or two such days are strays.
+    """
     if len(days) > _MOST_STRAY_DAYS and len(spans_of(days)) < len(days):
         raise CannotTellError(
             f"This machine's clock says {utc_today()}, but {path} lists builds up to {max(days)}."
@@ -128,7 +131,7 @@ def _unreadable(path: str) -> Unreadable | None:
 
 
 def _listed_run(day_of_version: Mapping[str, dt.date]) -> Span | None:
-    """The newest unbroken run of days, less any stray that is listed for its high version."""
+    """Return the newest unbroken run of days, less any stray that is listed for its high version."""
     if not day_of_version:
         return None
     oldest = newest = max(day_of_version.values())
@@ -169,7 +172,10 @@ async def cover_listed_days(
 
 
 def _last_day(evidence: Evidence, page: PageRecord, torch: PageRecord | None) -> dt.date | None:
-    """A package that has been silent for weeks while torch's page moved on has stopped."""
+    """Return the last day that a stopped package's page covers, or None.
+
+    A package that has been silent for weeks while torch's moved on has stopped.
+    """
     if not (torch and torch.settled_day and page.days) or page.place.folder:
         return None
     newest = evidence.reader.newest_day(Selection(packages=(page.place.package,)))

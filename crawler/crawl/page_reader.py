@@ -1,4 +1,4 @@
-"""Fetching pages into the catalog: many workers download, one parses, and one stores."""
+"""Fetch pages into the catalog: many workers download, one parses, and one stores."""
 
 from __future__ import annotations
 
@@ -57,10 +57,13 @@ class _Fetched(NamedTuple):
 
 
 class PageReader:
-    """`pages` is what is known of each page, with what this run has read."""
+    """A pipeline that fetches, parses and stores pages.
+
+    `pages` is what is known of each page, with what this run has read.
+    """
 
     def __init__(self, session: Session, wanted_variants: Collection[str] = ()) -> None:
-        """A fault in a page of the wanted variants always fails the run."""
+        """Set up the reader. A fault in a page of the wanted variants always fails the run."""
         self._run = session
         self._index = session.client.index
         self._is_own_index = session.is_own_index
@@ -137,7 +140,10 @@ class PageReader:
             )
 
     async def _judge_refusals(self) -> None:
-        """A block refuses pages too, so it takes one that should be there to show a block."""
+        """Decide whether the refused pages are absent, or the host is blocking requests.
+
+        A block refuses pages too, so it takes one that should be there to show a block.
+        """
         if not self._refused:
             return
         try:
@@ -178,7 +184,7 @@ class PageReader:
     async def _parse_all(
         self, queue: asyncio.Queue[_Fetched | None], batches: asyncio.Queue[list[Listing] | None]
     ) -> None:
-        """In batches, since each commit waits for the disk."""
+        """Parse fetched pages into batches, since each commit waits for the disk."""
         batch: list[Listing] = []
         while True:
             try:
@@ -215,7 +221,7 @@ class PageReader:
         return [listing] if listing else []
 
     async def _interpret(self, fetched: _Fetched) -> Listing | None:
-        """None for a page that was refused."""
+        """Turn a fetched page into a listing, or None if it was refused."""
         path, reply, body = fetched
         with body:
             if reply.status in _NO_SUCH_PAGE:

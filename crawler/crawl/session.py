@@ -1,4 +1,4 @@
-"""What every stage of a run shares: the writer, the client and the report."""
+"""An online session: the catalog's writer, the HTTP client, and the report of what was done."""
 
 from __future__ import annotations
 
@@ -55,11 +55,11 @@ class Session:
 
     @property
     def is_own_index(self) -> bool:
-        """Until an index has shown a wheel, its refusals say nothing about the catalog's."""
+        """Whether the index has shown a wheel. Until then, its refusals prove nothing."""
         return self.reader.index_url() == self.client.index.root
 
     def note_giving_up(self) -> None:
-        """Whatever was lost on the way, a run that the index turned away has failed."""
+        """Record a failure if the client has given up on the index."""
         reason = self.client.given_up
         if reason and not any(reason in failure for failure in self.report.failures):
             self.report.failures.append(reason)

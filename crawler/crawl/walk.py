@@ -1,4 +1,4 @@
-"""Which pages to read."""
+"""Walk the index: choose which pages to read, and in what order."""
 
 from __future__ import annotations
 
@@ -108,7 +108,10 @@ class _Walk:
         await self._read_what_fits([], wanted)
 
     async def _read_what_fits(self, needed: list[str], wanted: list[str]) -> None:
-        """Those that do not fit go first next time, being the longest unread."""
+        """Read the needed pages, and as many wanted ones as the limit allows.
+
+        Those that do not fit go first next time, being the longest unread.
+        """
         room = max(0, MAX_PAGES - len(self._pages.asked) - len(needed) - 1)
         fresh = (path for path in dict.fromkeys(wanted) if path not in self._pages.asked)
         await self._pages.read([*needed, *sorted(fresh, key=self._read_at)[:room]])
@@ -129,7 +132,7 @@ class _Walk:
         await self._pages.read([*linked, *known])
 
     def uncovered_pages(self, tops: Iterable[str], folders: Iterable[str]) -> list[str]:
-        """The variants' own pages that these package pages do not speak for, and that are due."""
+        """Return the variants' pages that are due, and that no top-level package page covers."""
         paths = []
         for top in tops:
             page = self._pages.pages.get(top)
@@ -138,13 +141,13 @@ class _Walk:
         return list(filter(self._is_due, paths))
 
     def rocm_folders(self, selection: Selection) -> list[str]:
-        """Their pages name the runtime libraries that a ROCm torch needs, which change."""
+        """Return the ROCm variants, whose pages name the runtime libraries that torch needs."""
         torch = self._pages.pages.get("torch/")
         current = selection.folders or (torch.names if torch else ())
         return [f"{variant}/" for variant in current if family_of(variant) == "rocm"]
 
     def doubtful_folders(self) -> list[str]:
-        """The variant links that may misspell their folder, which only asking shows."""
+        """Return the variant links that may misspell their folder, which only asking shows."""
         paths = (f"{name}/" for name in self._root.names if "-" in name and plain_variant(name))
         return list(filter(self._is_due, paths))
 
@@ -153,7 +156,7 @@ class _Walk:
         return [f"{spellings.get(package, package)}/" for package in packages]
 
     def _folders(self) -> list[str]:
-        """The root's variants under their real names, and any that only wheels' paths show."""
+        """Return the root's variants by their real names, and those seen only in wheels' paths."""
         folders = []
         for name in dict.fromkeys((*self._root.names, *self._run.reader.variants())):
             page = self._pages.pages.get(f"{name}/")
@@ -168,7 +171,7 @@ class _Walk:
         return [path for path, page in pages if page.kind == "package" and page.place.folder]
 
     async def _forget_superseded(self) -> None:
-        """A narrowed crawl reads pages that a full one never returns to."""
+        """Drop the pages that a narrowed crawl read, and that a full one never returns to."""
         pages = self._pages.pages
         stale = [
             path

@@ -1,4 +1,4 @@
-"""Small facts about remote wheels: sizes, hashes, and torch's commit and GPU architectures."""
+"""Fetch facts about remote wheels: sizes, hashes, and torch's commit and GPU architectures."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _MAX_PAGE = 2**26
 
 
 async def download_size(settings: Settings, records: Iterable[Record]) -> int | None:
-    """None if any is unknown. It is only an estimate's input, so nothing is retried."""
+    """Return the wheels' total size, or None if any is unknown. Nothing is retried."""
     with Reader(settings.db) as reader:
         index = index_to_contact(reader, settings)
     total = 0
@@ -50,7 +50,7 @@ async def download_size(settings: Settings, records: Iterable[Record]) -> int | 
 
 
 async def first_refused(settings: Settings, records: Iterable[Record]) -> Record | None:
-    """A wheel that the index refuses just now. A request that fails is no refusal."""
+    """Return a wheel that the index refuses just now. A request that fails is no refusal."""
     if not (remote := [record for record in records if not record.is_kept]):
         return None
     with Reader(settings.db) as reader:
@@ -128,7 +128,7 @@ async def read_architectures(session: Session, wheels: Iterable[WheelPath]) -> N
 
 
 async def read_hashes(session: Session, wheels: Iterable[WheelPath]) -> None:
-    """From a header if the host sends one, and else by downloading the wheel, once."""
+    """Store each wheel's hash: from a header if there is one, else by downloading it once."""
     known = {wheel: content_of(session.reader, wheel) for wheel in wheels}
     contents = {}
 

@@ -1,4 +1,4 @@
-"""Getting through to an index: credentials, proxies and private CAs, set as pip's users do."""
+"""Credentials, proxies and private CAs for an index, read from where pip's users set them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ _CA_VARIABLES = ("SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUN
 
 
 class Access:
-    """Not aiohttp's trust_env, which rereads .netrc per request and applies it to any host."""
+    """The headers, proxy and TLS context for each origin.
+
+    aiohttp's trust_env would reread .netrc for each request, and apply it to any host.
+    """
 
     def __init__(self, index: IndexAddress) -> None:
         origin = origin_of(index.root)

@@ -1,4 +1,4 @@
-"""Streaming a whole wheel, which can be gigabytes, and going on where a broken transfer ended."""
+"""Receive response bodies: pages and metadata up to a limit, and whole wheels with resuming."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _ZIP_START = b"PK\x03\x04"
 
 @dataclass(frozen=True)
 class Download:
-    """Where a successful body goes. Any other body is left unread."""
+    """The destination and size limit of a successful body. Any other body is left unread."""
 
     into: IO[bytes]
     limit: int
@@ -65,7 +65,10 @@ async def _save_body(
 
 
 class Sink(Protocol):
-    """`size` is how much of the file it has. `etag` is of the file that this came from."""
+    """The destination of a wheel's bytes.
+
+    `size` is how much of the file it has. `etag` is of the file that this came from.
+    """
 
     size: int
     etag: str | None
@@ -131,5 +134,5 @@ async def _start_of_zip(response: aiohttp.ClientResponse) -> bytes:
 
 
 def _is_same_file(etag: str | None, other: str | None) -> bool:
-    """A proxy may mark the same ETag as weak."""
+    """Compare two ETags, ignoring the mark of weakness that a proxy may add."""
     return (etag or "").removeprefix("W/") == (other or "").removeprefix("W/")

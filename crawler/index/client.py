@@ -51,7 +51,7 @@ class Reply:
 
     @property
     def content(self) -> Content:
-        """What it says of the file, whether it is for the whole or for a range."""
+        """The whole file's hash, size and ETag, even if the reply is for a range."""
         digest = self.headers.get("x-amz-meta-checksum-sha256", "")
         _, _, whole = self.headers.get("Content-Range", "").rpartition("/")
         size = whole if self.status == 206 else self.headers.get("Content-Length", "")
@@ -93,7 +93,7 @@ class Client:
         return await self._request("HEAD", path, {}, None, budget)
 
     async def peek(self, path: str, budget: Budget | None = None) -> Reply:
-        """A GET of one byte, for where HEAD will not do."""
+        """GET one byte of a file, for where HEAD will not do."""
         return await self._request("GET", path, {"Range": "bytes=0-0"}, None, budget)
 
     async def get(
@@ -161,7 +161,7 @@ class Client:
         download: Download | Transfer | None,
         budget: Budget | None,
     ) -> Reply:
-        """One attempt. Redirects are followed here, so that `%2B` and credentials stay put."""
+        """Make one attempt, following redirects by hand so that `%2B` and credentials stay put."""
         origin = _origin_of_root(self.index.root if url.startswith(self.index.root) else url)
         for redirects in range(MAX_REDIRECTS + 1):
             async with self._throttle:
@@ -256,7 +256,7 @@ def _describe(reply: Reply) -> str:
 async def _only_once(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """aiohttp quietly repeats a request that raises one of these, which would pass a budget by."""
+    """Send a request without aiohttp's own silent retry, which no budget would count."""
     try:
         return await send(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
@@ -264,7 +264,10 @@ async def _only_once(
 
 
 async def fetch_document(url: str, into: IO[bytes], limit: int, network: NetworkSettings) -> int:
-    """The HTTP status. Raises FetchError, or ValueError for what is no URL."""
+    """Download a URL, and return the HTTP status.
+
+    Raises FetchError, or ValueError for what is no URL.
+    """
     parts = urlsplit(url)
     target = quote(parts.path + (f"?{parts.query}" if parts.query else ""), safe="/%:@+?=&,;~!*'()")
     user = parts.username

@@ -1,4 +1,4 @@
-"""Index pages: the links on them, and whether a page is whole."""
+"""Parse index pages into links, and check that a page is whole."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Page:
 
 
 class PageParser:
-    """Reads a page fetched from `url`. Raises InputError if it is not a whole index page."""
+    """A parser of the page at `url`, which raises InputError if that is not a whole index page."""
 
     def __init__(self, url: str, scope: LinkScope) -> None:
         self._collector = _Collector(url, scope)
@@ -104,7 +104,7 @@ class _Collector:
             self.asks_password = True
 
     def close(self) -> None:
-        """lxml requires it of a target."""
+        """Do nothing. lxml requires this method of a target."""
 
     def _add(self, link: str, attributes: Mapping[str, str]) -> None:
         address, _, fragment = link.partition("#")
@@ -134,7 +134,7 @@ class _Collector:
             self.page.children.append(name)
 
     def _folder(self, href: str) -> str | None:
-        """Where a link's folder lies below the index. Thousands of links share a few."""
+        """Return where a link's folder lies below the index. Thousands of links share a few."""
         if href not in self._folders:
             if href.startswith(("https://", "http://")) and not self._scope.may_hold(href):
                 return None  # Each link to a public registry has a folder of its own.

@@ -1,4 +1,4 @@
-"""Reading one file out of a remote wheel with Range requests."""
+"""Read one file out of a remote wheel, with Range requests."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ class PartialFile(io.RawIOBase):
 
 
 def read_member(file: PartialFile, wanted: Callable[[str], bool], limit: int) -> bytes:
-    """The first wanted member. Call again after supplying each MissingPiece that it raises."""
+    """Read the first wanted member. Call again after supplying each MissingPiece raised."""
     try:
         with zipfile.ZipFile(file) as archive:
             member = next((m for m in archive.infolist() if wanted(m.filename)), None)
@@ -93,7 +93,7 @@ def read_member(file: PartialFile, wanted: Callable[[str], bool], limit: int) ->
 
 
 class RemoteWheel:
-    """Pieces are kept, so that a second member costs one more request at most."""
+    """A wheel that is read by ranges. They are kept, so a second member costs one request."""
 
     def __init__(self, client: Client, wheel: WheelPath, budget: Budget | None = None) -> None:
         self._client, self._wheel, self._budget = client, wheel, budget
@@ -101,7 +101,7 @@ class RemoteWheel:
         self.content = Content()
 
     async def member(self, wanted: Callable[[str], bool], limit: int) -> bytes:
-        """Typically three requests: the zip's end, its directory, and the member."""
+        """Read a member, typically in three requests: the end, the directory, and the member."""
         file = self._file or await self._fetch(f"-{_PIECE}", _PIECE)
         for _ in range(_MAX_PIECES):
             try:

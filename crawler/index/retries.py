@@ -1,4 +1,4 @@
-"""Why a request proved nothing, and how long to wait before trying it again."""
+"""Request errors, and what limits requests: backoff, budgets and throttling."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _FIRST_BACKOFF, _MAX_BACKOFF = 0.25, 8.0
 
 
 class FetchError(CannotTellError):
-    """A request that proved nothing."""
+    """A request that failed, and so proves nothing about the file."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(printable(redact(reason))[:300])
@@ -64,7 +64,7 @@ def as_fetch_error(error: Exception) -> FetchError:
 
 
 def backoff(state: tenacity.RetryCallState) -> float:
-    """Jittered and exponential, but never sooner than the server asked."""
+    """Return the wait before a retry: jittered, exponential, and no less than the server asked."""
     error = state.outcome and state.outcome.exception()
     ceiling = min(_FIRST_BACKOFF * 2.0 ** (state.attempt_number - 1), _MAX_BACKOFF)
     asked = error.retry_after if isinstance(error, TransientError) else 0

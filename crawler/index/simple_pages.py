@@ -1,4 +1,4 @@
-"""The pages of a package index, in HTML (PEP 503) and in JSON (PEP 691)."""
+"""Render the pages of a package index, in HTML (PEP 503) and in JSON (PEP 691)."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def link_to(record: Record, url: str | None = None) -> FileLink:
 
 
 def negotiate(accept: str) -> str | None:
-    """The content type that an Accept header likes best, if we have any that it takes."""
+    """Return the content type that an Accept header prefers, or None if it takes none of ours."""
     qualities = {}
     for entry in (accept.strip() or "*/*").lower().split(","):
         name, _, parameters = entry.partition(";")
@@ -43,7 +43,7 @@ def negotiate(accept: str) -> str | None:
         qualities[name.strip().replace(".latest+", ".v1+")] = float(weight[1]) if weight else 1
 
     def liking(kind: str) -> tuple[float, bool, bool]:
-        """The most specific range decides, so `q=0` rules a type out despite a wildcard."""
+        """Rank a type by its most specific range, so `q=0` rules it out despite a wildcard."""
         ranges = (kind, f"{kind.partition('/')[0]}/*", "*/*")
         quality = next((qualities[one] for one in ranges if one in qualities), 0)
         return quality, kind in qualities, kind in qualities and kind == JSON_TYPE
