@@ -30,7 +30,7 @@ def crawl(folder):
         f"{ours:.2f} s beside {theirs:.1f} s for {len(pages)} pages: {theirs / ours:.1f} times"
     )
     report("First crawl", f"{figures} faster (12 or more)", theirs / ours >= 12)
-    report("Memory, with sidecars and probes", f"{memory:.0f} MB (under 200)", memory < 200)
+    report("Memory, with metadata files and probes", f"{memory:.0f} MB (under 200)", memory < 200)
     report_size("Size after a first crawl", dbs[0])
 
 

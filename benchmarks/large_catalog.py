@@ -31,9 +31,9 @@ def _links(package, page):
             path = nightly(
                 day, package, f"2.{PAGES - page}.0", variant, f"{python}-{python}-{platform}"
             )
-            # Upstream, about eight wheels share a sidecar.
-            sidecar = hashlib.sha256(f"{package}{day}{variant}{'linux' in platform}".encode())
-            yield Link(parse_wheel_path(path), sidecar.digest(), now())
+            # Upstream, about eight wheels share a metadata file.
+            metadata_hash = hashlib.sha256(f"{package}{day}{variant}{'linux' in platform}".encode())
+            yield Link(parse_wheel_path(path), metadata_hash.digest(), now())
 
 
 async def _build(path):

@@ -28,7 +28,9 @@ IS_LONG = bool(os.environ.get("CRAWLER_LONG_TESTS"))
 KILLS_A_COMMAND = 25 if IS_LONG else 3
 CRAWL = "crawl --probe-budget 700 --package torch"
 PROBE = f"probe --package torch --from {ago(16)} --to {ago(4)}"
-SIDECARS_READ = "SELECT count(requires) FROM metadata WHERE id IN (SELECT sidecar_id FROM files)"
+METADATA_FILES_READ = (
+    "SELECT count(requires) FROM metadata WHERE id IN (SELECT sidecar_id FROM files)"
+)
 STATE = "SELECT path, state, sidecar_sha256 FROM wheel_details WHERE date > '2024-04' ORDER BY 1"
 
 
@@ -52,7 +54,7 @@ def world(cli, index):
 def settled(cli, db):
     cli("crawl --probe-budget 0 --package torch --db", db)
     cli(f"{PROBE} --db", db)
-    return cli.sql(STATE, db=db), cli.sql(SIDECARS_READ, db=db)
+    return cli.sql(STATE, db=db), cli.sql(METADATA_FILES_READ, db=db)
 
 
 def assert_unharmed(cli, index):
@@ -254,7 +256,7 @@ def test_oversized_zip_parts_are_refused_in_little_memory(cli, index, tmp_path, 
         )
         for number in range(300 if part == "directory" else 0):
             archive.writestr(f"{number:x>60000}", "")
-    index.add(path, sidecar=False, content=(tmp_path / "big.whl").read_bytes())
+    index.add(path, metadata_file=False, content=(tmp_path / "big.whl").read_bytes())
     cli("crawl --probe-budget 0")
     target = "--variant cu130 --python 3.11 --platform linux"
     returned, message, megabytes = run_measured(f"resolve torch --latest {target} --online")

@@ -53,7 +53,7 @@ class World:
         self.index.files.clear()
         for build in self.existing(files_of):
             is_listed = build.arrives <= pages_of and build.day > pages_of - LISTED_DAYS
-            self.index.add(build.path, listed=is_listed, sidecar=False)
+            self.index.add(build.path, listed=is_listed, metadata_file=False)
 
     def troubles(self):
         """Each kind in turn, for a few days, with a healthy day or two between."""

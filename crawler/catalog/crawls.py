@@ -26,7 +26,7 @@ class Crawl(NamedTuple):
     failures: tuple[str, ...]
 
 
-class _Narrowing(NamedTuple):
+class _CrawlFilter(NamedTuple):
     """What a crawl was limited to. An empty field means any."""
 
     packages: frozenset[str]
@@ -36,7 +36,7 @@ class _Narrowing(NamedTuple):
     def has_torch(self) -> bool:
         return not self.packages or "torch" in self.packages
 
-    def includes(self, other: _Narrowing) -> bool:
+    def includes(self, other: _CrawlFilter) -> bool:
         return all(not own or (its and its <= own) for own, its in zip(self, other, strict=True))
 
 
@@ -94,7 +94,7 @@ async def finish_crawl(writer: Writer, failures: Iterable[str]) -> None:
     )
 
 
-async def mend_future_times(writer: Writer) -> None:
+async def clamp_future_times(writer: Writer) -> None:
     """Correct times that a wrong clock put in the future, which would never grow old."""
     moment, limit = now(), now() + CLOCK_SLACK
     await writer.db.execute(
@@ -106,13 +106,13 @@ async def mend_future_times(writer: Writer) -> None:
     await writer.db.execute(f"UPDATE pages SET read_at = 0 WHERE read_at > {limit}")
 
 
-def _narrowing(packages: str | None, variants: str | None) -> _Narrowing | None:
+def _narrowing(packages: str | None, variants: str | None) -> _CrawlFilter | None:
     if packages is None or variants is None:
         return None
-    return _Narrowing(frozenset(packages.split()), frozenset(variants.split()))
+    return _CrawlFilter(frozenset(packages.split()), frozenset(variants.split()))
 
 
-def _usual(recent: list[_Narrowing]) -> _Narrowing | None:
+def _usual(recent: list[_CrawlFilter]) -> _CrawlFilter | None:
     """Return the commonest narrowing, and of those the widest.
 
     So one look at another package does not displace torch.

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from crawler.catalog.reader import Reader
 from crawler.catalog.rows import PATH_COLUMNS
-from crawler.catalog.wheel_facts import note_reuploads
+from crawler.catalog.wheel_facts import record_reuploads
 from crawler.catalog.writer import FILE_IS, Writer
 from crawler.model.names import WheelPath
 from crawler.model.selection import Selection
@@ -17,7 +17,7 @@ _IS_UNREAD = """metadata_id IS NULL
     AND NOT EXISTS (SELECT 1 FROM metadata WHERE id = sidecar_id AND requires NOT NULL)"""
 
 
-def unread_sidecars(reader: Reader, selection: Selection) -> dict[bytes, list[WheelPath]]:
+def unread_metadata_files(reader: Reader, selection: Selection) -> dict[bytes, list[WheelPath]]:
     """Map the hash of each unread metadata file to the wheels that share it, newest first."""
     condition, parameters = reader.where(selection)
     rows = reader.stream(
@@ -33,7 +33,7 @@ def unread_sidecars(reader: Reader, selection: Selection) -> dict[bytes, list[Wh
     return wheels
 
 
-def advertised_sidecar(reader: Reader, wheel: WheelPath) -> bytes | None:
+def advertised_metadata_hash(reader: Reader, wheel: WheelPath) -> bytes | None:
     digest: bytes | None = reader.value(
         f"SELECT sha256 FROM file_facts CROSS JOIN metadata ON metadata.id = sidecar_id"
         f" WHERE ({PATH_COLUMNS}) = (?, ?, ?, ?, ?, ?, ?)",
@@ -61,11 +61,11 @@ async def attach_metadata(writer: Writer, digests: Mapping[WheelPath, bytes]) ->
             f"SELECT id FROM files WHERE metadata_id != ? AND {FILE_IS}", row
         )
         if changed:
-            await note_reuploads(writer, [file_id for (file_id,) in changed])
+            await record_reuploads(writer, [file_id for (file_id,) in changed])
     await writer.db.executemany(f"UPDATE files SET metadata_id = ? WHERE {FILE_IS}", rows)
 
 
-def unhashed_sidecars(reader: Reader, selection: Selection) -> list[WheelPath]:
+def unhashed_metadata_files(reader: Reader, selection: Selection) -> list[WheelPath]:
     """Return the wheels whose link advertises a metadata file without its hash."""
     marked = "id IN (SELECT file_id FROM link_marks WHERE unhashed_sidecar)"
     return _paths(reader, selection, f"{marked} AND state != 'gone' AND {_IS_UNREAD}")
@@ -76,7 +76,7 @@ def unread_wheels(reader: Reader, selection: Selection) -> list[WheelPath]:
     return _paths(reader, selection, _IS_UNREAD)
 
 
-def read_from_the_file(reader: Reader, selection: Selection) -> list[WheelPath]:
+def wheels_without_metadata_hash(reader: Reader, selection: Selection) -> list[WheelPath]:
     """Return the wheels whose metadata has no hash on a page to reveal a change."""
     return _paths(reader, selection, "metadata_id NOT NULL AND state != 'gone'")
 

@@ -10,8 +10,8 @@ from itertools import chain, product
 from typing import Protocol
 
 from crawler.catalog.coverage import Coverage, CoveredSpan, Unreadable
-from crawler.catalog.leads import is_missing
 from crawler.catalog.pages import known_page, last_settled_day, newest_listed_day
+from crawler.catalog.pins import is_missing
 from crawler.catalog.reader import Reader
 from crawler.model.absence import Absence, Remedy, Retirement
 from crawler.model.days import (

@@ -9,7 +9,7 @@ from itertools import chain
 from crawler.catalog.coverage import Unreadable
 from crawler.catalog.pages import PagePath, PageRecord
 from crawler.catalog.reader import Reader
-from crawler.catalog.wheel_facts import note_reuploads, store_contents
+from crawler.catalog.wheel_facts import record_reuploads, store_contents
 from crawler.catalog.writer import FILE_ID, Writer, insert_many
 from crawler.model.days import Span
 from crawler.model.selection import Selection
@@ -121,12 +121,12 @@ async def _stage(writer: Writer, pages: Mapping[int, Sequence[Link]]) -> None:
     links = [link for page in pages.values() for link in page]
     owners = (page_id for page_id, page in pages.items() for _ in page)
     keys = await writer.file_keys([link.wheel for link in links])
-    sidecars = await writer.metadata_ids(link.sidecar for link in links)
+    metadata_ids = await writer.metadata_ids(link.metadata_hash for link in links)
     await insert_many(
         writer.db,
         "INSERT INTO staged",
         [
-            (page_id, *key, sidecars.get(link.sidecar), link.uploaded_at)
+            (page_id, *key, metadata_ids.get(link.metadata_hash), link.uploaded_at)
             for page_id, key, link in zip(owners, keys, links, strict=True)
         ],
     )
@@ -146,10 +146,13 @@ async def _note_reuploads(writer: Writer) -> None:
         GROUP BY f.id"""
     )
     if changed:
-        await note_reuploads(writer, [file_id for file_id, *_ in changed])
+        await record_reuploads(writer, [file_id for file_id, *_ in changed])
         await writer.db.executemany(
             "UPDATE files SET sidecar_id = ?, uploaded_at = ?, due = answered IS 0 WHERE id = ?",
-            [(sidecar, uploaded_at, file_id) for file_id, sidecar, uploaded_at in changed],
+            [
+                (metadata_hash, uploaded_at, file_id)
+                for file_id, metadata_hash, uploaded_at in changed
+            ],
         )
 
 
@@ -158,11 +161,14 @@ async def _store_marks(writer: Writer, links: Sequence[Link]) -> None:
         f"""DELETE FROM link_marks WHERE EXISTS (SELECT 1 FROM link_marks)
         AND file_id IN (SELECT f.id FROM {_STAGED_FILES})"""
     )
-    if marked := [link for link in links if link.yanked or link.has_unhashed_sidecar]:
+    if marked := [link for link in links if link.yanked or link.has_unhashed_metadata]:
         keys = await writer.file_keys([link.wheel for link in marked])
         await writer.db.executemany(
             f"INSERT OR REPLACE INTO link_marks VALUES ({FILE_ID}, ?, ?)",
-            [(*key, m.yanked, m.has_unhashed_sidecar) for key, m in zip(keys, marked, strict=True)],
+            [
+                (*key, m.yanked, m.has_unhashed_metadata)
+                for key, m in zip(keys, marked, strict=True)
+            ],
         )
     await store_contents(
         writer, {link.wheel: Content(link.sha256) for link in links if link.sha256}

@@ -13,9 +13,9 @@ from typing import Any
 from crawler.catalog.commits import merge_commits
 from crawler.catalog.dependencies import store_dependencies
 from crawler.catalog.evidence import Evidence
-from crawler.catalog.leads import add_leads, open_leads
 from crawler.catalog.listings import store_page_records
 from crawler.catalog.pages import known_pages
+from crawler.catalog.pins import add_pending_pins, pending_pins
 from crawler.catalog.reader import Reader
 from crawler.catalog.refusals import packages_with_refusals, refused_guesses, store_refusals
 from crawler.catalog.writer import FILE_ID, FILE_IS, FileKey, Writer
@@ -32,7 +32,7 @@ _THEIR_PROBE_IS_NEWER = (
     " AND :probed_at >= coalesce(last_seen, 0)"
 )
 _THEIR_FILE_IS_NEWER = "coalesce(:last_seen, 0) > coalesce(last_seen, 0)"
-_REUPLOADED = "(:sidecar != sidecar_id OR :uploaded_at != uploaded_at)"
+_REUPLOADED = "(:advertised != sidecar_id OR :uploaded_at != uploaded_at)"
 _THIS_FILE = "release_id = :release AND folder_id = :folder AND tag_id = :tag"
 
 
@@ -71,7 +71,7 @@ async def merge_catalog(writer: Writer, other: Reader) -> None:
     for package in packages_with_refusals(other):
         guesses = (g for g in refused_guesses(other, package) if g.date and g.date <= settled)
         await store_refusals(writer, (guess for guess in guesses if parse_wheel_path(str(guess))))
-    await add_leads(writer, open_leads(other))
+    await add_pending_pins(writer, pending_pins(other))
     await merge_commits(writer, other)
 
 
@@ -114,12 +114,12 @@ async def _merge_files(writer: Writer, other: Reader) -> None:
     for batch in _batches(other, sql):
         files = await _keyed(writer, batch)
         ids = await writer.metadata_ids(
-            digest for _, (sidecar, metadata, *_) in files for digest in (sidecar, metadata)
+            digest for _, (advertised, metadata, *_) in files for digest in (advertised, metadata)
         )
         rows = [
             dict(zip(("release", "folder", "tag", *numbers), (*key, *values), strict=True))
-            | {"sidecar": ids.get(sidecar), "metadata": ids.get(metadata)}
-            for key, (sidecar, metadata, *values) in files
+            | {"advertised": ids.get(advertised), "metadata": ids.get(metadata)}
+            for key, (advertised, metadata, *values) in files
         ]
         await writer.db.executemany(
             f"""INSERT OR IGNORE INTO reuploads
@@ -129,7 +129,7 @@ async def _merge_files(writer: Writer, other: Reader) -> None:
         )
         await writer.db.executemany(
             f"""UPDATE files SET
-                {_of_newer_upload("sidecar_id", ":sidecar")},
+                {_of_newer_upload("sidecar_id", ":advertised")},
                 {_of_newer_upload("metadata_id", ":metadata")},
                 {_of_newer_upload("uploaded_at", ":uploaded_at")},
                 answered = CASE WHEN {_THEIR_PROBE_IS_NEWER} THEN :answered ELSE answered END,

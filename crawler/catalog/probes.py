@@ -20,7 +20,7 @@ _ON_LIVE_PAGE = """EXISTS (SELECT 1 FROM listings JOIN pages ON pages.id = page_
 _LONGEST_WAIT = 64
 
 
-class Suspect(NamedTuple):
+class DoubtfulWheel(NamedTuple):
     """A known wheel whose state is in doubt."""
 
     wheel: WheelPath
@@ -33,19 +33,19 @@ def is_due_again(wait: str, crawl_id: str, asked_at: str) -> str:
     return f"({NEWEST_CRAWL} - {crawl_id} >= {wait} OR {now()} - {asked_at} >= {wait} * 86400000)"
 
 
-def due_wheels(reader: Reader, selection: Selection, most: int) -> list[Suspect]:
+def due_wheels(reader: Reader, selection: Selection, most: int) -> list[DoubtfulWheel]:
     """Return the wheels that left their page, are on a frozen one or unchecked, newest first."""
     doubt = f"(due OR (answered IS NULL AND NOT {_ON_LIVE_PAGE}))"
     return _suspects(reader, selection, doubt, "day DESC, id", most)
 
 
-def stalest_wheels(reader: Reader, selection: Selection, most: int) -> list[Suspect]:
+def stalest_wheels(reader: Reader, selection: Selection, most: int) -> list[DoubtfulWheel]:
     """Return the wheels that rest on a probe alone, oldest evidence first."""
     doubt = f"answered = 1 AND NOT due AND NOT {_ON_LIVE_PAGE}"
     return _suspects(reader, selection, doubt, "probed_at, day, id", most)
 
 
-def gone_wheels_due(reader: Reader, selection: Selection, most: int) -> list[Suspect]:
+def gone_wheels_due(reader: Reader, selection: Selection, most: int) -> list[DoubtfulWheel]:
     """Return the gone wheels to probe again. The wait doubles with each refusal."""
     its_turn = is_due_again(f"min(1 << min(rounds, 30), {_LONGEST_WAIT})", "crawl_id", "probed_at")
     doubt = f"""answered = 0 AND NOT due AND NOT EXISTS
@@ -53,7 +53,7 @@ def gone_wheels_due(reader: Reader, selection: Selection, most: int) -> list[Sus
     return _suspects(reader, selection, doubt, "last_seen IS NULL, probed_at, day DESC", most)
 
 
-def suspects_at(reader: Reader, wheels: Iterable[WheelPath]) -> list[Suspect]:
+def suspects_at(reader: Reader, wheels: Iterable[WheelPath]) -> list[DoubtfulWheel]:
     sql = f"{_SELECT_SUSPECTS} WHERE ({PATH_COLUMNS}) = (?, ?, ?, ?, ?, ?, ?)"
     return [_suspect(*row) for wheel in wheels for row in reader.rows(sql, wheel)]
 
@@ -63,14 +63,14 @@ _SELECT_SUSPECTS = f"SELECT last_seen NOT NULL, answered IS 0, {PATH_COLUMNS} FR
 
 def _suspects(
     reader: Reader, selection: Selection, doubt: str, order: str, most: int
-) -> list[Suspect]:
+) -> list[DoubtfulWheel]:
     condition, parameters = reader.where(selection)
     sql = f"{_SELECT_SUSPECTS} WHERE {doubt} AND {condition} ORDER BY {order} LIMIT ?"
     return [_suspect(*row) for row in reader.rows(sql, [*parameters, most])]
 
 
-def _suspect(was_seen: int, is_gone: int, *path: str) -> Suspect:
-    return Suspect(WheelPath._make(path), bool(was_seen), bool(is_gone))
+def _suspect(was_seen: int, is_gone: int, *path: str) -> DoubtfulWheel:
+    return DoubtfulWheel(WheelPath._make(path), bool(was_seen), bool(is_gone))
 
 
 async def listed_since(writer: Writer, package: str, moment: int) -> dict[WheelPath, bool]:
@@ -140,7 +140,7 @@ async def take_back_gone(writer: Writer, wheels: Sequence[WheelPath]) -> None:
     await writer.db.executemany(f"UPDATE files SET answered = NULL, due = 1 WHERE {FILE_IS}", keys)
 
 
-async def hasten_gone_rechecks(writer: Writer, since: int) -> None:
+async def make_gone_wheels_due(writer: Writer, since: int) -> None:
     """Make the gone wheels that were last probed before that moment due again.
 
     Once one gone wheel is back, so may the others be.

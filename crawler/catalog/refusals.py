@@ -53,7 +53,7 @@ def packages_with_refusals(reader: Reader) -> list[str]:
     return reader.column("SELECT DISTINCT package FROM refusals")
 
 
-def resting_days(reader: Reader, package: str) -> set[dt.date]:
+def days_not_due(reader: Reader, package: str) -> set[dt.date]:
     """Return the days whose refusals are not yet due again. The wait grows fourfold."""
     wait = f"min(1 << min(2 * rounds, 30), {_LONGEST_WAIT})"
     sql = f"""SELECT day FROM refusal_rechecks
@@ -91,7 +91,7 @@ async def note_asked_again(writer: Writer, package: str, days: Iterable[dt.date]
     )
 
 
-async def hasten_refusal_rechecks(writer: Writer, since: int) -> None:
+async def make_refusals_due(writer: Writer, since: int) -> None:
     """Make the refusals from before that moment due again.
 
     Once one refusal has proved false, so may the others.

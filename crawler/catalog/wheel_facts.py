@@ -58,7 +58,7 @@ async def store_contents(writer: Writer, contents: Mapping[WheelPath, Content]) 
             said.sha256 != contents.sha256, said.size != contents.size OR said.etag != contents.etag
         )"""
     ):
-        await note_reuploads(writer, [file_id for (file_id,) in changed])
+        await record_reuploads(writer, [file_id for (file_id,) in changed])
     await writer.db.execute(
         """INSERT INTO contents SELECT * FROM said WHERE file_id NOT NULL
         ON CONFLICT (file_id) DO UPDATE SET sha256 = coalesce(excluded.sha256, sha256),
@@ -67,7 +67,7 @@ async def store_contents(writer: Writer, contents: Mapping[WheelPath, Content]) 
     await writer.db.execute("DELETE FROM said")
 
 
-async def note_reuploads(writer: Writer, file_ids: Sequence[int]) -> None:
+async def record_reuploads(writer: Writer, file_ids: Sequence[int]) -> None:
     """Keep what these files were, and forget what was read from their old bytes."""
     rows = [(file_id,) for file_id in file_ids]
     await writer.db.executemany(
@@ -126,7 +126,7 @@ async def store_architectures(writer: Writer, read: Mapping[WheelPath, tuple[str
 
 
 class LinkFacts(NamedTuple):
-    sidecar: str | bool = False
+    core_metadata: str | bool = False
     uploaded_at: str | None = None
     requires_python: str | None = None
 

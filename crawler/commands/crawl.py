@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from crawler.catalog.crawls import count_wheels, finish_crawl, mend_future_times, start_crawl
+from crawler.catalog.crawls import clamp_future_times, count_wheels, finish_crawl, start_crawl
 from crawler.catalog.dependencies import unread_wheels
 from crawler.cli import network, options
 from crawler.crawl.metadata import fetch_advertised, fetch_metadata
@@ -60,7 +60,7 @@ def _summary(report: Report) -> list[str]:
     if report.invalid_names:
         lines.append(f"Skipped {count(report.invalid_names, 'invalid wheel name')}.")
     if report.sidecars:
-        lines.append(f"Read the dependencies in {count(report.sidecars, 'sidecar')}.")
+        lines.append(f"Read the dependencies in {count(report.sidecars, 'metadata file')}.")
     if report.probes:
         lines.append(network.probe_summary(report))
     if report.budget_spent:
@@ -79,7 +79,7 @@ def crawl(settings: Settings, selection: Selection, budget: int, *, metadata: bo
             except CrawlerError as error:
                 await _finish(run, [*run.report.failures, str(error)])
                 raise
-            run.note_giving_up()
+            run.record_giving_up()
             await _finish(run, run.report.failures)
             return run.report
 
@@ -93,7 +93,7 @@ async def _crawl(run: Session, selection: Selection, budget: int, metadata: bool
     if not run.is_own_index:
         return
     async with run.writer.transaction():
-        await mend_future_times(run.writer)
+        await clamp_future_times(run.writer)
     family = selection.of(*selection.packages or TORCH_FAMILY)
     if not metadata:
         await _probe(run, selection, budget)

@@ -21,9 +21,9 @@ from crawler.catalog.copies import salvage
 from crawler.catalog.crawls import count_wheels
 from crawler.catalog.index import index_of
 from crawler.catalog.integrity import find_damage
-from crawler.catalog.leads import Lead, add_leads
 from crawler.catalog.listings import adopt_index
 from crawler.catalog.merge import add_wheels, merge_catalog, wheels_of
+from crawler.catalog.pins import ImportedPin, add_pending_pins
 from crawler.catalog.reader import Reader
 from crawler.catalog.storage import damage_error
 from crawler.catalog.writer import Writer, open_writer
@@ -67,7 +67,7 @@ class _Source(NamedTuple):
     result: Imported
     wheels: Sequence[WheelPath] = ()
     catalog: Reader | None = None
-    leads: Sequence[Lead] = ()
+    imported_pins: Sequence[ImportedPin] = ()
 
 
 def import_files(
@@ -149,26 +149,28 @@ def _read(
         raise InputError(f"{name} is an archive or a workbook: unpack it, or save it as CSV")
     text = decode(data, name).text
     found = parse_wheel_urls(text, scope)
-    leads = _leads(name, text, found.wheels, nightlies)
+    imported_pins = _imported_pins(name, text, found.wheels, nightlies)
     if len(text) <= MAX_MENTIONS_BYTES and ".whl" not in text:  # Those are counted already.
         found.skipped.update(built_by(build.maker) for build in other_builds_in(text, nightlies))
-    if not (found.wheels or leads):
+    if not (found.wheels or imported_pins):
         raise InputError(
             f"{name} has no nightly wheel's URL or name, and no pin of a nightly"
             f"{describe_skipped(found.skipped)}. Nothing was imported."
         )
-    result = Imported(name, len(found.wheels), pins=len(leads), skipped=found.skipped)
-    return _Source(result, found.wheels, leads=leads)
+    result = Imported(name, len(found.wheels), pins=len(imported_pins), skipped=found.skipped)
+    return _Source(result, found.wheels, imported_pins=imported_pins)
 
 
-def _leads(name: str, text: str, wheels: list[WheelPath], nightlies: Collection[str]) -> list[Lead]:
+def _imported_pins(
+    name: str, text: str, wheels: list[WheelPath], nightlies: Collection[str]
+) -> list[ImportedPin]:
     """The versions that it pins without saying which file is meant."""
     if len(wheels) > MAX_PINS or len(text) > MAX_MENTIONS_BYTES:
         return []  # A list of URLs.
     mentions = mentions_in(name, text, nightlies)
     located = {(wheel.package, public_version(wheel.version)) for wheel in wheels}
-    leads = (
-        Lead(limit.package, limit.version, variant)
+    imported_pins = (
+        ImportedPin(limit.package, limit.version, variant)
         for limit, own, *_ in mentions.pins
         if limit.version
         and limit.day
@@ -176,7 +178,7 @@ def _leads(name: str, text: str, wheels: list[WheelPath], nightlies: Collection[
         and (limit.package, public_version(limit.version)) not in located
         for variant in ([own] if own else mentions.variants or [""])
     )
-    return list(dict.fromkeys(leads))
+    return list(dict.fromkeys(imported_pins))
 
 
 def _scratch_file(cleanup: ExitStack) -> str:
@@ -229,12 +231,12 @@ def _salvaged(name: str, cleanup: ExitStack) -> _Source:
 
 async def _store(settings: Settings, sources: list[_Source]) -> None:
     async with open_writer(settings) as writer, writer.transaction():
-        for result, wheels, catalog, leads in sources:
+        for result, wheels, catalog, imported_pins in sources:
             before = await writer.count_wheels()
             if catalog:
                 await _merge(writer, catalog, result)
             await add_wheels(writer, wheels)
-            await add_leads(writer, leads)
+            await add_pending_pins(writer, imported_pins)
             result.new = await writer.count_wheels() - before
 
 

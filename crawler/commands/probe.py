@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import argparse
 
-from crawler.catalog.dependencies import read_from_the_file
+from crawler.catalog.dependencies import wheels_without_metadata_hash
 from crawler.cli import network, options
 from crawler.crawl.metadata import fetch_metadata
 from crawler.crawl.session import Report, Session, open_session
@@ -84,11 +84,11 @@ def probe(
 
 async def _probe(run: Session, selection: Selection, budget: int, recheck: bool) -> None:
     # Only the file itself can show that these were uploaded again with other pins.
-    to_reread = read_from_the_file(run.reader, selection) if recheck else []
+    to_reread = wheels_without_metadata_hash(run.reader, selection) if recheck else []
     await search(run, selection, budget, recheck=recheck)
     if to_reread and not run.report.failures:
         run.report.warnings += await fetch_metadata(run, to_reread)
-    run.note_giving_up()
+    run.record_giving_up()
 
 
 def _latest(run: Session, selection: Selection) -> Selection:

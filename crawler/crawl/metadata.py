@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from crawler.catalog.dependencies import (
-    advertised_sidecar,
+    advertised_metadata_hash,
     attach_metadata,
     store_dependencies,
-    unhashed_sidecars,
-    unread_sidecars,
+    unhashed_metadata_files,
+    unread_metadata_files,
 )
 from crawler.catalog.wheel_facts import store_contents
 from crawler.crawl.session import Session
@@ -56,7 +56,7 @@ class _Store:
             self._wheels[wheel] = text.digest
             self._contents[wheel] = content or Content()
         self._run.report.sidecars += 1
-        self._run.progress("sidecars")
+        self._run.progress("metadata files")
         if max(len(self._texts), len(self._wheels)) >= _BATCH:
             await self.save()
 
@@ -71,18 +71,18 @@ class _Store:
 
 
 async def fetch_advertised(session: Session, selection: Selection) -> None:
-    """Read each distinct sidecar that links advertise for the selection, once."""
+    """Read each distinct metadata file that links advertise for the selection, once."""
     store, problems = _Store(session), dict[str, CrawlerError]()
     wanted: list[tuple[bytes | None, list[WheelPath]]] = [
-        *unread_sidecars(session.reader, selection).items(),
-        *((None, [wheel]) for wheel in unhashed_sidecars(session.reader, selection)),
+        *unread_metadata_files(session.reader, selection).items(),
+        *((None, [wheel]) for wheel in unhashed_metadata_files(session.reader, selection)),
     ]
 
     async def fetch(item: tuple[bytes | None, list[WheelPath]]) -> None:
         digest, wheels = item
         for wheel in wheels[:_COPIES_TO_TRY]:
             try:
-                text = await _from_sidecar(session.client, wheel, digest, None)
+                text = await _from_metadata_file(session.client, wheel, digest, None)
             except (FetchError, InputError) as error:
                 failed, problem = wheel, error
             else:
@@ -93,11 +93,11 @@ async def fetch_advertised(session: Session, selection: Selection) -> None:
     await for_each(wanted, fetch, session.workers)
     await store.save()
     if problems:
-        # A bad sidecar is upstream's affair. A host that does not answer is a failed crawl.
+        # A bad metadata file is upstream's affair. A host that does not answer is a failed crawl.
         unanswered = sum(isinstance(error, TransientError) for error in problems.values())
         lines = session.report.failures if 2 * unanswered > len(wanted) else session.report.warnings
         lines.append(
-            f"{count(len(problems), 'sidecar')} could not be used. The first: {min(problems)}"
+            f"{count(len(problems), 'metadata file')} could not be used. The first: {min(problems)}"
         )
 
 
@@ -105,14 +105,14 @@ async def fetch_metadata(
     session: Session, wheels: Sequence[WheelPath], budget: Budget | None = None
 ) -> list[str]:
     """Read these wheels' metadata, with or without a metadata file. Return the problems."""
-    advertised = {wheel: advertised_sidecar(session.reader, wheel) for wheel in wheels}
+    advertised = {wheel: advertised_metadata_hash(session.reader, wheel) for wheel in wheels}
     store, problems = _Store(session), []
 
     async def fetch(wheel: WheelPath) -> None:
         remote = RemoteWheel(session.client, wheel, budget)
         try:
             try:
-                text = await _from_sidecar(session.client, wheel, advertised[wheel], budget)
+                text = await _from_metadata_file(session.client, wheel, advertised[wheel], budget)
             except (FetchError, InputError):
                 data = await remote.member(is_metadata, MAX_METADATA_BYTES)
                 text = _Text(_digest(data), parse_metadata(data, wheel.package))
@@ -128,7 +128,7 @@ async def fetch_metadata(
     return problems
 
 
-async def _from_sidecar(
+async def _from_metadata_file(
     client: Client, wheel: WheelPath, advertised: bytes | None, budget: Budget | None
 ) -> _Text:
     body = io.BytesIO()

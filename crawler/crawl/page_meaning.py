@@ -109,7 +109,7 @@ def _settled_day(newest: dt.date, before: PageRecord | None) -> dt.date:
 
 
 def _check_clock(path: str, days: set[dt.date]) -> None:
-    """Raise if the page has a run of future days, which means that the clock is behind.
+    """Raise if the page has a run of future days, as the clock is then behind.
 
     One or two such days are strays.
     """
@@ -131,7 +131,7 @@ def _unreadable(path: str) -> Unreadable | None:
 
 
 def _listed_run(day_of_version: Mapping[str, dt.date]) -> Span | None:
-    """Return the newest unbroken run of days, less any stray that is listed for its high version."""
+    """Return the newest unbroken run of days, less any stray listed for its high version."""
     if not day_of_version:
         return None
     oldest = newest = max(day_of_version.values())

@@ -21,7 +21,7 @@ class Report:
     unchanged_pages: int = 0
     invalid_names: int = 0
     new_wheels: int = 0  # From pages; `found` has those from probing.
-    sidecars: int = 0
+    sidecars: int = 0  # Metadata files read. The JSON report has this name.
     probes: int = 0
     confirmed: int = 0
     gone: int = 0
@@ -58,7 +58,7 @@ class Session:
         """Whether the index has shown a wheel. Until then, its refusals prove nothing."""
         return self.reader.index_url() == self.client.index.root
 
-    def note_giving_up(self) -> None:
+    def record_giving_up(self) -> None:
         """Record a failure if the client has given up on the index."""
         reason = self.client.given_up
         if reason and not any(reason in failure for failure in self.report.failures):

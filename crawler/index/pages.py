@@ -154,14 +154,14 @@ class _Collector:
 
 def _link(wheel: WheelPath, fragment: str, attributes: Mapping[str, str]) -> Link:
     said = attributes.get("data-core-metadata") or attributes.get("data-dist-info-metadata")
-    sidecar = _digest(said)
+    metadata_hash = _digest(said)
     return Link(
         wheel,
-        sidecar,
+        metadata_hash,
         _milliseconds(attributes.get("data-upload-time")),
         _digest(fragment),
         "data-yanked" in attributes,
-        not sidecar and said not in (None, "false"),
+        not metadata_hash and said not in (None, "false"),
     )
 
 

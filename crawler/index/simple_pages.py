@@ -22,7 +22,7 @@ class FileLink(NamedTuple):
     sha256: str | None = None
     size: int | None = None
     is_yanked: bool = False
-    sidecar: str | bool = False  # Its hash, or whether there is one.
+    core_metadata: str | bool = False  # Its hash, or whether there is one.
     uploaded_at: str | None = None
     requires_python: str | None = None
 
@@ -42,14 +42,14 @@ def negotiate(accept: str) -> str | None:
         weight = re.search(r"\bq=([01](?:\.[0-9]{0,3})?)", parameters)
         qualities[name.strip().replace(".latest+", ".v1+")] = float(weight[1]) if weight else 1
 
-    def liking(kind: str) -> tuple[float, bool, bool]:
+    def rank(kind: str) -> tuple[float, bool, bool]:
         """Rank a type by its most specific range, so `q=0` rules it out despite a wildcard."""
         ranges = (kind, f"{kind.partition('/')[0]}/*", "*/*")
         quality = next((qualities[one] for one in ranges if one in qualities), 0)
         return quality, kind in qualities, kind in qualities and kind == JSON_TYPE
 
-    best = max(_TYPES, key=liking)
-    return best if liking(best)[0] else None
+    best = max(_TYPES, key=rank)
+    return best if rank(best)[0] else None
 
 
 def files_html(title: str, links: Iterable[FileLink]) -> str:
@@ -81,12 +81,16 @@ def _html(title: str, anchors: Iterable[str]) -> str:
 
 
 def _anchor(link: FileLink) -> str:
-    sidecar = f"sha256={link.sidecar}" if isinstance(link.sidecar, str) else link.sidecar and "true"
+    core_metadata = (
+        f"sha256={link.core_metadata}"
+        if isinstance(link.core_metadata, str)
+        else link.core_metadata and "true"
+    )
     attributes = {
         "href": f"{link.url}#sha256={link.sha256}" if link.sha256 else link.url,
         "data-requires-python": link.requires_python,
-        "data-core-metadata": sidecar,
-        "data-dist-info-metadata": sidecar,
+        "data-core-metadata": core_metadata,
+        "data-dist-info-metadata": core_metadata,
         "data-upload-time": link.uploaded_at,
     }
     text = " ".join(f'{name}="{html.escape(value)}"' for name, value in attributes.items() if value)
@@ -97,9 +101,9 @@ def _anchor(link: FileLink) -> str:
 def _file(link: FileLink) -> dict[str, object]:
     optional = {
         "requires-python": link.requires_python,
-        "core-metadata": {"sha256": link.sidecar}
-        if isinstance(link.sidecar, str)
-        else link.sidecar,
+        "core-metadata": {"sha256": link.core_metadata}
+        if isinstance(link.core_metadata, str)
+        else link.core_metadata,
         "upload-time": link.uploaded_at,
         "size": link.size,
         "yanked": link.is_yanked,

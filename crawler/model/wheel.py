@@ -65,8 +65,8 @@ class Dependencies(NamedTuple):
 
 class Link(NamedTuple):
     wheel: WheelPath
-    sidecar: bytes | None = None  # The SHA-256 that the page gives for the wheel's .metadata file.
+    metadata_hash: bytes | None = None  # The SHA-256 that the page gives for its metadata file.
     uploaded_at: int | None = None  # Unix milliseconds.
     sha256: bytes | None = None
     yanked: bool = False
-    has_unhashed_sidecar: bool = False
+    has_unhashed_metadata: bool = False

@@ -10,8 +10,8 @@ from functools import partial
 
 from crawler.catalog.coverage import Scope, probe_scopes
 from crawler.catalog.evidence import Evidence
-from crawler.catalog.leads import close_leads, open_leads, store_missing
 from crawler.catalog.pages import known_pages, variant_folders
+from crawler.catalog.pins import mark_pins_searched, pending_pins, store_missing
 from crawler.catalog.probes import nightlies_of, store_found
 from crawler.catalog.refusals import forget_search, refused_guesses, store_refusals
 from crawler.crawl.session import Session
@@ -39,10 +39,14 @@ async def discover(session: Session, prober: Prober, selection: Selection, *, na
         return
     evidence = Evidence(session.reader)
     settled = evidence.settled_day
-    histories = {name: load_history(session, selection, name, settled) for name in selection.packages}
+    histories = {
+        name: load_history(session, selection, name, settled) for name in selection.packages
+    }
     unknown = [name for name, history in histories.items() if not history.known.days]
     if named:
-        problems = session.report.failures if len(unknown) == len(histories) else session.report.warnings
+        problems = (
+            session.report.failures if len(unknown) == len(histories) else session.report.warnings
+        )
         problems += [
             f"No nightly of {name} is known to start a search from; `import` one's URL first."
             for name in unknown
@@ -134,7 +138,11 @@ def _skipped(evidence: Evidence, selection: Selection) -> Callable[[dt.date], bo
 
 
 async def _search(
-    session: Session, prober: Prober, planner: Planner, settled: dt.date, on_progress: Callable[[], None]
+    session: Session,
+    prober: Prober,
+    planner: Planner,
+    settled: dt.date,
+    on_progress: Callable[[], None],
 ) -> None:
     writer, selection = session.writer, planner.selection
     last_to_keep, refused_days = utc_today() - UPLOADS_LAST, set[dt.date]()
@@ -170,7 +178,9 @@ async def _search(
         planner.learn({g: answers[g] is not None if g in answers else None for g in guesses})
 
 
-async def ask_for_pins(session: Session, prober: Prober, pins: Sequence[Selection]) -> list[Selection]:
+async def ask_for_pins(
+    session: Session, prober: Prober, pins: Sequence[Selection]
+) -> list[Selection]:
     """Returns those that are settled: found, or refused under every likely name."""
     settled_day, variants = Evidence(session.reader).settled_day, variant_folders(session.reader)
     packages = {"torch", *(pin.first_package for pin in pins)}
@@ -223,20 +233,22 @@ def _is_whole_name(session: Session, selection: Selection) -> bool:
     )
 
 
-async def follow_leads(session: Session, prober: Prober, selection: Selection) -> set[str]:
+async def search_pending_pins(session: Session, prober: Prober, selection: Selection) -> set[str]:
     """Ask for the versions that imports have named. Returns their packages, to search on from."""
-    leads = {
-        lead.selection: lead
-        for lead in open_leads(session.reader)
-        if lead.package in (selection.packages or (lead.package,))
-        and selection.accepts_variant(lead.variant or None)
+    pending = {
+        imported.selection: imported
+        for imported in pending_pins(session.reader)
+        if imported.package in (selection.packages or (imported.package,))
+        and selection.accepts_variant(imported.variant or None)
     }
-    if not leads:
+    if not pending:
         return set()
-    known = [pin for pin in leads if session.reader.newest_day(pin._replace(states=LIVE))]
-    settled = known + await ask_for_pins(session, prober, [pin for pin in leads if pin not in known])
+    known = [pin for pin in pending if session.reader.newest_day(pin._replace(states=LIVE))]
+    settled = known + await ask_for_pins(
+        session, prober, [pin for pin in pending if pin not in known]
+    )
     async with session.writer.transaction():
-        await close_leads(session.writer, [leads[pin] for pin in settled])
+        await mark_pins_searched(session.writer, [pending[pin] for pin in settled])
     return {pin.first_package for pin in settled}
 
 

@@ -7,21 +7,21 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from crawler.catalog.probes import (
-    Suspect,
+    DoubtfulWheel,
     gone_wheels_due,
-    hasten_gone_rechecks,
+    make_gone_wheels_due,
     nightlies_of,
     store_found,
     store_gone,
     take_back_gone,
 )
 from crawler.catalog.refusals import (
+    days_not_due,
     forget_search,
-    hasten_refusal_rechecks,
+    make_refusals_due,
     note_asked_again,
     packages_with_refusals,
     refused_guesses,
-    resting_days,
 )
 from crawler.crawl.session import Session
 from crawler.model.names import WheelPath
@@ -35,7 +35,7 @@ _MANY = 32
 _GUESSES_AT_A_TIME = 256
 
 
-async def verify(session: Session, prober: Prober, suspects: Sequence[Suspect]) -> int:
+async def verify(session: Session, prober: Prober, suspects: Sequence[DoubtfulWheel]) -> int:
     """Returns how many gone wheels are back."""
     verification, start = _Verification(session, prober), 0
     while start < len(suspects) and await prober.start():
@@ -49,7 +49,7 @@ async def recheck_gone(session: Session, prober: Prober, selection: Selection, s
     """Ask again for the gone wheels whose turn it is: beyond its share, while some come back."""
     while await verify(session, prober, gone_wheels_due(session.reader, selection, share)):
         async with session.writer.transaction():
-            await hasten_gone_rechecks(session.writer, session.started_at)
+            await make_gone_wheels_due(session.writer, session.started_at)
 
 
 class _Verification:
@@ -57,14 +57,14 @@ class _Verification:
 
     def __init__(self, session: Session, prober: Prober) -> None:
         self._run, self._prober = session, prober
-        self._suspects: dict[WheelPath, Suspect] = {}
+        self._suspects: dict[WheelPath, DoubtfulWheel] = {}
         self._refused_once: list[WheelPath] = []
         self._newly_gone: list[WheelPath] = []
         self._unseen_in_a_row = 0
         self.returned = 0
         prober.if_flaky(self._take_back)
 
-    async def ask(self, suspects: Sequence[Suspect]) -> None:
+    async def ask(self, suspects: Sequence[DoubtfulWheel]) -> None:
         self._suspects = {suspect.wheel: suspect for suspect in suspects}
         self._refused_once = []
         await self._prober.ask(list(self._suspects), self._keep_first_answers)
@@ -102,7 +102,9 @@ class _Verification:
         self._run.report.gone -= len(self._newly_gone)
 
 
-async def recheck_refusals(session: Session, prober: Prober, selection: Selection, share: int) -> set[str]:
+async def recheck_refusals(
+    session: Session, prober: Prober, selection: Selection, share: int
+) -> set[str]:
     """Returns the packages for which a refusal proved false, and whose days are in doubt again."""
     revised: set[str] = set()
     for package in packages_with_refusals(session.reader):
@@ -116,13 +118,15 @@ async def recheck_refusals(session: Session, prober: Prober, selection: Selectio
             if await _ask(session, prober, guesses, days) and package not in revised:
                 revised.add(package)
                 async with session.writer.transaction():
-                    await hasten_refusal_rechecks(session.writer, session.started_at)
+                    await make_refusals_due(session.writer, session.started_at)
                 due = _due_guesses(session, selection, package)
     return revised
 
 
-def _due_guesses(session: Session, selection: Selection, package: str) -> dict[dt.date, list[WheelPath]]:
-    resting, due = resting_days(session.reader, package), defaultdict(list)
+def _due_guesses(
+    session: Session, selection: Selection, package: str
+) -> dict[dt.date, list[WheelPath]]:
+    resting, due = days_not_due(session.reader, package), defaultdict(list)
     for guess in refused_guesses(session.reader, package):
         if (day := guess.date) and day not in resting:
             due[day].append(guess)
@@ -144,7 +148,9 @@ def _newest_days(due: Mapping[dt.date, list[WheelPath]]) -> list[dt.date]:
     return days
 
 
-async def _ask(session: Session, prober: Prober, guesses: list[WheelPath], days: list[dt.date]) -> bool:
+async def _ask(
+    session: Session, prober: Prober, guesses: list[WheelPath], days: list[dt.date]
+) -> bool:
     writer, found = session.writer, dict[WheelPath, Content]()
 
     async def keep(answers: Answers) -> None:

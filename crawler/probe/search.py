@@ -12,7 +12,13 @@ from crawler.crawl.session import Session
 from crawler.model.names import WheelPath
 from crawler.model.selection import Selection
 from crawler.model.settings import DEFAULT_BUDGET
-from crawler.probe.discovery import ask_for_pins, discover, find_extent, follow_leads, keep_found
+from crawler.probe.discovery import (
+    ask_for_pins,
+    discover,
+    find_extent,
+    keep_found,
+    search_pending_pins,
+)
 from crawler.probe.prober import Prober
 from crawler.probe.rechecks import recheck_gone, recheck_refusals, verify
 
@@ -28,13 +34,15 @@ async def probe_for_crawl(session: Session, selection: Selection, budget: int) -
     await verify(session, prober, stalest + due_wheels(session.reader, selection, budget))
     await recheck_gone(session, prober, selection, share)
     revised = await recheck_refusals(session, prober, selection, share)
-    revised |= await follow_leads(session, prober, selection)
+    revised |= await search_pending_pins(session, prober, selection)
     packages = dict.fromkeys((*selection.or_core_packages().packages, *sorted(revised)))
     await discover(session, prober, selection.of(*packages), named=False)
     return await prober.finish()
 
 
-async def search(session: Session, selection: Selection, budget: int, *, recheck: bool = False) -> None:
+async def search(
+    session: Session, selection: Selection, budget: int, *, recheck: bool = False
+) -> None:
     prober = await _prober(session, budget)
     if recheck and await prober.start():  # Nothing is forgotten while a block is on.
         await mark_due(session.writer, selection)

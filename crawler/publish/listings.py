@@ -58,9 +58,9 @@ def links_of(
     links = []
     for record in sorted(records, key=lambda r: (r.wheel.date or dt.date.min, r.path)):
         own = facts.get(path := str(record.path), LinkFacts())
-        if record.is_kept:  # Its sidecar is read out of it, as upstream's may be gone.
+        if record.is_kept:  # Its metadata file is read out of it, as upstream's may be gone.
             link = link_to(record, kept_root + encode_path(path))
-            links.append(link._replace(**own._replace(sidecar=True)._asdict()))
+            links.append(link._replace(**own._replace(core_metadata=True)._asdict()))
         elif record.wheel.state != "gone":
             links.append(link_to(record)._replace(**own._asdict()))
     return links

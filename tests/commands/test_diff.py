@@ -16,7 +16,7 @@ PINS = {
 @pytest.fixture(autouse=True)
 def nightlies(cli, index):
     for back, requires in PINS.items():
-        index.add(nightly(ago(back)), requires=requires, sidecar=back != 5)
+        index.add(nightly(ago(back)), requires=requires, metadata_file=back != 5)
     cli("crawl --probe-budget 0")
 
 

@@ -214,7 +214,7 @@ def test_a_mislabelled_wheel_is_saved_as_pip_saves_it(cli, index, large, headers
 
 
 @pytest.mark.parametrize("encoding", ["", "aws-chunked", "UTF-8"])
-def test_a_mirror_that_labels_pages_and_sidecars_too(cli, index, large, encoding):
+def test_a_mirror_that_labels_pages_and_metadata_files_too(cli, index, large, encoding):
     def labelled(request, path):
         response = index._respond(request, path)
         response.headers["Content-Encoding"] = encoding

@@ -86,7 +86,7 @@ def test_a_mirror_under_any_prefix_works(cli, prefix):
     assert cli.states() == {TORCH: "listed"}
 
 
-def test_a_links_hash_and_a_sidecar_without_one_are_used(cli, index):
+def test_a_links_hash_and_a_metadata_file_without_one_are_used(cli, index):
     link = f'<a href="{index.url_of(TORCH)}#sha256={"ab" * 32}" data-core-metadata="true">x</a>'
     index.pages["torch/"] = f"<html>{link}</html>"
     cli(LIST)
@@ -136,7 +136,7 @@ def test_a_crawl_reads_the_metadata_of_unlisted_wheels_for_this_machine(cli, ind
     here, elsewhere = (nightly(ago(9), tags=tags) for tags in ("py3-none-any", "py3-none-win32"))
     index.add(*(nightly(ago(1), tags=tags) for tags in ("py3-none-any", "py3-none-win32")))
     index.add("triton-3.6.0+gitabc-py3-none-any.whl")
-    index.add(here, elsewhere, requires=["triton==3.6.0+gitabc"], listed=False, sidecar=False)
+    index.add(here, elsewhere, requires=["triton==3.6.0+gitabc"], listed=False, metadata_file=False)
     cli("crawl")
     assert "triton @" in cli(f"resolve torch --date {ago(9)} --variant cu130 --strict").out
     assert cli.states()[elsewhere] == "unlisted"

@@ -13,7 +13,7 @@ RESOLVE = f"resolve torch --date {ago(1)} --variant cu130 --python 3.11 --platfo
 TORCH = nightly(ago(1))
 
 
-def test_each_distinct_sidecar_is_read_once(cli, index):
+def test_each_distinct_metadata_file_is_read_once(cli, index):
     index.add(*(nightly(ago(1), tags=f"cp31{n}-cp31{n}-win_amd64") for n in range(4)))
     index.add(nightly(ago(1), "torchao"))
     cli(f"{CRAWL} --no-metadata")
@@ -27,10 +27,10 @@ def test_each_distinct_sidecar_is_read_once(cli, index):
 
 
 @pytest.mark.parametrize("response", [{"status": 403}, {"body": wheels.metadata(TORCH, ["other"])}])
-def test_a_bad_sidecar_is_a_warning_and_the_wheel_itself_can_tell(cli, index, response):
+def test_a_bad_metadata_file_is_a_warning_and_the_wheel_itself_can_tell(cli, index, response):
     index.add(TORCH, requires=["numpy"])
     index.fault = lambda _, path: web.Response(**response) if path.endswith(".metadata") else None
-    assert "Warning: 1 sidecar" in cli(CRAWL).err
+    assert "Warning: 1 metadata file" in cli(CRAWL).err
     cli(f"{RESOLVE} --strict", code=3)
     cli(f"{RESOLVE} --strict --online")
     assert cli.sql("SELECT requires FROM metadata WHERE requires IS NOT NULL") == [("numpy",)]
@@ -44,7 +44,7 @@ def test_metadata_comes_by_range_and_is_kept(cli, index, monkeypatch, zip64):
         patch.setattr(zipfile, "ZIP64_LIMIT", 10 if zip64 else zipfile.ZIP64_LIMIT)
         content = wheels.wheel(TORCH, members=members)
     assert (b"PK\x06\x06" in content[-200:]) == zip64
-    index.add(TORCH, sidecar=False, content=content)
+    index.add(TORCH, metadata_file=False, content=content)
     cli(CRAWL)
     cli(f"{RESOLVE} --online --strict")
     assert [seen.status for seen in index.seen if seen.path == TORCH] == [206] * 3
@@ -63,7 +63,7 @@ def test_metadata_comes_by_range_and_is_kept(cli, index, monkeypatch, zip64):
     ids=["damaged", "no ranges", "another package"],
 )
 def test_unreadable_metadata_leaves_the_set_unverified(cli, index, content, fault, message):
-    index.add(TORCH, sidecar=False, content=content)
+    index.add(TORCH, metadata_file=False, content=content)
     cli(CRAWL)
     index.fault = lambda _, path: web.Response(**fault) if fault and path == TORCH else None
     result = cli(f"{RESOLVE} --online")

@@ -18,7 +18,7 @@ def every_kind_of_day(cli, index):
 
     add(1, base="2.10.0")
     add(1, base="2.10.0", tags="cp312-cp312-win_amd64")
-    add(2, sidecar=False)
+    add(2, metadata_file=False)
     add(3, pinned=9)
     add(4)
     add(6, requires=[f"Requires-Python: {HOSTILE}"])

@@ -146,8 +146,8 @@ def test_build_tags_and_yanked_wheels_count_as_for_pip(cli, index):
 @pytest.mark.parametrize(
     ("listed", "recheck"), [(True, "probe --recheck --last 5"), (False, "crawl")]
 )
-def test_a_reupload_without_a_sidecar_is_read_again(cli, index, listed, recheck):
-    facts = {"sidecar": False, "listed": listed, "checksum": False}
+def test_a_reupload_without_a_metadata_file_is_read_again(cli, index, listed, recheck):
+    facts = {"metadata_file": False, "listed": listed, "checksum": False}
     index.add(torch(1), *(f"triton-3.{n}+git-py3-none-any.whl" for n in (1, 2)))
     index.add(torch(4), requires=["triton==3.1+git"], **facts)
     line = f"resolve torch --date {ago(4)} {TARGET} --strict"

@@ -57,7 +57,7 @@ def pin_by_python(index):
     other = "cp312-cp312-manylinux_2_28_x86_64"
     index.add(torch(2), torch(2, tags=other))
     index.add(vision(2), vision(1, tags=other), requires=pin(2))
-    index.add(vision(2, tags=other), requires=pin(3), sidecar=False)
+    index.add(vision(2, tags=other), requires=pin(3), metadata_file=False)
     return "3.12", "linux", [torch(2, tags=other), vision(1, tags=other)]
 
 
@@ -91,10 +91,10 @@ def abi3(index):
     return "3.11", "linux", [torch(2), vision(2, tags="cp39-abi3-linux_x86_64")]
 
 
-def no_sidecar(index):
-    index.add(TRITON, sidecar=False)
-    index.add(torch(2), requires=[TRITON_PIN], sidecar=False)
-    index.add(vision(2), requires=pin(2), sidecar=False)
+def no_metadata_file(index):
+    index.add(TRITON, metadata_file=False)
+    index.add(torch(2), requires=[TRITON_PIN], metadata_file=False)
+    index.add(vision(2), requires=pin(2), metadata_file=False)
     return "3.11", "linux", [torch(2), vision(2), TRITON]
 
 
@@ -123,7 +123,7 @@ def install_command(installer, python, platform):
         threading("3.13"),
         threading("3.13t"),
         abi3,
-        no_sidecar,
+        no_metadata_file,
     ],
 )
 def test_the_output_installs_unedited(cli, index, tmp_path, scenario, installer):
@@ -322,7 +322,7 @@ def test_create_requirements_says_which_options_to_pass(cli):
 
 def test_a_later_companion_with_unread_metadata_leaves_the_day_open(cli, index):
     index.add(torch(3), vision(4))
-    index.add(vision(1), requires=pin(3), sidecar=False)
+    index.add(vision(1), requires=pin(3), metadata_file=False)
     cli(CRAWL)
     line = f"resolve torch torchvision --date {ago(3)} {TARGET}"
     assert "--online" in cli(line, code=3).err
@@ -331,7 +331,7 @@ def test_a_later_companion_with_unread_metadata_leaves_the_day_open(cli, index):
 
 def test_latest_says_what_it_could_not_judge(cli, index):
     index.add(torch(2))
-    index.add(torch(1), sidecar=False)
+    index.add(torch(1), metadata_file=False)
     cli(CRAWL)
     assert f"{ago(1)} may have one too" in cli(f"resolve torch --latest {TARGET} --strict").err
     assert "probe" in cli(f"resolve torch --latest --to {ago(9)} {TARGET}", code=3).err

@@ -49,7 +49,9 @@ def populate(
                         base = bases.get(package, bases["torch"])
                         own = () if (package, variant) == ("torch", "cpu") else requires
                         path = nightly(day, package, base, variant, tags)
-                        index.add(path, requires=own, listed=age < listed, sidecar=age < listed)
+                        index.add(
+                            path, requires=own, listed=age < listed, metadata_file=age < listed
+                        )
                         if "linux" in platform:
                             index.add(f"triton-{triton}-{tags}.whl")
         previous = torch

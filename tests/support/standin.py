@@ -19,7 +19,7 @@ from tests.support import wheels
 class File:
     requires: tuple = ()
     listed: bool = True
-    sidecar: bool = True
+    metadata_file: bool = True
     uploaded: str | None = None
     content: bytes | None = None
     attributes: str = ""  # Of its link.
@@ -76,7 +76,7 @@ class StandIn:
     def link(self, path):
         file = self.files.get(path, File())
         attributes = f" {file.attributes}" if file.attributes else ""
-        if file.sidecar:
+        if file.metadata_file:
             digest = hashlib.sha256(wheels.metadata(path, file.requires)).hexdigest()
             attributes += f' data-core-metadata="sha256={digest}"'
         if file.uploaded:
@@ -129,7 +129,7 @@ class StandIn:
         if file := self.files.get(wheel_path):
             if wheel_path != path:
                 body = wheels.metadata(wheel_path, file.requires)
-                return web.Response(body=body) if file.sidecar else refusal()
+                return web.Response(body=body) if file.metadata_file else refusal()
             if request.method == "HEAD" and self.frozen_pages is not None:
                 return web.Response()  # Making each wheel would slow a large index.
             body = self.content(path)

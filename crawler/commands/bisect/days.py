@@ -25,7 +25,9 @@ from crawler.resolver.outcomes import resolved
 from crawler.resolver.resolver import Resolver
 
 
-def prepare(settings: Settings, question: BisectConfig, optional_companions: Sequence[str] = ()) -> None:
+def prepare(
+    settings: Settings, question: BisectConfig, optional_companions: Sequence[str] = ()
+) -> None:
     """Probe the days that are in doubt, and read their metadata."""
     selection = question.selection
     for packages in dict.fromkeys(

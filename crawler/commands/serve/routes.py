@@ -97,7 +97,7 @@ class Routes:
         return self._package_page(selection.of(package), day, path)
 
     def file(self, wheel: WheelPath, suffix: str) -> Answer:
-        """For a wheel that is not kept, or its sidecar."""
+        """For a wheel that is not kept, or its metadata file."""
         selection = Selection(packages=(wheel.package,)).on(wheel.date)
         own = (record for record in self._reader.records(selection) if record.path == wheel)
         if not (record := next(own, None)):

@@ -87,10 +87,10 @@ class Server:
             return await in_thread(self._calendar_thread, lambda: self._calendar(self._version()))
         name = path.removeprefix(UPSTREAM_PATH).removesuffix(".metadata")
         if path.startswith(UPSTREAM_PATH) and (wheel := parse_wheel_path(name)):
-            is_sidecar = path.endswith(".metadata")
+            is_metadata = path.endswith(".metadata")
             if not (self._wheelhouse and self._wheelhouse.may_serve(wheel)):
-                return await in_thread(self._index_thread, self._upstream, wheel, is_sidecar)
-            if is_sidecar:
+                return await in_thread(self._index_thread, self._upstream, wheel, is_metadata)
+            if is_metadata:
                 return Page(
                     "text/plain", await asyncio.to_thread(self._wheelhouse.metadata_of, wheel)
                 )
@@ -116,9 +116,9 @@ class Server:
         with Reader(self._db) as reader:
             return self._routes(reader, content_type).page(path)
 
-    def _upstream(self, wheel: WheelPath, is_sidecar: bool) -> Answer:
+    def _upstream(self, wheel: WheelPath, is_metadata: bool) -> Answer:
         with Reader(self._db) as reader:
-            return self._routes(reader).file(wheel, ".metadata" if is_sidecar else "")
+            return self._routes(reader).file(wheel, ".metadata" if is_metadata else "")
 
     def _routes(self, reader: Reader, content_type: str = "") -> Routes:
         inquiry = Inquiry.of(reader, self._settings)

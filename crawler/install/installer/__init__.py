@@ -13,8 +13,8 @@ from crawler.install.installer.uv import Uv, find_uv
 __all__ = [
     "HashMismatchError",
     "InstallError",
-    "Installer",
     "InstallSpec",
+    "Installer",
     "cause_in",
     "find_uv",
     "installer_for",

@@ -89,7 +89,9 @@ class Pip(Installer):
         items = self._install(into, spec, spec.nightly_lines(), *arguments)
         return items + self._install(into, spec, spec.requirements, *apart)
 
-    def _overriding(self, into: Interpreter, spec: InstallSpec, arguments: Sequence[str]) -> list[Any]:
+    def _overriding(
+        self, into: Interpreter, spec: InstallSpec, arguments: Sequence[str]
+    ) -> list[Any]:
         """Let the nightlies win over other packages' pins, although pip has no overrides.
 
         Packages that refuse a nightly go in without their dependencies, and then those are tried
@@ -148,7 +150,9 @@ class Pip(Installer):
             return {"build-constraint": file.as_uri()}
         # An older pip has no constraints for builds alone, and crashes where a constraint's URL
         # meets an extra. `into` may have no pip, and then we do not know which one runs.
-        urls = {name: url for name, url in {**spec.optional_companions, **spec.nightlies}.items() if url}
+        urls = {
+            name: url for name, url in {**spec.optional_companions, **spec.nightlies}.items() if url
+        }
         lines = (f"{name}=={version_at(url)}" for name, url in urls.items())
         uri = self._process.file("for-builds.txt", lines).as_uri()
         return {"constraint": uri, "build-constraint": uri, "find-links": " ".join(urls.values())}
@@ -212,7 +216,9 @@ def _builds_without_isolation(into: Interpreter) -> bool:
     return is_legacy or "no-build-isolation" in pip_settings(into.prefix)
 
 
-def _needs_of(report: Iterable[Any], markers: Mapping[str, str], spec: InstallSpec) -> Iterator[str]:
+def _needs_of(
+    report: Iterable[Any], markers: Mapping[str, str], spec: InstallSpec
+) -> Iterator[str]:
     """Yield the dependencies of what pip has installed, less their bounds on nightlies."""
     for item in report:
         environments = [{**markers, "extra": e} for e in ("", *item.get("requested_extras", ()))]

@@ -113,7 +113,9 @@ class Uv(Installer):
         lines = [*spec.nightly_lines(), *spec.requirements]
         return self._install(into, spec, lines, *self._file_options(files), *arguments)
 
-    def _install(self, into: Interpreter, spec: InstallSpec, lines: list[str], *arguments: str) -> str:
+    def _install(
+        self, into: Interpreter, spec: InstallSpec, lines: list[str], *arguments: str
+    ) -> str:
         for_builds = self._standing(spec, "build-constraint", "UV_BUILD_CONSTRAINT")
         for_builds += spec.build_constraints()
         options, variables = _lifted(spec.options)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from crawler.catalog.writer import Writer
 
 
-class Lead(NamedTuple):
+class ImportedPin(NamedTuple):
     package: str
     version: str
     variant: str
@@ -27,9 +27,9 @@ class Lead(NamedTuple):
         return Selection(packages=(self.package,), variants=variants, limits=(limit,)).on(limit.day)
 
 
-def open_leads(reader: Reader) -> list[Lead]:
+def pending_pins(reader: Reader) -> list[ImportedPin]:
     rows = reader.rows("SELECT package, version, variant FROM leads WHERE NOT is_searched")
-    return list(map(Lead._make, rows))
+    return list(map(ImportedPin._make, rows))
 
 
 def is_missing(reader: Reader, pin: Selection) -> bool:
@@ -39,12 +39,12 @@ def is_missing(reader: Reader, pin: Selection) -> bool:
     return bool(keys) and all(reader.value(sql, key) for key in keys)
 
 
-async def add_leads(writer: Writer, leads: Iterable[Lead]) -> None:
-    await writer.db.executemany("INSERT OR IGNORE INTO leads VALUES (?, ?, ?, 0)", leads)
+async def add_pending_pins(writer: Writer, pins: Iterable[ImportedPin]) -> None:
+    await writer.db.executemany("INSERT OR IGNORE INTO leads VALUES (?, ?, ?, 0)", pins)
 
 
-async def close_leads(writer: Writer, leads: Iterable[Lead]) -> None:
-    await writer.db.executemany("INSERT OR REPLACE INTO leads VALUES (?, ?, ?, 1)", leads)
+async def mark_pins_searched(writer: Writer, pins: Iterable[ImportedPin]) -> None:
+    await writer.db.executemany("INSERT OR REPLACE INTO leads VALUES (?, ?, ?, 1)", pins)
 
 
 async def store_missing(writer: Writer, pin: Selection) -> None:
