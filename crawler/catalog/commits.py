@@ -6,8 +6,7 @@ import datetime as dt
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from crawler.catalog.reader import Reader
-from crawler.catalog.rows import day_of
+from crawler.catalog.reader import Reader, day_of
 from crawler.model.commits import Cut, is_hash
 
 if TYPE_CHECKING:

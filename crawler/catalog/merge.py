@@ -11,13 +11,13 @@ from itertools import islice
 from typing import Any
 
 from crawler.catalog.commits import merge_commits
-from crawler.catalog.dependencies import store_dependencies
 from crawler.catalog.evidence import Evidence
 from crawler.catalog.listings import store_page_records
 from crawler.catalog.pages import known_pages
 from crawler.catalog.pins import add_pending_pins, pending_pins
 from crawler.catalog.reader import Reader
 from crawler.catalog.refusals import packages_with_refusals, refused_guesses, store_refusals
+from crawler.catalog.wheel_facts import store_dependencies
 from crawler.catalog.writer import FILE_ID, FILE_IS, FileKey, Writer
 from crawler.model.days import CLOCK_SLACK, Span, now
 from crawler.model.names import WheelPath, parse_wheel_path

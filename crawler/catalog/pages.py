@@ -5,8 +5,7 @@ from collections.abc import Collection
 from itertools import starmap
 from typing import Any, Literal, NamedTuple
 
-from crawler.catalog.reader import Reader
-from crawler.catalog.rows import day_of, span_of
+from crawler.catalog.reader import Reader, day_of, span_of
 from crawler.model.days import Span, moment_of, tomorrow
 from crawler.model.names import normalize_name
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from crawler.catalog.crawls import NEWEST_CRAWL
-from crawler.catalog.reader import Reader
-from crawler.catalog.rows import PATH_COLUMNS
+from crawler.catalog.reader import PATH_COLUMNS, Reader
 from crawler.catalog.wheel_facts import store_contents
 from crawler.catalog.writer import FILE_IS, Writer
 from crawler.model.days import now, tomorrow

@@ -1,4 +1,4 @@
-"""Look things up in a catalog."""
+"""Look things up in a catalog, and convert its rows to the model's values."""
 
 from __future__ import annotations
 
@@ -7,23 +7,14 @@ import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import lru_cache
 from itertools import starmap
 from typing import Any, Self
 
 from crawler.catalog.coverage import CoveredSpan, Scope, Unreadable
-from crawler.catalog.rows import (
-    PATH_COLUMNS,
-    RECORD_COLUMNS,
-    WHEEL_COLUMNS,
-    GarbledError,
-    day_of,
-    record_of,
-    span_of,
-    wheel_of,
-)
 from crawler.catalog.storage import damage_error, open_for_reading, storage_errors
-from crawler.model.days import EARLIEST_DAY, LATEST_DAY, tomorrow
-from crawler.model.names import local_version, numbers_in, parse_wheel_path
+from crawler.model.days import EARLIEST_DAY, LATEST_DAY, Span, tomorrow
+from crawler.model.names import WheelPath, local_version, numbers_in, parse_wheel_path
 from crawler.model.selection import Limit, Selection
 from crawler.model.settings import catalog_path
 from crawler.model.tags import Python, Tags, pythons_built_for
@@ -33,6 +24,18 @@ from crawler.model.wheel import Dependencies, Record, Wheel
 _DAYS_AT_A_TIME = 7
 # By id, so that the index of files can skip those of other variants.
 _IN_FOLDERS = "folder_id IN (SELECT id FROM folders WHERE variant IS NULL OR variant IN ({}))"
+_BUILT_IN_WHEELS = 434  # The first rows of every catalog. A real listing had them.
+PATH_COLUMNS = "folder, spelling, version, build, python, abi, platform"
+WHEEL_COLUMNS = (
+    "package, version, day, variant, cuda, python, abi, platform, filename, url, state, checked_at"
+)
+# Of `file_rows`, joined with `contents`.
+RECORD_COLUMNS = f"""folder, spelling, build,
+    coalesce(metadata_id, (SELECT id FROM metadata WHERE id = sidecar_id AND requires IS NOT NULL)),
+    EXISTS (SELECT 1 FROM reuploads WHERE file_id = file_rows.id),
+    EXISTS (SELECT 1 FROM link_marks WHERE file_id = file_rows.id AND yanked),
+    last_seen IS NULL AND id > {_BUILT_IN_WHEELS},
+    nullif(lower(hex(sha256)), ''), size, {WHEEL_COLUMNS}"""
 
 
 class Reader:
@@ -265,3 +268,47 @@ def upload_of(reader: Reader, path: str) -> tuple[str | None, int]:
         parse_wheel_path(path) or (None,) * 7,
     )
     return next(iter(rows), (None, 0))
+
+
+class GarbledError(Exception):
+    """A stored value that cannot be read. The reader that it passes through adds its path."""
+
+
+@lru_cache(maxsize=4096)
+def day_of(text: str) -> dt.date:
+    try:
+        return dt.date.fromisoformat(text)
+    except (ValueError, TypeError):
+        raise GarbledError(f"{text!r} is not a date") from None
+
+
+def span_of(first: str, last: str) -> Span:
+    return Span(day_of(first), day_of(last))
+
+
+def wheel_of(row: Sequence[Any]) -> Wheel:
+    package, version, day, variant, cuda, python, abi, platform, name, url, state, checked = row
+    day, checked = day and day_of(day), checked and dt.datetime.fromisoformat(checked)
+    return Wheel._make(
+        (package, version, day, variant, cuda, python, abi, platform, name, url, state, checked)
+    )
+
+
+def record_of(
+    folder: str,
+    spelling: str,
+    build: str,
+    metadata_id: int | None,
+    reuploaded: int,
+    yanked: int,
+    import_only: int,
+    sha256: str | None,
+    size: int | None,
+    *row: Any,
+) -> Record:
+    wheel = wheel_of(row)
+    path = WheelPath._make(
+        (folder, spelling, wheel.version, build, wheel.python, wheel.abi, wheel.platform)
+    )
+    flags = bool(reuploaded), bool(yanked), bool(import_only)
+    return Record._make((wheel, path, metadata_id, *flags, sha256, size, None))

@@ -10,8 +10,7 @@ from typing import NamedTuple
 from crawler.catalog.coverage import Scope
 from crawler.catalog.crawls import NEWEST_CRAWL
 from crawler.catalog.probes import is_due_again
-from crawler.catalog.reader import Reader
-from crawler.catalog.rows import day_of
+from crawler.catalog.reader import Reader, day_of
 from crawler.catalog.writer import Writer
 from crawler.model.days import EARLIEST_DAY, LATEST_DAY, Span, now
 from crawler.model.names import WheelPath, base_version, local_version, nightly_version

@@ -16,8 +16,7 @@ import filelock
 
 from crawler.catalog.coverage import Scope
 from crawler.catalog.integrity import find_damage
-from crawler.catalog.reader import Reader
-from crawler.catalog.rows import span_of
+from crawler.catalog.reader import Reader, span_of
 from crawler.catalog.storage import BUSY_SECONDS, damage_error, prepare_for_writing, storage_errors
 from crawler.model import log
 from crawler.model.days import Span, merge_spans, spans_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from crawler.catalog.crawls import clamp_future_times, count_wheels, finish_crawl, start_crawl
-from crawler.catalog.dependencies import unread_wheels
+from crawler.catalog.wheel_facts import unread_wheels
 from crawler.cli import network, options
 from crawler.crawl.metadata import fetch_advertised, fetch_metadata
 from crawler.crawl.session import Report, Session, open_session

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import argparse
 
-from crawler.catalog.dependencies import wheels_without_metadata_hash
+from crawler.catalog.wheel_facts import wheels_without_metadata_hash
 from crawler.cli import network, options
 from crawler.crawl.metadata import fetch_metadata
 from crawler.crawl.session import Report, Session, open_session

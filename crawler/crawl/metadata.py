@@ -7,14 +7,14 @@ import io
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from crawler.catalog.dependencies import (
+from crawler.catalog.wheel_facts import (
     advertised_metadata_hash,
     attach_metadata,
+    store_contents,
     store_dependencies,
     unhashed_metadata_files,
     unread_metadata_files,
 )
-from crawler.catalog.wheel_facts import store_contents
 from crawler.crawl.session import Session
 from crawler.index.bodies import Download
 from crawler.index.client import Client
