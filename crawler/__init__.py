@@ -3,7 +3,7 @@
 The names in `__all__` are the public library; every submodule is private.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Not typing's constant: importing typing would slow every build script that imports this.
 TYPE_CHECKING = False
