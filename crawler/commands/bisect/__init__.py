@@ -13,14 +13,14 @@ from pathlib import Path
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
-from crawler.commands.bisect.days import ends_named
-from crawler.commands.bisect.report import BisectReport
-from crawler.commands.bisect.session import (
+from crawler.commands.bisect.manual import (
     NextDay,
     bisect_automatically,
     go_on_by_hand,
     start_by_hand,
 )
+from crawler.commands.bisect.nightlies import ends_named
+from crawler.commands.bisect.report import BisectReport
 from crawler.commands.bisect.state import BisectConfig
 from crawler.install.request import ExtraRequirements, extra_requirements_of
 from crawler.manifests.other_requirements import is_requirements, stray_line

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Generic, Literal, Protocol, TypeVar
 
-from crawler.commands.bisect.judge import FailureJudge, Outcome, Step
+from crawler.commands.bisect.good_or_bad import FailureJudge, Outcome, Step
 from crawler.commands.bisect.search import Build, Search, Verdict
 
 # A wrong answer needs this many passes on one faulty build, and as many failures on the next.

@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self, get_args
 
-from crawler.commands.bisect.judge import Outcome, Step
+from crawler.commands.bisect.good_or_bad import Outcome, Step
 from crawler.commands.bisect.search import Verdict
 from crawler.files import write_atomically
 from crawler.model.days import Span

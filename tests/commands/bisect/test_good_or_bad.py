@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crawler.commands.bisect.bisector import CONFIRMATIONS, Bisector, UntestableError
-from crawler.commands.bisect.judge import FailureJudge, Outcome
+from crawler.commands.bisect.good_or_bad import FailureJudge, Outcome
 
 PASS, FAULT, TIMEOUT = Outcome(0), Outcome(1, "AssertionError"), Outcome(None)
 OTHERS = [Outcome(1, "ImportError"), Outcome(-9), Outcome(2), Outcome(125), TIMEOUT, "no install"]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from crawler.commands.bisect.judge import last_exception, outcome_of
+from crawler.commands.bisect.good_or_bad import last_exception, outcome_of
 
 
 def output_of(*arguments):

@@ -9,12 +9,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from crawler.commands.bisect.bisector import Bisector, Event, Unconfirmed
-from crawler.commands.bisect.days import exactly_pinned, installable_days
-from crawler.commands.bisect.judge import FailureJudge, Outcome
+from crawler.commands.bisect.good_or_bad import FailureJudge, Outcome
 from crawler.commands.bisect.named_files import digests_of
+from crawler.commands.bisect.nightlies import exactly_pinned, installable_days
 from crawler.commands.bisect.search import Search
 from crawler.commands.bisect.state import Bisection
-from crawler.commands.bisect.trial import Trials
+from crawler.commands.bisect.testbed import Trials
 from crawler.crawl.wheel_facts import download_size
 from crawler.install.request import ExtraRequirements
 from crawler.install.sets import optional_companions_for, resolved_set_of

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import filelock
 
-from crawler.commands.bisect.days import prepare
-from crawler.commands.bisect.judge import Step
+from crawler.commands.bisect.automatic import Runner, search_of
+from crawler.commands.bisect.good_or_bad import Step
+from crawler.commands.bisect.nightlies import prepare
 from crawler.commands.bisect.report import BisectReport
-from crawler.commands.bisect.runner import Runner, search_of
 from crawler.commands.bisect.search import Verdict
 from crawler.commands.bisect.state import (
     MANUAL,
@@ -22,7 +22,7 @@ from crawler.commands.bisect.state import (
     folders_of_other_versions,
     keep_unreadable_state,
 )
-from crawler.commands.bisect.trial import scratch_folder
+from crawler.commands.bisect.testbed import scratch_folder
 from crawler.environment.processes import unwinding_on_termination
 from crawler.install.request import ExtraRequirements
 from crawler.install.sets import optional_companions_for

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from crawler.commands.bisect.bisector import UntestableError
-from crawler.commands.bisect.judge import Outcome, outcome_of
+from crawler.commands.bisect.good_or_bad import Outcome, outcome_of
 from crawler.commands.bisect.state import Bisection
 from crawler.environment.installed import Installed, installed_build
 from crawler.environment.interpreter import find_python, inspect_python
