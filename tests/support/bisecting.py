@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from crawler.commands.bisect.bisector import CONFIRMATIONS
+from crawler.commands.bisect.good_or_bad import CONFIRMATIONS
 from tests.support.days import ago
 from tests.support.wheels import nightly
 

@@ -13,13 +13,9 @@ from pathlib import Path
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
-from crawler.commands.bisect.manual import (
-    NextDay,
-    bisect_automatically,
-    go_on_by_hand,
-    start_by_hand,
-)
-from crawler.commands.bisect.nightlies import ends_named
+from crawler.commands.bisect.automatic import bisect_automatically
+from crawler.commands.bisect.manual import NextBuild, record_verdict, start_manual
+from crawler.commands.bisect.nightlies import build_of, resolve_ends
 from crawler.commands.bisect.report import BisectReport
 from crawler.commands.bisect.state import BisectConfig
 from crawler.install.request import ExtraRequirements, extra_requirements_of
@@ -86,34 +82,31 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"give a command after --, or else one of: {', '.join(_ACTIONS)}")
     settings, restart = options.settings_from(arguments), arguments.restart
     work_dir = arguments.work_dir.expanduser().absolute()
-    step: NextDay | BisectReport
+    result: NextBuild | BisectReport
     if not action:
-        step = bisect_automatically(
-            settings,
-            *_question(settings, arguments),
-            work_dir,
-            restart=restart,
-            installer=arguments.installer,
+        config, extra = _config_from(settings, arguments)
+        result = bisect_automatically(
+            settings, config, extra, work_dir, restart=restart, installer=arguments.installer
         )
     elif action == "start":
-        question, _ = _question(settings, arguments)
-        step = start_by_hand(settings, question, work_dir, restart=restart)
+        config, _ = _config_from(settings, arguments)
+        result = start_manual(settings, config, work_dir, restart=restart)
     else:
-        step = go_on_by_hand(settings, work_dir, None if action == "status" else action)
-    if isinstance(step, NextDay):
-        _show_next(step, arguments.format)
+        result = record_verdict(settings, work_dir, None if action == "status" else action)
+    if isinstance(result, NextBuild):
+        _show_next(result, arguments.format)
         return 0
     if action:
         note(f"Finished. `{PROGRAM} bisect status` prints the report again.")
     if arguments.format == "json":
-        print_json(step.as_json())
+        print_json(result.as_json())
     else:
-        print_lines(step.as_lines())
+        print_lines(result.as_lines())
     return 0
 
 
-def _show_next(step: NextDay, form: str) -> None:
-    found, steps_left = step
+def _show_next(build: NextBuild, form: str) -> None:
+    found, steps_left = build
     if form == "json":
         print_json({"next": found.date, "steps_left": steps_left, **as_json(found)})
     else:
@@ -125,7 +118,7 @@ def _show_next(step: NextDay, form: str) -> None:
     )
 
 
-def _question(
+def _config_from(
     settings: Settings, arguments: argparse.Namespace
 ) -> tuple[BisectConfig, ExtraRequirements]:
     if arguments.good is None or arguments.bad is None:
@@ -138,12 +131,10 @@ def _question(
             f"{path} is not a requirements file" + (f": {redact(stray)[:80]!r}" if stray else "")
         )
     texts = {path: file.text} if file else {}
-    extra_requirements = extra_requirements_of(
-        settings, options.install_options_from(arguments), texts
-    )
-    packages = list(dict.fromkeys(("torch", *extra_requirements.companions)))
+    extra = extra_requirements_of(settings, options.install_options_from(arguments), texts)
+    packages = list(dict.fromkeys(("torch", *extra.companions)))
     ends = arguments.good, arguments.bad
-    target, (good, bad) = ends_named(
+    target, (good, bad) = resolve_ends(
         settings, options.raw_arguments_from(arguments), packages, ends
     )
     if good == bad:
@@ -154,10 +145,11 @@ def _question(
         raise InputError(f"--bad {bad} is {order} --good {good}: {advice}")
     if arguments.command:
         require_this_machine(target, ": use `bisect start`, and test there")
-    extras = [line.text for line in extra_requirements.lines if line.source == "--with"]
-    question = BisectConfig(
-        good=str(good),
-        bad=str(bad),
+    with_lines = [line.text for line in extra.lines if line.source == "--with"]
+    config = BisectConfig(
+        good=build_of(good),
+        bad=build_of(bad),
+        find_fix=arguments.find_fix,
         variant=target.variant,
         python=str(target.python),
         platform=str(target.platform),
@@ -168,8 +160,8 @@ def _question(
         timeout=arguments.timeout,
         on_timeout=arguments.on_timeout,
         fails_with=arguments.fails_with,
-        extras=[text for text in extras if normalize_name(text) not in packages],
+        with_requirements=[text for text in with_lines if normalize_name(text) not in packages],
         setup=arguments.setup,
         as_of_day=arguments.as_of_day,
     )
-    return question, extra_requirements
+    return config, extra

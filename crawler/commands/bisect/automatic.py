@@ -1,150 +1,189 @@
-"""A bisection that installs and tests each day itself."""
+"""A bisection that runs the command itself: it joins the nightlies, a testbed and a judge.
+
+It also tells the user of each step, and saves it.
+"""
 
 from __future__ import annotations
 
-import datetime as dt
 import re
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 
-from crawler.commands.bisect.bisector import Bisector, Event, Unconfirmed
-from crawler.commands.bisect.good_or_bad import FailureJudge, Outcome
+from crawler.commands.bisect.good_or_bad import ExitCodeJudge, FailureRule
 from crawler.commands.bisect.named_files import digests_of
-from crawler.commands.bisect.nightlies import exactly_pinned, installable_days
-from crawler.commands.bisect.search import Search
-from crawler.commands.bisect.state import Bisection
-from crawler.commands.bisect.testbed import Trials
+from crawler.commands.bisect.nightlies import Nightlies, open_nightlies, update_catalog
+from crawler.commands.bisect.report import BisectReport
+from crawler.commands.bisect.search import (
+    Build,
+    Judge,
+    Progress,
+    Search,
+    Step,
+    Testbed,
+    Unconfirmed,
+    WrongEndsError,
+    find_change,
+)
+from crawler.commands.bisect.state import BisectConfig, State, open_state
+from crawler.commands.bisect.testbed import InstallingTestbed, scratch_folder
 from crawler.crawl.wheel_facts import download_size
+from crawler.environment.processes import unwinding_on_termination
 from crawler.install.request import ExtraRequirements
-from crawler.install.sets import optional_companions_for, resolved_set_of
+from crawler.install.sets import ResolvedSet, optional_companions_for, resolved_set_of
 from crawler.model import log
 from crawler.model.errors import CannotTellError, CrawlerError, NotFoundError
 from crawler.model.settings import Settings
 from crawler.model.text import count, describe_size
-from crawler.resolver.explain import require, warnings_of
-from crawler.resolver.resolver import Resolver
+from crawler.resolver.explain import warnings_of
 from crawler.workers import run_until_stopped
 
 _SIDES = 2  # Of the answer. Each is installed once more.
 
 
-def search_of(state: Bisection, resolver: Resolver) -> Search[dt.date]:
-    return Search(installable_days(resolver, state.question), state.question.old, state.verdicts)
+def bisect_automatically(
+    settings: Settings,
+    config: BisectConfig,
+    extra: ExtraRequirements,
+    work_dir: Path,
+    *,
+    restart: bool,
+    installer: str | None,
+) -> BisectReport:
+    """Search the nightlies between the ends, resuming from saved steps that still hold."""
+    companions = optional_companions_for(extra)
+    update_catalog(settings, config, companions)
+    with (
+        open_state(work_dir, config, restart=restart) as state,
+        open_nightlies(settings, config) as nightlies,
+        unwinding_on_termination(),
+        scratch_folder(state.folder) as scratch,
+    ):
+
+        def set_of(build: Build) -> ResolvedSet:
+            return resolved_set_of(nightlies.resolver, nightlies.resolution(build), companions)
+
+        pinned = nightlies.exactly_pinned()
+        testbed = InstallingTestbed(settings, state, extra, installer, set_of, pinned, scratch)
+        search = Search(nightlies.builds, config.find_fix, state.steps)
+        progress = SavingProgress(state, search, nightlies, _words_naming_files(config, extra))
+        progress.forget_stale_verdicts()
+        progress.announce(settings)
+        unconfirmed = _find_change(state, search, _judge_for(config, testbed, progress), progress)
+        return BisectReport(state, search, nightlies, unconfirmed)
 
 
-class Runner:
-    """Gives the bisector nightlies to test, tells of its progress, and saves its verdicts."""
+def _judge_for(config: BisectConfig, testbed: Testbed, progress: Progress) -> Judge:
+    rule = FailureRule(config.repeat, config.fails_with, config.on_timeout)
+    return ExitCodeJudge(rule, testbed, progress)
 
-    def __init__(
-        self,
-        settings: Settings,
-        state: Bisection,
-        resolver: Resolver,
-        extra_requirements: ExtraRequirements,
-        installer: str | None,
-        scratch: Path,
-    ) -> None:
-        self._settings, self._state, self._resolver = settings, state, resolver
-        self._spares = optional_companions_for(extra_requirements)
-        self._days = installable_days(resolver, state.question)
-        pinned = exactly_pinned(resolver, self._days)
-        self._trials = Trials(settings, state, extra_requirements, installer, pinned, scratch)
-        question = state.question
-        judge = FailureJudge(question.repeat, question.fails_with, question.on_timeout)
-        self._bisector = Bisector(self._days, question.old, state.steps, judge, self, self._observe)
-        self._words = [*question.command, question.setup or "", *extra_requirements.files]
-        # A requirement that is only a name means no folder of that name.
-        self._words += (
-            line.text for line in extra_requirements.lines if re.search(r"[./\\]", line.text)
+
+def _words_naming_files(config: BisectConfig, extra: ExtraRequirements) -> list[str]:
+    # A requirement that is only a name means no folder of that name.
+    paths = (line.text for line in extra.lines if re.search(r"[./\\]", line.text))
+    return [*config.command, config.setup or "", *extra.files, *paths]
+
+
+def _find_change(
+    state: State, search: Search, judge: Judge, progress: SavingProgress
+) -> Unconfirmed | None:
+    """Run the search, and save its state however it ends."""
+    try:
+        return find_change(search, judge, progress)
+    except WrongEndsError:
+        error = _explain_wrong_ends(state, search)
+        # The usual cause is a fault in the command, so its verdicts must not outlive the fix.
+        state.forget_verdicts()
+        raise error from None
+    finally:
+        progress.save()
+
+
+def _explain_wrong_ends(state: State, search: Search) -> CrawlerError:
+    older, newer = ends = search.ends
+    for end, inner in zip(ends, (search.builds[1], search.builds[-2]), strict=True):
+        if (step := search.steps[end]).verdict == "skip":
+            other = f" The next day with a set is {inner}." if inner not in ends else ""
+            return CannotTellError(
+                f"Cannot tell: the end {end} could not be tested ({step.reason})."
+                f" See {state.log_of(end)}.{other}"
+            )
+    first, last = (search.steps[end].verdict for end in ends)
+    if first == last:
+        advice = " If it fails only in some runs, use --repeat." if first == "good" else ""
+        return NotFoundError(
+            f"The ends do not differ: {older} and {newer} are both {first}.{advice}"
         )
+    advice = "drop" if search.find_fix else "add"
+    return NotFoundError(
+        f"The ends are the other way round: {older} is {first},"
+        f" and {newer} is {last}. Swap --good and --bad, and {advice} --find-fix."
+    )
 
-    def run(self) -> Unconfirmed[dt.date] | None:
-        self._forget_stale_verdicts()
-        self._announce()
-        try:
-            unconfirmed = self._bisector.run()
-        finally:
-            self._save()
-        if not self._bisector.ends_differ():
-            error = self._ends_error()
-            # The usual cause is a fault in the command, so its verdicts must not outlive the fix.
-            self._state.forget_verdicts()
-            self._save()
-            raise error
-        return unconfirmed
 
-    def installed(self, build: dt.date) -> AbstractContextManager[Callable[[], Outcome]]:
-        found = require(self._resolver.explained(build))
-        return self._trials.installed(resolved_set_of(self._resolver, found, self._spares))
+@dataclass(frozen=True)
+class SavingProgress(Progress):
+    """Tells the user of each step, and saves it with digests of the files that `words` name."""
 
-    def _forget_stale_verdicts(self) -> None:
-        saved, now = self._state.files, digests_of(self._words, self._state.folder.parent)
-        changed = sorted({path for path, _ in saved.items() ^ now.items()})
-        if changed and self._state.steps:
+    state: State
+    search: Search
+    nightlies: Nightlies
+    words: list[str]
+
+    def forget_stale_verdicts(self) -> None:
+        """Drop the saved verdicts if a file that they depend on has changed."""
+        differences = self.state.digests.items() ^ self._digests().items()
+        changed = sorted({path for path, _ in differences})
+        if changed and self.state.steps:
             others = f" and {count(len(changed) - 1, 'other')} have" if changed[1:] else " has"
             log.progress(f"{changed[0]}{others} changed, so the saved verdicts are dropped.")
-            self._state.forget_verdicts()
+            self.state.forget_verdicts()
 
-    def _save(self) -> None:
+    def announce(self, settings: Settings) -> None:
+        """Say how many steps are left, and how much they download."""
+        if done := len(self.state.steps):
+            log.progress(f"Resuming with {count(done, 'saved verdict')}; --restart forgets them.")
+        builds, steps = self.search.builds, self._steps_left()
+        typical = self.nightlies.resolution(builds[len(builds) // 2])
+        size = run_until_stopped(download_size(settings, typical.records))
+        days = count(len(builds), "day")
+        log.progress(f"{days} to search, with about {count(steps, 'step')} left.")
+        if size is None:
+            log.progress("The download size is not known.")
+        else:
+            log.progress(
+                f"That downloads about {describe_size(size * steps)} of nightlies"
+                f" ({describe_size(size)} a step), plus their dependencies."
+            )
+
+    def save(self) -> None:
         # Taken afresh, so that what the command itself writes does not count as an edit. An edit
         # that is made during the search is caught when the answer is confirmed.
-        self._state.files = digests_of(self._words, self._state.folder.parent)
-        self._state.save()
+        self.state.digests = self._digests()
+        self.state.save()
+
+    def testing(self, build: Build) -> None:
+        log.progress(f"Testing {build}; about {count(self._steps_left(), 'step')} left.")
+        log.progress(*warnings_of(self.nightlies.resolution(build)))
+
+    def tested(self, build: Build, step: Step) -> None:
+        self.save()
+        why = f" ({step.reason}; see {self.state.log_of(build)})" if step.reason else ""
+        log.progress(f"{build} is {step.adjective}{why}.")
+        log.progress(*step.cause.splitlines())
+
+    def confirming(self, build: Build) -> None:
+        log.progress(f"Testing {build} again, to confirm the answer.")
+
+    def confirmed(self, build: Build, step: Step) -> None:
+        log.progress(f"{build} is still {step}.")
+
+    def contradicted(self, build: Build, step: Step) -> None:
+        self.state.forget_verdicts()
+        log.progress(f"{build} is now {step}, so the saved verdicts are dropped.")
+
+    def _digests(self) -> dict[str, str]:
+        return digests_of(self.words, self.state.folder.parent)
 
     def _steps_left(self) -> int:
-        return self._bisector.steps_left() + _SIDES
-
-    def _announce(self) -> None:
-        if done := len(self._state.steps):
-            log.progress(f"Resuming with {count(done, 'saved verdict')}; --restart forgets them.")
-        steps = self._steps_left()
-        sample = require(self._resolver.explained(self._days[len(self._days) // 2]))
-        size = run_until_stopped(download_size(self._settings, sample.records))
-        log.progress(
-            f"{count(len(self._days), 'day')} to search, with about {count(steps, 'step')} left.",
-            "The download size is not known."
-            if size is None
-            else f"That downloads about {describe_size(size * steps)} of nightlies"
-            f" ({describe_size(size)} a step), plus their dependencies.",
-        )
-
-    def _observe(self, event: Event[dt.date]) -> None:
-        day, step = event.build, event.step
-        if event.kind == "testing":
-            log.progress(
-                f"Testing {day}; about {count(self._steps_left(), 'step')} left.",
-                *warnings_of(require(self._resolver.explained(day))),
-            )
-        elif event.kind == "tested" and step:
-            self._save()
-            why = f" ({step.reason}; see {self._state.log_of(day)})" if step.reason else ""
-            log.progress(f"{day} is {step.adjective}{why}.", *step.cause.splitlines())
-        elif event.kind == "confirming":
-            log.progress(f"Testing {day} again, to confirm the answer.")
-        elif event.kind == "confirmed":
-            log.progress(f"{day} is still {step}.")
-        else:
-            self._state.forget_verdicts()
-            log.progress(f"{day} is now {step}, so the saved verdicts are dropped.")
-
-    def _ends_error(self) -> CrawlerError:
-        ends = self._state.question.ends
-        first, last = (self._state.steps[end].verdict for end in ends)
-        for end, inner in zip(ends, (self._days[1], self._days[-2]), strict=True):
-            if (step := self._state.steps[end]).verdict == "skip":
-                other = f" The next day with a set is {inner}." if inner not in ends else ""
-                return CannotTellError(
-                    f"Cannot tell: the end {end} could not be tested ({step.reason})."
-                    f" See {self._state.log_of(end)}.{other}"
-                )
-        if first == last:
-            advice = " If it fails only in some runs, use --repeat." if first == "good" else ""
-            return NotFoundError(
-                f"The ends do not differ: {ends.first} and {ends.last} are both {first}.{advice}"
-            )
-        advice = "add" if first == "bad" else "drop"
-        return NotFoundError(
-            f"The ends are the other way round: {ends.first} is {first},"
-            f" and {ends.last} is {last}. Swap --good and --bad, and {advice} --find-fix."
-        )
+        untested_ends = sum(end not in self.search.steps for end in self.search.ends)
+        return untested_ends + self.search.steps_left() + _SIDES

@@ -1,124 +1,124 @@
-"""From the runs on one build to its verdict. Pure."""
+"""What makes a build good, bad or skipped: the command's exit code, and how it fails.
+
+`FailureRule` turns the samples of one build into its verdict. `ExitCodeJudge` collects those
+samples, one build at a time.
+"""
 
 from __future__ import annotations
 
-import re
-import signal
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import NamedTuple
 
-from crawler.commands.bisect.search import Verdict
+from crawler.commands.bisect.samples import Sample
+from crawler.commands.bisect.search import (
+    Build,
+    Progress,
+    RunOnce,
+    Search,
+    Step,
+    Testbed,
+    Unconfirmed,
+    UntestableError,
+    Verdict,
+)
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_HEADER = "Traceback (most recent call last):"
-_FRAME = re.compile(r'  File "')
-_EXCEPTION = re.compile(r"([A-Za-z_][\w.<>]*)(?::|$)")
-# pytest prints no header. It marks the exception's lines with E.
-_PYTEST_EXCEPTION = re.compile(r"E +(?:(assert )|((?:\w+\.)*[A-Z]\w*)(?::|$))")
-# A launcher raises these whatever its child died of.
-_CHILD_FAILED = ("ChildFailedError", "CalledProcessError")
-SKIP_CODE = 125
-
-
-class Outcome(NamedTuple):
-    code: int | None  # Minus the signal's number if one ended it, and None after a timeout.
-    exception: str | None = None  # The type in the last traceback of a run that failed.
-    matched: bool = False  # Whether it printed what --fails-with asks for.
-
-    def __str__(self) -> str:
-        if self.code is None:
-            return "it timed out"
-        ending = f"exit {self.code}" if self.code >= 0 else f"signal {-self.code}"
-        with suppress(ValueError):
-            ending = signal.Signals(-self.code).name
-        return f"{ending}, {self.exception}" if self.exception else ending
-
-
-def outcome_of(code: int | None, output: str, fails_with: str | None = None) -> Outcome:
-    if code == 0:
-        return Outcome(0)
-    output = _COLOUR.sub("", output).replace("\r\n", "\n")
-    matched = fails_with is not None and re.search(fails_with, output, re.MULTILINE) is not None
-    # After a timeout, a traceback tells only how the command took our SIGTERM.
-    return Outcome(code, None if code is None else last_exception(output), matched)
-
-
-def last_exception(output: str) -> str | None:
-    """The type of the exception in the last traceback, without its module, which may move."""
-    types = [name.rpartition(".")[2] for name in _exceptions(output.split("\n"))]
-    causes = [name for name in types if name not in _CHILD_FAILED] or types
-    return causes[-1] if causes else None
-
-
-def _exceptions(lines: list[str]) -> Iterator[str]:
-    in_traceback = False
-    margin = None  # The width of a prefix on each of its lines, such as `[rank0]: `.
-    for previous, line in pairwise(("", *lines)):
-        if _HEADER in line:
-            # Python prints ignored exceptions as it shuts down, after the failure itself.
-            in_traceback, margin = "Exception ignored " not in previous, None
-        elif in_traceback and margin is None:
-            # Not from the header, which may follow an unfinished line such as a progress bar.
-            margin = frame.start() if (frame := _FRAME.search(line)) else None
-        elif in_traceback:
-            if found := _EXCEPTION.match(line[margin:]):
-                in_traceback = False
-                yield found[1]
-        elif not previous.startswith("E ") and (found := _PYTEST_EXCEPTION.match(line)):
-            yield "AssertionError" if found[1] else found[2]
+SKIP_CODE = 125  # As in `git bisect run`.
+# A wrong answer needs this many passes on one faulty build, and as many failures on the next.
+# For a fault that shows at random, that chance is at most 1 in 4**4, whatever its rate.
+CONFIRMATIONS = 4
 
 
 @dataclass(frozen=True)
-class Step:
-    """A build's verdict, and what it rests on."""
-
-    verdict: Verdict
-    reason: str = ""
-    cause: str = ""  # What the installer or the setup command said, if it failed.
-    runs: tuple[Outcome, ...] = ()  # Empty if it did not install, or a person judged it.
-    fails_otherwise: bool = False  # It is a skip because its failure is not the one sought.
-
-    @property
-    def adjective(self) -> str:
-        return "skipped" if self.verdict == "skip" else self.verdict
-
-    def __str__(self) -> str:
-        return f"{self.adjective} ({self.reason})" if self.reason else self.adjective
-
-
-@dataclass(frozen=True)
-class FailureJudge:
+class FailureRule:
     """Calls a build bad if the command fails on it as it does on the bad end."""
 
     repeat: int = 1
     fails_with: str | None = None
     on_timeout: Verdict | None = None  # With None, a timeout is a failure like any other.
 
-    def needs_another_run(self, runs: Sequence[Outcome], bad_end: Step | None) -> bool:
-        """One bad run shows that a flaky fault is there."""
-        return len(runs) < self.repeat and (not runs or self.step(runs, bad_end).verdict != "bad")
+    def needs_another_run(self, samples: Sequence[Sample], bad_end: Step | None) -> bool:
+        """Ask for up to `repeat` runs, but stop at a bad one: it shows that the fault is there."""
+        if not samples:
+            return True
+        return len(samples) < self.repeat and self.step(samples, bad_end).verdict != "bad"
 
-    def step(self, runs: Sequence[Outcome], bad_end: Step | None) -> Step:
-        """Judge the runs. Until the bad end is known to fail, any failure is bad."""
-        sought = bad_end.runs[-1] if bad_end and bad_end.verdict == "bad" else None
-        steps = [self._step_of(run, sought) for run in runs]
+    def step(self, samples: Sequence[Sample], bad_end: Step | None) -> Step:
+        """Judge a build by its worst run. Until the bad end is known, any failure is bad."""
+        sought = bad_end.samples[-1] if bad_end and bad_end.verdict == "bad" else None
+        steps = [self._step_of(sample, sought) for sample in samples]
         worst = max(steps, key=lambda step: ("good", "skip", "bad").index(step.verdict))
-        return replace(worst, runs=tuple(runs))
+        return replace(worst, samples=tuple(samples))
 
-    def _step_of(self, run: Outcome, sought: Outcome | None) -> Step:
-        if run.code == 0:
+    def _step_of(self, sample: Sample, sought: Sample | None) -> Step:
+        if sample.code == 0:
             return Step("good")
-        if run.code == SKIP_CODE:
-            return Step("skip", str(run))
-        if run.code is None and self.on_timeout:
-            return Step(self.on_timeout, str(run))
-        if self.fails_with is not None:
-            difference = "" if run.matched else f"it did not print {self.fails_with!r}"
+        if sample.code == SKIP_CODE:
+            return Step("skip", str(sample))
+        if sample.code is None and self.on_timeout:
+            return Step(self.on_timeout, str(sample))
+        if self.fails_with is not None and not sample.matched:
+            difference = f"it did not print {self.fails_with!r}"
+        elif self.fails_with is None and sought and sought.failure != sample.failure:
+            difference = f"on the bad end: {sought}"
         else:
-            difference = "" if sought in (None, run) else f"on the bad end: {sought}"
-        if difference:
-            return Step("skip", f"{run}; {difference}", fails_otherwise=True)
-        return Step("bad", str(run))
+            return Step("bad", str(sample))
+        return Step("skip", f"{sample}; {difference}", fails_otherwise=True)
+
+
+@dataclass(frozen=True)
+class ExitCodeJudge:
+    """A `Judge` that halves the range, and gives each build the verdict of a `FailureRule`."""
+
+    rule: FailureRule
+    testbed: Testbed
+    progress: Progress
+
+    def test_ends(self, search: Search) -> bool:
+        for end in search.ends:
+            if end not in search.steps:
+                self.test(search, end)
+        good, bad = search.steps[search.good_end], search.steps[search.bad_end]
+        if good.samples:  # It may have been judged before the bad end's failure was known.
+            good = search.steps[search.good_end] = self.rule.step(good.samples, bad)
+        return (good.verdict, bad.verdict) == ("good", "bad")
+
+    def next_build(self, search: Search) -> Build | None:
+        return search.midpoint()
+
+    def test(self, search: Search, build: Build) -> None:
+        self.progress.testing(build)
+        try:
+            with self.testbed.prepare(build) as run_once:
+                step = self._run(search, run_once)
+        except UntestableError as error:
+            step = error.step
+        search.steps[build] = step
+        self.progress.tested(build, step)
+
+    def confirm(self, search: Search) -> Unconfirmed | None:
+        before, *_, after = search.bracket()
+        return self._confirm(search, before) or self._confirm(search, after)
+
+    def should_retry(self, step: Step) -> bool:
+        return True  # Whatever made it a skip, such as an outage, may be over.
+
+    def _confirm(self, search: Search, build: Build) -> Unconfirmed | None:
+        self.progress.confirming(build)
+        first = search.steps[build]
+        try:
+            with self.testbed.prepare(build) as run_once:
+                for _ in range(CONFIRMATIONS):
+                    if (again := self._run(search, run_once)).verdict != first.verdict:
+                        return Unconfirmed(build, first, again)
+        except UntestableError as error:
+            return Unconfirmed(build, first, error.step)
+        self.progress.confirmed(build, first)
+        return None
+
+    def _run(self, search: Search, run_once: RunOnce) -> Step:
+        """Run the command as often as the rule needs for one verdict."""
+        bad_end = search.steps.get(search.bad_end)
+        samples: list[Sample] = []
+        while self.rule.needs_another_run(samples, bad_end):
+            samples.append(run_once())
+        return self.rule.step(samples, bad_end)

@@ -1,148 +1,89 @@
-"""A bisection from start to report: testing each day itself, or taking a person's verdicts."""
+"""A bisection by hand: each invocation takes a person's verdict, and names the next build."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import filelock
-
-from crawler.commands.bisect.automatic import Runner, search_of
-from crawler.commands.bisect.good_or_bad import Step
-from crawler.commands.bisect.nightlies import prepare
+from crawler.commands.bisect.nightlies import Nightlies, open_nightlies, update_catalog
 from crawler.commands.bisect.report import BisectReport
-from crawler.commands.bisect.search import Verdict
-from crawler.commands.bisect.state import (
-    MANUAL,
-    BisectConfig,
-    Bisection,
-    folders_of_other_versions,
-    keep_unreadable_state,
-)
-from crawler.commands.bisect.testbed import scratch_folder
-from crawler.environment.processes import unwinding_on_termination
-from crawler.install.request import ExtraRequirements
-from crawler.install.sets import optional_companions_for
-from crawler.lookup.answer import inquire
+from crawler.commands.bisect.search import Build, Progress, Search, Step, Verdict, find_change
+from crawler.commands.bisect.state import BisectConfig, State, open_manual_state, open_state
 from crawler.model import log
 from crawler.model.absence import PROGRAM
-from crawler.model.errors import CannotTellError, InputError
-from crawler.model.selection import Selection
+from crawler.model.errors import InputError
 from crawler.model.settings import Settings
-from crawler.resolver.days import resolvers_for
-from crawler.resolver.explain import require
 from crawler.resolver.outcomes import Resolution
-from crawler.resolver.resolver import Resolver
 
 
-class NextDay(NamedTuple):
-    found: Resolution
+class NextBuild(NamedTuple):
+    """The wheel set that a person is asked to test."""
+
+    resolution: Resolution
     steps_left: int
 
 
-def bisect_automatically(
-    settings: Settings,
-    question: BisectConfig,
-    extra_requirements: ExtraRequirements,
-    work_dir: Path,
-    *,
-    restart: bool,
-    installer: str | None,
-) -> BisectReport:
-    prepare(settings, question, optional_companions_for(extra_requirements))
-    folder = work_dir / question.name
-    if not Bisection.exists(folder):
-        for other in folders_of_other_versions(work_dir, question.ends):
-            log.progress(
-                f"The verdicts in {other} are another version's. They are kept, but not used."
-            )
+class VerdictNeededError(Exception):
+    """The search cannot go on until a person has tested a build."""
+
+    def __init__(self, build: Build) -> None:
+        self.build = build
+
+
+class ManualJudge:
+    """A `Judge` that runs nothing: it believes the ends, and stops the search to ask."""
+
+    def test_ends(self, search: Search) -> bool:
+        return True
+
+    def next_build(self, search: Search) -> Build | None:
+        return search.midpoint()
+
+    def test(self, search: Search, build: Build) -> None:
+        raise VerdictNeededError(build)
+
+    def confirm(self, search: Search) -> None:
+        return None
+
+    def should_retry(self, step: Step) -> bool:
+        return False
+
+
+def start_manual(
+    settings: Settings, config: BisectConfig, work_dir: Path, *, restart: bool
+) -> NextBuild | BisectReport:
+    """Begin a bisection by hand, or resume the same one."""
+    update_catalog(settings, config)
     with (
-        _opened(settings, folder, question, restart) as (state, resolver),
-        unwinding_on_termination(),
-        scratch_folder(folder) as scratch,
+        open_state(work_dir, config, restart=restart) as state,
+        open_nightlies(settings, config) as nightlies,
     ):
-        unconfirmed = Runner(
-            settings, state, resolver, extra_requirements, installer, scratch
-        ).run()
-        return BisectReport(state, search_of(state, resolver), resolver, unconfirmed)
+        return _advance(state, nightlies)
 
 
-def start_by_hand(
-    settings: Settings,
-    question: BisectConfig,
-    work_dir: Path,
-    *,
-    restart: bool,
-) -> NextDay | BisectReport:
-    prepare(settings, question)
-    with _opened(settings, work_dir / MANUAL, question, restart) as (state, resolver):
-        return _next_step(state, resolver)
-
-
-def go_on_by_hand(
+def record_verdict(
     settings: Settings, work_dir: Path, verdict: Verdict | None
-) -> NextDay | BisectReport:
-    if not Bisection.exists(work_dir / MANUAL):
-        raise InputError(f"no bisection was started in {work_dir}: run `{PROGRAM} bisect start`")
-    with _opened(settings, work_dir / MANUAL, None, False) as (state, resolver):
-        if verdict and not state.asked:
-            raise InputError(f"no day awaits a verdict; `{PROGRAM} bisect status` has the report")
-        if verdict and state.asked:
-            step = state.steps[state.asked] = Step(verdict)
-            log.progress(f"{state.asked} is {step}.")
-        return _next_step(state, resolver)
+) -> NextBuild | BisectReport:
+    """Give the pending build its verdict, and go on. With no verdict, only repeat what is next."""
+    with open_manual_state(work_dir) as state, open_nightlies(settings, state.config) as nightlies:
+        if verdict:
+            if not state.pending:
+                raise InputError(
+                    f"no day awaits a verdict; `{PROGRAM} bisect status` has the report"
+                )
+            step = state.steps[state.pending] = Step(verdict)
+            log.progress(f"{state.pending} is {step}.")
+        return _advance(state, nightlies)
 
 
-def _next_step(state: Bisection, resolver: Resolver) -> NextDay | BisectReport:
-    search = search_of(state, resolver)
-    state.asked = search.next_build()
+def _advance(state: State, nightlies: Nightlies) -> NextBuild | BisectReport:
+    search = Search(nightlies.builds, state.config.find_fix, state.steps)
+    state.pending = None
+    try:
+        find_change(search, ManualJudge(), Progress())
+    except VerdictNeededError as needed:
+        state.pending = needed.build
     state.save()
-    if not state.asked:
-        return BisectReport(state, search, resolver)
-    return NextDay(require(resolver.explained(state.asked)), search.steps_left())
-
-
-@contextmanager
-def _opened(
-    settings: Settings,
-    folder: Path,
-    question: BisectConfig | None,
-    restart: bool,
-) -> Iterator[tuple[Bisection, Resolver]]:
-    with _locked(folder), inquire(settings, Selection()) as inquiry:
-        if restart and (kept := keep_unreadable_state(folder)):
-            log.progress(f"The state file could not be read, and is kept as {kept}.")
-        state = _state(folder, question, restart)
-        [resolver] = resolvers_for(inquiry, state.question.selection)
-        yield state, resolver
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    try:
-        if not folder.exists():
-            folder.mkdir(parents=True)
-            (folder / ".gitignore").write_text("*\n")
-    except OSError as error:
-        raise InputError(f"cannot use {folder}: {error.strerror}") from None
-    try:
-        with filelock.FileLock(folder / "lock", blocking=False):
-            yield
-    except filelock.Timeout:
-        raise CannotTellError(f"Another bisection is running in {folder}.") from None
-
-
-def _state(folder: Path, question: BisectConfig | None, restart: bool) -> Bisection:
-    saved = None if restart and question else Bisection.load(folder)
-    if saved and not question:
-        return saved
-    if saved and question and saved.question == question.redacted():
-        return replace(saved, question=question)
-    if not question:
-        raise InputError(f"no bisection was started in {folder.parent}")
-    if saved and saved.asked and saved.steps:
-        raise InputError(f"another bisection is under way in {folder}; --restart replaces it")
-    return Bisection(folder, question)
+    if state.pending:
+        return NextBuild(nightlies.resolution(state.pending), search.steps_left())
+    return BisectReport(state, search, nightlies)

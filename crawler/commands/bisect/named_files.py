@@ -21,7 +21,7 @@ _GENERATED = re.compile(r"\..*|__pycache__|build|.*\.egg-info|node_modules")
 
 
 def digests_of(words: Iterable[str], work_dir: Path) -> dict[str, str]:
-    """A digest for each file or folder that a word names, by its absolute path.
+    """Digest each file or folder that a word names, keyed by its absolute path.
 
     A word is an argument, a shell line, a requirement or a program's text.
     """

@@ -1,13 +1,18 @@
-"""The days of a range that can be tested, and getting the catalog ready for them."""
+"""Nightlies as the builds of a search: the days that the ends name, and those between them."""
 
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
+from crawler.commands.bisect.search import Build
 from crawler.commands.bisect.state import BisectConfig
-from crawler.model.days import ONE_DAY
+from crawler.lookup.answer import inquire
+from crawler.model.days import ONE_DAY, Span
 from crawler.model.errors import InputError
+from crawler.model.selection import Selection
+from crawler.model.selectors import parse_date
 from crawler.model.settings import Settings
 from crawler.model.target import Target, one_target
 from crawler.model.variants import AUTO
@@ -19,27 +24,72 @@ from crawler.request.arguments import (
     variant_in,
     with_variant_chosen,
 )
-from crawler.resolver.days import resolve_days
+from crawler.resolver.days import resolve_days, resolvers_for
 from crawler.resolver.explain import require
-from crawler.resolver.outcomes import resolved
+from crawler.resolver.outcomes import Resolution, resolved
 from crawler.resolver.resolver import Resolver
 
 
-def prepare(
-    settings: Settings, question: BisectConfig, optional_companions: Sequence[str] = ()
+def build_of(day: dt.date) -> Build:
+    return Build(day.isoformat())
+
+
+def day_of(build: Build) -> dt.date:
+    return parse_date(build)
+
+
+class Nightlies:
+    """The days between a bisection's ends that have a wheel set, as the catalog knows them."""
+
+    def __init__(self, resolver: Resolver, ends: Span) -> None:
+        self.resolver = resolver
+        for end in ends:
+            require(resolver.explained(end))  # Its error names the nearest days that work.
+        self._days = list(filter(resolver.works, ends.days()))
+        self.builds = list(map(build_of, self._days))
+
+    def resolution(self, build: Build) -> Resolution:
+        return require(self.resolver.explained(day_of(build)))
+
+    def exactly_pinned(self) -> set[str]:
+        """Return the names of the packages that any of these nightlies pins to one version."""
+        resolutions = resolved(map(self.resolver.on, self._days))
+        records = (record for found in resolutions for record in found.records)
+        known = filter(None, map(self.resolver.candidates.pins, records))
+        return {pin.name for pins in known for pin in pins.applicable if pin.exact}
+
+
+@contextmanager
+def open_nightlies(settings: Settings, config: BisectConfig) -> Iterator[Nightlies]:
+    """Read a bisection's nightlies from the catalog, which stays open for the block."""
+    with inquire(settings, Selection()) as inquiry:
+        [resolver] = resolvers_for(inquiry, _selection_of(config))
+        yield Nightlies(resolver, _span_of(config))
+
+
+def update_catalog(
+    settings: Settings, config: BisectConfig, optional_companions: Sequence[str] = ()
 ) -> None:
     """Probe the days that are in doubt, and read their metadata."""
-    selection = question.selection
+    selection = _selection_of(config)
     for packages in dict.fromkeys(
-        (selection.packages, *((*selection.packages, s) for s in optional_companions))
+        (selection.packages, *((*selection.packages, name) for name in optional_companions))
     ):
         resolve_days(settings._replace(online=True), selection.of(*dict.fromkeys(packages)))
 
 
-def ends_named(
+def _span_of(config: BisectConfig) -> Span:
+    return Span(*map(day_of, config.ends))
+
+
+def _selection_of(config: BisectConfig) -> Selection:
+    return config.target.selection(*config.packages).between(*_span_of(config))
+
+
+def resolve_ends(
     settings: Settings, named: RawArguments, packages: Sequence[str], ends: Sequence[str]
 ) -> tuple[Target, list[dt.date]]:
-    """Each end is a day, a release or a pasted version, which then gives the variant too."""
+    """Find the target, and the day of each end: a day, a release or a pasted version."""
     settings = settings._replace(online=True)
     selection = interpret_literally(settings, named).selection.of(*packages)
     given = (variant for variant in selection.variants if variant != AUTO)
@@ -57,16 +107,3 @@ def ends_named(
             own = (s.date for s in sets if s.wheels[0].version.startswith(f"{release}."))
             days[place] = max(own, default=day)
     return one_target(selection), days
-
-
-def installable_days(resolver: Resolver, question: BisectConfig) -> list[dt.date]:
-    """Raises, naming the nearest days that work, if an end has no set."""
-    for end in question.ends:
-        require(resolver.explained(end))
-    return list(filter(resolver.works, question.ends.days()))
-
-
-def exactly_pinned(resolver: Resolver, days: list[dt.date]) -> set[str]:
-    records = (record for found in resolved(map(resolver.on, days)) for record in found.records)
-    known = filter(None, map(resolver.candidates.pins, records))
-    return {pin.name for pins in known for pin in pins.applicable if pin.exact}

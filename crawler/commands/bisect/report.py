@@ -7,9 +7,9 @@ import shlex
 from dataclasses import dataclass
 
 from crawler.catalog.commits import Commits, commits_of
-from crawler.commands.bisect.bisector import Unconfirmed
-from crawler.commands.bisect.search import Search
-from crawler.commands.bisect.state import Bisection
+from crawler.commands.bisect.nightlies import Nightlies, build_of, day_of
+from crawler.commands.bisect.search import Build, Search, Unconfirmed
+from crawler.commands.bisect.state import State
 from crawler.model.days import each_day
 from crawler.model.sets import PinChange
 from crawler.model.text import align, printable
@@ -31,22 +31,25 @@ class Side:
 
 
 class BisectReport:
+    """The two nightlies that the change lies between, and how sure that is."""
+
     def __init__(
         self,
-        state: Bisection,
-        search: Search[dt.date],
-        resolver: Resolver,
-        unconfirmed: Unconfirmed[dt.date] | None = None,
+        state: State,
+        search: Search,
+        nightlies: Nightlies,
+        unconfirmed: Unconfirmed | None = None,
     ) -> None:
         self._state, self._unconfirmed = state, unconfirmed
-        self._is_fix = search.old == "bad"
-        bracket = search.bracket()
-        self._old, self._new = (_side(state, resolver, day) for day in (bracket[0], bracket[-1]))
+        self._is_fix, resolver = search.find_fix, nightlies.resolver
+        before, *_, after = search.bracket()
+        self._old, self._new = _side(state, nightlies, before), _side(state, nightlies, after)
+        self._failure = state.steps.get(before if self._is_fix else after)
         self._skipped: dict[dt.date, str] = {}
-        for day in each_day(bracket[0], bracket[-1])[1:-1]:
+        for day in each_day(self._old.day, self._new.day)[1:-1]:
             outcome = resolver.on(day)
-            if day in state.steps:
-                self._skipped[day] = state.steps[day].reason or "skipped"
+            if step := state.steps.get(build_of(day)):
+                self._skipped[day] = step.reason or "skipped"
             # A day on which torch was not built cannot be the first to show the change.
             elif isinstance(outcome, NoSet) and outcome.obstacle != "none":
                 self._skipped[day] = reason_of(outcome)
@@ -67,25 +70,25 @@ class BisectReport:
             "compare_url": self._compare_url(),
             "git_bisect": self._git_bisect(),
             "steps": [
-                {"date": day, "verdict": step.verdict, "reason": step.reason}
+                {"date": build, "verdict": step.verdict, "reason": step.reason}
                 | ({"cause": step.cause} if step.cause else {})
-                for day, step in self._state.steps.items()
+                for build, step in self._state.steps.items()
             ],
             "logs": self._state.folder,
         }
 
     def as_lines(self) -> list[str]:
-        question = self._state.question.redacted()
+        config = self._state.config.redacted()
         labels = ("Last bad", "First good") if self._is_fix else ("Last good", "First bad")
         sides = zip(labels, (self._old, self._new), strict=True)
-        failure = self._state.steps.get((self._old if self._is_fix else self._new).day)
+        failure = self._failure
         lines = align(
             [
                 *((label, f"{side.day}  torch {side.version}") for label, side in sides),
                 *(("Skipped", f"{day}  {reason}") for day, reason in self._skipped.items()),
                 *([("Failure", failure.reason)] if failure and failure.reason else []),
-                ("Target", str(question.target)),
-                *([("Command", shlex.join(question.command))] if question.command else []),
+                ("Target", str(config.target)),
+                *([("Command", shlex.join(config.command))] if config.command else []),
             ]
         )
         if doubts := self._doubts():
@@ -99,15 +102,15 @@ class BisectReport:
         return [printable(line) for line in (*lines, "", *self._commit_lines())]
 
     def _doubts(self) -> list[str]:
-        """Why the answer is not certain, in a sentence each."""
+        """Say why the answer is not certain, in a sentence each."""
         doubts = []
-        if not self._state.question.command:
+        if not self._state.config.command:
             doubts.append("The verdicts were given by hand, and no day was run again.")
         if self._unconfirmed:
             doubts.append(_describe(self._unconfirmed))
         if self._skipped:
             doubts.append(f"The change may have come on {self._new.day} or on any skipped day.")
-        steps = (self._state.steps.get(day) for day in self._skipped)
+        steps = (self._state.steps.get(build_of(day)) for day in self._skipped)
         if any(step and step.fails_otherwise for step in steps):
             doubts.append(
                 "There may be two faults, as a skipped day fails in another way."
@@ -148,24 +151,24 @@ class BisectReport:
         return f"git bisect start{terms} {new} {old}" if old and new and old != new else None
 
 
-def _describe(unconfirmed: Unconfirmed[dt.date]) -> str:
-    day, first, again = unconfirmed.build, unconfirmed.first, unconfirmed.again
-    if not again.runs:
-        return f"{day} could not be tested again: {again.reason}."
+def _describe(unconfirmed: Unconfirmed) -> str:
+    build, first, again = unconfirmed
+    if not again.samples:
+        return f"{build} could not be tested again: {again.reason}."
     return (
-        f"A verdict did not repeat: {day} was {first}, and then {again}, so others may be wrong"
+        f"A verdict did not repeat: {build} was {first}, and then {again}, so others may be wrong"
         " too. For a failure that shows only in some runs, use --repeat, or raise it."
     )
 
 
-def _side(state: Bisection, resolver: Resolver, day: dt.date) -> Side:
-    installed = state.commits.get(day)
-    torch, *_ = require(resolver.explained(day)).wheels
-    return Side(day, torch.version, commits_of(resolver.evidence.reader, day, installed))
+def _side(state: State, nightlies: Nightlies, build: Build) -> Side:
+    torch, *_ = nightlies.resolution(build).wheels
+    reader, day = nightlies.resolver.evidence.reader, day_of(build)
+    return Side(day, torch.version, commits_of(reader, day, state.commits.get(build)))
 
 
 def _changed_pins(resolver: Resolver, old: dt.date, new: dt.date) -> list[PinChange] | None:
-    """Pins among the nightlies themselves move every day, and are left out."""
+    """List the pins that changed, except among the nightlies, where they move every day."""
     before, after = (
         {record.wheel.package: record for record in require(resolver.explained(day)).records}
         for day in (old, new)

@@ -1,28 +1,30 @@
-"""What a bisection has learned, kept on disk so that it can resume."""
+"""A bisection's settings and steps, kept in its own folder so that it can resume."""
 
 from __future__ import annotations
 
-import datetime as dt
 import hashlib
 import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any, Self, get_args
 
-from crawler.commands.bisect.good_or_bad import Outcome, Step
-from crawler.commands.bisect.search import Verdict
+import filelock
+
+from crawler.commands.bisect.samples import Sample
+from crawler.commands.bisect.search import Build, Step, Verdict
 from crawler.files import write_atomically
-from crawler.model.days import Span
-from crawler.model.errors import InputError
-from crawler.model.selection import Selection
-from crawler.model.selectors import parse_date, parse_selection
+from crawler.model import log
+from crawler.model.absence import PROGRAM
+from crawler.model.errors import CannotTellError, InputError
+from crawler.model.selectors import parse_selection
 from crawler.model.target import Target, one_target
 from crawler.model.text import redact
 
-MANUAL = "bisect-by-hand"
-FORMAT = 2  # Of the state file. The first had no number.
+MANUAL_FOLDER = "bisect-by-hand"
+FORMAT = 3  # Of the state file. Raise it when a saved field changes its name or its meaning.
 _FILE = "state.json"
 
 
@@ -30,8 +32,9 @@ _FILE = "state.json"
 class BisectConfig:
     """The settings that a verdict depends on. With no command, a person gives the verdicts."""
 
-    good: str
-    bad: str
+    good: Build
+    bad: Build
+    find_fix: bool  # The bad end is the older one.
     variant: str
     python: str
     platform: str
@@ -42,7 +45,7 @@ class BisectConfig:
     timeout: float | None = None
     on_timeout: Verdict | None = None
     fails_with: str | None = None
-    extras: list[str] = field(default_factory=list)
+    with_requirements: list[str] = field(default_factory=list)
     setup: str | None = None
     as_of_day: bool = False
 
@@ -53,122 +56,143 @@ class BisectConfig:
         )
 
     @property
-    def ends(self) -> Span:
-        return Span(*sorted(map(parse_date, (self.good, self.bad))))
+    def ends(self) -> tuple[Build, Build]:
+        """The older end, and the newer."""
+        return (self.bad, self.good) if self.find_fix else (self.good, self.bad)
 
     @property
-    def selection(self) -> Selection:
-        return self.target.selection(*self.packages).between(*self.ends)
-
-    @property
-    def old(self) -> Verdict:
-        return "good" if parse_date(self.good) < parse_date(self.bad) else "bad"
-
-    @property
-    def name(self) -> str:
-        """The name of its folder."""
+    def folder_name(self) -> str:
         if not self.command:
-            return MANUAL
+            return MANUAL_FOLDER
         digest = hashlib.sha256(json.dumps(asdict(self.redacted())).encode()).hexdigest()
         return "{}_{}_{}".format(*self.ends, digest[:8])
 
     def redacted(self) -> Self:
-        """As it is saved, compared and shown: without the passwords of its URLs."""
+        """Remove the passwords of its URLs, for saving, comparing and showing."""
         return replace(
             self,
             command=list(map(redact, self.command)),
-            extras=list(map(redact, self.extras)),
+            with_requirements=list(map(redact, self.with_requirements)),
             setup=self.setup and redact(self.setup),
             fails_with=self.fails_with and redact(self.fails_with),
         )
 
 
 @dataclass
-class Bisection:
-    """A search and its verdicts. It touches nothing outside its own folder in the work folder."""
+class State:
+    """What a bisection has learned. It touches nothing outside its own folder."""
 
     folder: Path
-    question: BisectConfig
-    steps: dict[dt.date, Step] = field(default_factory=dict)
-    commits: dict[dt.date, str | None] = field(default_factory=dict)  # torch's git_version.
-    asked: dt.date | None = None  # The day that a person is testing.
-    held: list[str] | None = None  # Versions of the other packages, fixed by the first install.
-    files: dict[str, str] = field(default_factory=dict)  # Digests of those that the command names.
+    config: BisectConfig
+    steps: dict[Build, Step] = field(default_factory=dict)
+    commits: dict[Build, str | None] = field(default_factory=dict)  # torch's git_version.
+    pending: Build | None = None  # The build that a person is testing.
+    held_versions: list[str] | None = None  # Of the other packages, fixed by the first install.
+    digests: dict[str, str] = field(default_factory=dict)  # Of the files that the command names.
 
-    @property
-    def verdicts(self) -> dict[dt.date, Verdict]:
-        return {day: step.verdict for day, step in self.steps.items()}
-
-    def log_of(self, day: dt.date) -> Path:
-        return self.folder / f"{day}.log"
+    def log_of(self, build: Build) -> Path:
+        return self.folder / f"{build}.log"
 
     def forget_verdicts(self) -> None:
         self.steps.clear()
-        self.held = None
+        self.held_versions = None
 
     def save(self) -> None:
         saved = {
             "format": FORMAT,
-            "question": asdict(self.question.redacted()),
-            "steps": {str(day): asdict(step) for day, step in self.steps.items()},
-            "commits": {str(day): commit for day, commit in self.commits.items()},
-            "asked": self.asked and str(self.asked),
-            "held": self.held,
-            "files": self.files,
+            "config": asdict(self.config.redacted()),
+            "steps": {build: _step_as_json(step) for build, step in self.steps.items()},
+            "commits": self.commits,
+            "pending": self.pending,
+            "held_versions": self.held_versions,
+            "digests": self.digests,
         }
         write_atomically(self.folder / _FILE, json.dumps(saved, indent=2) + "\n")
 
-    @staticmethod
-    def exists(folder: Path) -> bool:
-        return (folder / _FILE).exists()
-
     @classmethod
     def load(cls, folder: Path) -> Self | None:
+        """Read the state that is saved in a folder, if any. Raises InputError if it cannot."""
         path = folder / _FILE
         if not path.exists():
             return None
-        advice = "--restart starts again, and keeps that file under another name"
         try:
             saved = json.loads(path.read_bytes())
             if saved.get("format") == FORMAT:
                 return cls(
                     folder,
-                    BisectConfig(**saved["question"]),
-                    {parse_date(day): _step_from(step) for day, step in saved["steps"].items()},
-                    {parse_date(day): commit for day, commit in saved["commits"].items()},
-                    saved["asked"] and parse_date(saved["asked"]),
-                    saved["held"],
-                    dict(saved["files"]),
+                    BisectConfig(**saved["config"]),
+                    {build: _step_from_json(step) for build, step in saved["steps"].items()},
+                    dict(saved["commits"]),
+                    saved["pending"],
+                    saved["held_versions"],
+                    dict(saved["digests"]),
                 )
-            verdicts = [f"{day} {step['verdict']}" for day, step in saved["steps"].items()]
+            problem = "was saved by another version, which alone can go on from it"
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{path} is damaged ({error}); {advice}") from None
+            problem = f"is damaged ({error})"
         raise InputError(
-            f"{path} was saved by another version, which alone can go on from it."
-            f" Its verdicts: {', '.join(verdicts) or 'none'}. {advice}"
+            f"{path} {problem}; --restart starts again, and keeps that file under another name"
         )
 
 
-def keep_unreadable_state(folder: Path) -> Path | None:
-    """Rename a state file that cannot be read, as it may hold a person's work or be their own."""
-    with suppress(InputError):
-        Bisection.load(folder)
-        return None
-    names = (folder / f"state.{number}.json" for number in count(1))
-    return (folder / _FILE).rename(next(name for name in names if not name.exists()))
+def _step_as_json(step: Step) -> dict[str, object]:
+    return {**asdict(step), "samples": [sample._asdict() for sample in step.samples]}
 
 
-def folders_of_other_versions(work_dir: Path, ends: Span) -> list[Path]:
-    """The searches between these ends whose state has another format."""
-    folders = []
-    for path in sorted(work_dir.glob(f"{ends.first}_{ends.last}_*/{_FILE}")):
-        with suppress(OSError, ValueError, AttributeError):
-            if json.loads(path.read_bytes()).get("format") != FORMAT:
-                folders.append(path.parent)
-    return folders
-
-
-def _step_from(saved: dict[str, Any]) -> Step:
+def _step_from_json(saved: dict[str, Any]) -> Step:
     if saved["verdict"] not in get_args(Verdict):
         raise ValueError("a verdict is not good, bad or skip")
-    return Step(**{**saved, "runs": tuple(Outcome(*run) for run in saved["runs"])})
+    return Step(**{**saved, "samples": tuple(Sample(**sample) for sample in saved["samples"])})
+
+
+@contextmanager
+def open_state(work_dir: Path, config: BisectConfig, *, restart: bool) -> Iterator[State]:
+    """Lock the folder of a bisection, and yield its saved state or else a new one."""
+    folder = work_dir / config.folder_name
+    with _locked(folder):
+        if restart:
+            _set_aside_unreadable_state(folder)
+        saved = None if restart else State.load(folder)
+        if saved and saved.config == config.redacted():
+            yield replace(saved, config=config)
+        elif saved and saved.pending and saved.steps:
+            raise InputError(f"another bisection is under way in {folder}; --restart replaces it")
+        else:
+            yield State(folder, config)
+
+
+@contextmanager
+def open_manual_state(work_dir: Path) -> Iterator[State]:
+    """Lock the folder of the bisection that `bisect start` began, and yield its state."""
+    folder = work_dir / MANUAL_FOLDER
+    if (folder / _FILE).exists():
+        with _locked(folder):
+            if saved := State.load(folder):
+                yield saved
+                return
+    raise InputError(f"no bisection was started in {work_dir}: run `{PROGRAM} bisect start`")
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    try:
+        if not folder.exists():
+            folder.mkdir(parents=True)
+            (folder / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise InputError(f"cannot use {folder}: {error.strerror}") from None
+    try:
+        with filelock.FileLock(folder / "lock", blocking=False):
+            yield
+    except filelock.Timeout:
+        raise CannotTellError(f"Another bisection is running in {folder}.") from None
+
+
+def _set_aside_unreadable_state(folder: Path) -> None:
+    """Rename a state file that cannot be read, as it may hold a person's work or be their own."""
+    with suppress(InputError):
+        State.load(folder)
+        return
+    names = (folder / f"state.{number}.json" for number in count(1))
+    kept = (folder / _FILE).rename(next(name for name in names if not name.exists()))
+    log.progress(f"The state file could not be read, and is kept as {kept}.")

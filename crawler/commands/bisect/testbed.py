@@ -1,4 +1,4 @@
-"""Testing one day: install its set, check it, and run the command."""
+"""Installing a build into a private environment, and running the command there."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from crawler.commands.bisect.bisector import UntestableError
-from crawler.commands.bisect.good_or_bad import Outcome, outcome_of
-from crawler.commands.bisect.state import Bisection
+from crawler.commands.bisect.samples import Sample, sample_of
+from crawler.commands.bisect.search import Build, RunOnce, UntestableError
+from crawler.commands.bisect.state import State
 from crawler.environment.installed import Installed, installed_build
 from crawler.environment.interpreter import find_python, inspect_python
 from crawler.environment.processes import heading_of, run_logged
@@ -33,7 +33,7 @@ _SCRATCH_MARK = "made-by-torch-nightlies-bisect"
 
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
-    """A new folder for environments. Any that a killed invocation left is removed first."""
+    """Make a folder for environments, after removing any that a killed invocation left."""
     for mark in parent.glob(f"scratch-*/{_SCRATCH_MARK}"):
         shutil.rmtree(mark.parent, ignore_errors=True)  # It refuses a link.
     folder = Path(tempfile.mkdtemp(prefix="scratch-", dir=parent))
@@ -44,66 +44,72 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-class Trials:
-    """Installs days into `scratch`, and runs the command on them.
+class InstallingTestbed:
+    """A `Testbed` that installs each build's wheel set into an environment of its own.
 
-    `pinned` names what some nightly of the range pins exactly, which must be free to move.
+    `set_of` gives a build's wheels. `pinned` names what some build of the range pins exactly,
+    which must be free to move. The environments lie in `scratch`.
     """
 
     def __init__(
         self,
         settings: Settings,
-        state: Bisection,
+        state: State,
         extra_requirements: ExtraRequirements,
         installer: str | None,
+        set_of: Callable[[Build], ResolvedSet],
         pinned: Collection[str],
         scratch: Path,
     ) -> None:
-        self._settings, self._state, self._wishes = settings, state, extra_requirements
-        self._installer = installer
-        self._question, self._pinned = state.question, pinned
-        self._base = find_python(state.question.target.python, find_uv())
-        self._scratch = scratch
+        self._settings, self._state, self._config = settings, state, state.config
+        self._extra, self._installer = extra_requirements, installer
+        self._set_of, self._pinned, self._scratch = set_of, pinned, scratch
+        self._base = find_python(state.config.target.python, find_uv())
 
     @contextmanager
-    def installed(self, resolved: ResolvedSet) -> Iterator[Callable[[], Outcome]]:
-        """Give a function that runs the command once on that day. Raises UntestableError."""
-        day = resolved.found.date
-        folder = self._scratch / str(day)
+    def prepare(self, build: Build) -> Iterator[RunOnce]:
+        resolved = self._set_of(build)
+        folder = self._scratch / build
         folder.mkdir(exist_ok=True)
         environment = PrivateEnvironment(folder)
-        spec = spec_for(self._settings, resolved, self._wishes)
-        spec = spec._replace(constraints=[*spec.constraints, *(self._state.held or ())])
-        mode = "a+b" if day in self._state.steps else "w+b"  # A confirmation adds to the log.
-        with self._state.log_of(day).open(mode) as log:
-            installer = installer_for(self._installer, folder, log, cache=self._scratch / "uv")
+        spec = spec_for(self._settings, resolved, self._extra)
+        spec = spec._replace(constraints=[*spec.constraints, *(self._state.held_versions or ())])
+        mode = "a+b" if build in self._state.steps else "w+b"  # A confirmation adds to the log.
+        with self._state.log_of(build).open(mode) as log_file:
+            installer = installer_for(self._installer, folder, log_file, cache=self._scratch / "uv")
             try:
-                what = resolved, spec, self._wishes.reported
+                what = resolved, spec, self._extra.reported
                 create_environment(self._settings, environment, self._base, installer, *what)
-                environ = self._set_up(resolved, environment, log)
-                yield lambda: self._run_command(environment, environ, log)
+                environ = self._set_up(build, resolved, environment, log_file)
+                yield lambda: self._run_command(environment, environ, log_file)
             except InstallError as error:
                 raise UntestableError("it did not download or install", error.cause) from None
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def _set_up(
-        self, resolved: ResolvedSet, environment: PrivateEnvironment, log: IO[bytes]
+        self,
+        build: Build,
+        resolved: ResolvedSet,
+        environment: PrivateEnvironment,
+        log_file: IO[bytes],
     ) -> Mapping[str, str]:
         """Run --setup, check what is then installed, and return the command's variables."""
         # With the command's own variables, so that a torch on PYTHONPATH is noticed.
         environ = environment.environ()
         interpreter = inspect_python(environment.python, environ)
-        if self._wishes.lines and not self._wishes.as_of_day and self._state.held is None:
+        if self._extra.lines and not self._extra.as_of_day and self._state.held_versions is None:
             moving = {
                 *self._pinned,
                 *resolved.optional_companions,
                 *(w.package for w in resolved.found.wheels),
             }
-            self._state.held = _versions_to_hold(interpreter.installed, moving, interpreter.markers)
-        start = log.tell()
-        if self._question.setup and run_logged(self._question.setup, environ, log, echo=True):
-            raise UntestableError("the setup command failed", cause_in(log, start))
+            self._state.held_versions = _versions_to_hold(
+                interpreter.installed, moving, interpreter.markers
+            )
+        start = log_file.tell()
+        if self._config.setup and run_logged(self._config.setup, environ, log_file, echo=True):
+            raise UntestableError("the setup command failed", cause_in(log_file, start))
         installed = interpreter.installed
         for wheel in resolved.found.wheels:
             version = installed[wheel.package].version if wheel.package in installed else "nothing"
@@ -114,12 +120,12 @@ class Trials:
             ):
                 raise UntestableError(f"{wheel.package} is {version}, not {wheel.version}")
         self._check_command(environment)
-        self._state.commits[resolved.found.date] = installed_build(installed["torch"]).commit
+        self._state.commits[build] = installed_build(installed["torch"]).commit
         return environ
 
     def _check_command(self, environment: PrivateEnvironment) -> None:
-        """A verdict on some other torch would be worse than none."""
-        program, *_ = self._question.command
+        """Refuse a command that would run another torch: its verdict would be worse than none."""
+        program, *_ = self._config.command
         if other := foreign_python(program, os.path.dirname(environment.python)):
             problem = f"{program} runs {other}, which does not have the nightly"
             # A path was chosen on purpose, perhaps to drive `python` from there.
@@ -129,27 +135,27 @@ class Trials:
         warn_of_shadowing_torch()
 
     def _run_command(
-        self, environment: PrivateEnvironment, environ: Mapping[str, str], log: IO[bytes]
-    ) -> Outcome:
-        command, timeout = self._question.command, self._question.timeout
-        start = log.seek(0, os.SEEK_END)
+        self, environment: PrivateEnvironment, environ: Mapping[str, str], log_file: IO[bytes]
+    ) -> Sample:
+        command, timeout = self._config.command, self._config.timeout
+        start = log_file.seek(0, os.SEEK_END)
         try:
-            code = run_logged(command, environ, log, timeout=timeout, echo=True)
+            code = run_logged(command, environ, log_file, timeout=timeout, echo=True)
         except OSError as error:
             raise InputError(f"cannot start {command[0]!r}: {error.strerror}") from None
         if code == 0:
-            return Outcome(0)
+            return Sample(0)
         # A fault in compiling would not show again while the compiled kernels are kept.
         environment.empty_compile_caches()
         start += len(heading_of(command))
-        log.seek(max(start, log.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
-        return outcome_of(code, log.read().decode(errors="replace"), self._question.fails_with)
+        log_file.seek(max(start, log_file.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
+        return sample_of(code, log_file.read().decode(errors="replace"), self._config.fails_with)
 
 
 def _versions_to_hold(
     installed: Mapping[str, Installed], moving: set[str], markers: Mapping[str, str]
 ) -> list[str]:
-    """Everything but the nightlies, and what they pin, directly or through cuda-toolkit."""
+    """Pin everything but the nightlies and what they pin, directly or through cuda-toolkit."""
     pins = pins_for(
         (line for n in moving & installed.keys() for line in installed[n].requires), markers
     )

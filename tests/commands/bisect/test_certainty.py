@@ -1,11 +1,10 @@
 """Whole bisections in which one run is not to be believed."""
 
-import json
 from pathlib import Path
 
 import pytest
 
-from tests.support.bisecting import TAGS, ends, line, runs, stamp
+from tests.support.bisecting import TAGS, ends, line, stamp
 from tests.support.days import ago
 from tests.support.wheels import wheel
 
@@ -181,17 +180,14 @@ def test_only_its_own_scratch_folders_are_removed(cli, publish, tmp_path):
     assert not left_over.parent.exists()
 
 
-def test_the_state_of_another_version_is_named_and_kept(cli, publish):
+@pytest.mark.parametrize(
+    ("saved", "problem"), [('{"steps": {}}', "was saved by another version"), ("[", "is damaged")]
+)
+def test_a_state_that_cannot_be_read_is_named_and_kept(cli, publish, saved, problem):
     publish([3, 2, 1])
-    old = json.dumps({"question": {}, "steps": {str(ago(2)): {"verdict": "bad"}}, "asked": None})
-    folders = [Path("work/bisect-by-hand"), Path(f"work/{ago(3)}_{ago(1)}_0123abcd")]
-    for folder in folders:
-        folder.mkdir(parents=True)
-        (folder / "state.json").write_text(old)
-    assert f"Its verdicts: {ago(2)} bad" in cli("bisect good --work-dir work", code=2).err
+    folder = Path("work/bisect-by-hand")
+    folder.mkdir(parents=True)
+    (folder / "state.json").write_text(saved)
+    assert problem in cli("bisect good --work-dir work", code=2).err
     cli(line(3, 1, "--restart").replace("bisect", "bisect start"))
-    assert (folders[0] / "state.1.json").read_text() == old
-    said = cli(f"{line(3, 1)} -- python check.py 9", code=1).err
-    assert "0123abcd are another version's" in said
-    assert (folders[1] / "state.json").read_text() == old
-    assert len(runs()) == 2
+    assert (folder / "state.1.json").read_text() == saved

@@ -8,21 +8,28 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crawler.commands.bisect.bisector import CONFIRMATIONS, Bisector, UntestableError
-from crawler.commands.bisect.good_or_bad import FailureJudge, Outcome
+from crawler.commands.bisect.good_or_bad import CONFIRMATIONS, ExitCodeJudge, FailureRule
+from crawler.commands.bisect.samples import Sample
+from crawler.commands.bisect.search import (
+    Progress,
+    Search,
+    UntestableError,
+    WrongEndsError,
+    find_change,
+)
 
-PASS, FAULT, TIMEOUT = Outcome(0), Outcome(1, "AssertionError"), Outcome(None)
-OTHERS = [Outcome(1, "ImportError"), Outcome(-9), Outcome(2), Outcome(125), TIMEOUT, "no install"]
+PASS, FAULT, TIMEOUT = Sample(0), Sample(1, "AssertionError"), Sample(None)
+OTHERS = [Sample(1, "ImportError"), Sample(-9), Sample(2), Sample(125), TIMEOUT, "no install"]
 
 
 class Machine:
-    """`outcome` takes a build, and the number of its run."""
+    """A testbed. `outcome` takes a build, and the number of its run."""
 
     def __init__(self, outcome):
         self.outcome, self.runs = outcome, Counter()
 
     @contextmanager
-    def installed(self, build):
+    def prepare(self, build):
         def run_once():
             self.runs[build] += 1
             return self.outcome(build, self.runs[build])
@@ -35,10 +42,13 @@ class Machine:
 def certain_answer(length, outcome, old="good", steps=None, repeat=1):
     """The first build of the new kind, or None unless that is certain."""
     steps, machine = {} if steps is None else steps, Machine(outcome)
-    bisector = Bisector(range(length), old, steps, FailureJudge(repeat), machine, lambda _: None)
-    unconfirmed = bisector.run()
-    bracket = bisector.search.bracket()
-    if unconfirmed or not bisector.ends_differ() or len(bracket) > 2:
+    search = Search(range(length), old == "bad", steps)
+    judge = ExitCodeJudge(FailureRule(repeat), machine, Progress())
+    try:
+        unconfirmed = find_change(search, judge, Progress())
+    except WrongEndsError:
+        return None
+    if unconfirmed or len(bracket := search.bracket()) > 2:
         return None
     assert all(machine.runs[side] >= CONFIRMATIONS for side in bracket)
     return bracket[-1]
@@ -98,20 +108,20 @@ def test_a_random_failure_is_seldom_certain_and_wrong(rate, repeat):
 
 
 @pytest.mark.parametrize(
-    ("judge", "bad_end", "runs", "verdict"),
+    ("rule", "bad_end", "runs", "verdict"),
     [
-        (FailureJudge(), FAULT, [TIMEOUT], "skip"),
-        (FailureJudge(), TIMEOUT, [TIMEOUT], "bad"),
-        (FailureJudge(), TIMEOUT, [FAULT], "skip"),
-        (FailureJudge(on_timeout="bad"), FAULT, [TIMEOUT], "bad"),
-        (FailureJudge(on_timeout="skip", fails_with=""), FAULT, [TIMEOUT], "skip"),
-        (FailureJudge(fails_with=""), FAULT, [Outcome(125, matched=True)], "skip"),
-        (FailureJudge(repeat=3), FAULT, [PASS, Outcome(-9), PASS], "skip"),
-        (FailureJudge(repeat=3), FAULT, [Outcome(-9), FAULT], "bad"),
+        (FailureRule(), FAULT, [TIMEOUT], "skip"),
+        (FailureRule(), TIMEOUT, [TIMEOUT], "bad"),
+        (FailureRule(), TIMEOUT, [FAULT], "skip"),
+        (FailureRule(on_timeout="bad"), FAULT, [TIMEOUT], "bad"),
+        (FailureRule(on_timeout="skip", fails_with=""), FAULT, [TIMEOUT], "skip"),
+        (FailureRule(fails_with=""), FAULT, [Sample(125, matched=True)], "skip"),
+        (FailureRule(repeat=3), FAULT, [PASS, Sample(-9), PASS], "skip"),
+        (FailureRule(repeat=3), FAULT, [Sample(-9), FAULT], "bad"),
     ],
 )
-def test_verdicts(judge, bad_end, runs, verdict):
-    sought = judge.step([bad_end], None)
-    assert judge.needs_another_run(runs[:-1], sought)
-    assert not judge.needs_another_run(runs, sought)
-    assert judge.step(runs, sought).verdict == verdict
+def test_verdicts(rule, bad_end, runs, verdict):
+    sought = rule.step([bad_end], None)
+    assert rule.needs_another_run(runs[:-1], sought)
+    assert not rule.needs_another_run(runs, sought)
+    assert rule.step(runs, sought).verdict == verdict

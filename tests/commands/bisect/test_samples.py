@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from crawler.commands.bisect.good_or_bad import last_exception, outcome_of
+from crawler.commands.bisect.samples import last_exception, sample_of
 
 
 def output_of(*arguments):
@@ -35,7 +35,7 @@ def test_pythons_tracebacks(program, exception):
     output = output_of("-c", program)
     assert last_exception(output) == exception
     assert last_exception("".join(f"[rank10]: {row}\n" for row in output.split("\n"))) == exception
-    assert outcome_of(1, output.replace("\n", "\r\n")).exception == exception
+    assert sample_of(1, output.replace("\n", "\r\n")).exception == exception
 
 
 @pytest.mark.parametrize(
@@ -44,11 +44,11 @@ def test_pythons_tracebacks(program, exception):
 )
 def test_pytests_tracebacks(body, exception):
     Path("test_it.py").write_text(f"def test_it():\n    {body}\n")
-    assert outcome_of(1, output_of("-m", "pytest", "--color=yes")).exception == exception
+    assert sample_of(1, output_of("-m", "pytest", "--color=yes")).exception == exception
 
 
 def test_a_run_that_passes_or_times_out_has_no_exception():
     output = output_of("-c", "{}[1]")
-    assert str(outcome_of(-11, output)) == "SIGSEGV, KeyError"
-    assert outcome_of(0, output, "Key") == (0, None, False)
-    assert outcome_of(None, output, "^Key") == (None, None, True)
+    assert str(sample_of(-11, output)) == "SIGSEGV, KeyError"
+    assert sample_of(0, output, "Key") == (0, None, False)
+    assert sample_of(None, output, "^Key") == (None, None, True)

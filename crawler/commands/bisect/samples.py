@@ -1,0 +1,75 @@
+"""What one run of the command showed, read from its exit code and its output."""
+
+from __future__ import annotations
+
+import re
+import signal
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_HEADER = "Traceback (most recent call last):"
+_FRAME = re.compile(r'  File "')
+_EXCEPTION = re.compile(r"([A-Za-z_][\w.<>]*)(?::|$)")
+# pytest prints no header. It marks the exception's lines with E.
+_PYTEST_EXCEPTION = re.compile(r"E +(?:(assert )|((?:\w+\.)*[A-Z]\w*)(?::|$))")
+# A launcher raises these whatever its child died of.
+_CHILD_FAILED = ("ChildFailedError", "CalledProcessError")
+
+
+class Sample(NamedTuple):
+    """How one run of the command ended."""
+
+    code: int | None  # Minus the signal's number if one ended it, and None after a timeout.
+    exception: str | None = None  # The type in the last traceback of a run that failed.
+    matched: bool = False  # Whether it printed what --fails-with asks for.
+
+    @property
+    def failure(self) -> tuple[int | None, str | None]:
+        """What two runs have in common if they failed alike."""
+        return self.code, self.exception
+
+    def __str__(self) -> str:
+        if self.code is None:
+            return "it timed out"
+        ending = f"exit {self.code}" if self.code >= 0 else f"signal {-self.code}"
+        with suppress(ValueError):
+            ending = signal.Signals(-self.code).name
+        return f"{ending}, {self.exception}" if self.exception else ending
+
+
+def sample_of(code: int | None, output: str, fails_with: str | None = None) -> Sample:
+    """Make a sample from a run's exit code and output."""
+    if code == 0:
+        return Sample(0)
+    output = _COLOUR.sub("", output).replace("\r\n", "\n")
+    matched = fails_with is not None and re.search(fails_with, output, re.MULTILINE) is not None
+    # After a timeout, a traceback tells only how the command took our SIGTERM.
+    return Sample(code, None if code is None else last_exception(output), matched)
+
+
+def last_exception(output: str) -> str | None:
+    """Return the last traceback's type of exception, without its module, which may move."""
+    types = [name.rpartition(".")[2] for name in _exceptions(output.split("\n"))]
+    causes = [name for name in types if name not in _CHILD_FAILED] or types
+    return causes[-1] if causes else None
+
+
+def _exceptions(lines: list[str]) -> Iterator[str]:
+    in_traceback = False
+    margin = None  # The width of a prefix on each of its lines, such as `[rank0]: `.
+    for previous, line in pairwise(("", *lines)):
+        if _HEADER in line:
+            # Python prints ignored exceptions as it shuts down, after the failure itself.
+            in_traceback, margin = "Exception ignored " not in previous, None
+        elif in_traceback and margin is None:
+            # Not from the header, which may follow an unfinished line such as a progress bar.
+            margin = frame.start() if (frame := _FRAME.search(line)) else None
+        elif in_traceback:
+            if found := _EXCEPTION.match(line[margin:]):
+                in_traceback = False
+                yield found[1]
+        elif not previous.startswith("E ") and (found := _PYTEST_EXCEPTION.match(line)):
+            yield "AssertionError" if found[1] else found[2]
