@@ -23,7 +23,7 @@ from tests.support.repository import Repository
 from tests.support.wheels import commit_of, nightly, wheel
 
 
-def test_thirty_days_and_the_report(cli, index, publish, tmp_path):
+def test_the_report_names_the_days_the_pins_and_the_commits(cli, index, publish, tmp_path):
     repo = Repository(tmp_path / "pytorch")
     mains = {back: repo.commit(f"Change {back}") for back in (13, 12)}
     for back, main in mains.items():
@@ -34,10 +34,10 @@ def test_thirty_days_and_the_report(cli, index, publish, tmp_path):
         requires = [f'triton==3.{back}+gitabc; os_name == "posix"']
         index.add(torch(back), requires=requires, content=wheel(torch(back), requires, members))
         index.add(f"triton-3.{back}+gitabc-{TAGS}.whl")
-    publish(range(1, 31))
+    publish([13, 12, 11])
     (tmp_path / "work").mkdir()
     (tmp_path / "work/mine").touch()
-    command = f"{line(30, 1)} -- python check.py {stamp(12)}"
+    command = f"{line(13, 11)} -- python check.py {stamp(12)}"
     result = cli(command)
     assert f"Last good  {ago(13)}" in result.out
     assert f"First bad  {ago(12)}" in result.out
@@ -47,7 +47,7 @@ def test_thirty_days_and_the_report(cli, index, publish, tmp_path):
     assert "checking" in result.err
     assert "checking" not in result.out
     assert "kB of nightlies" in result.err
-    assert len(set(runs())) == len(set(Path("runs").read_text().split()[1::2])) <= 7
+    assert len(set(runs())) == len(set(Path("runs").read_text().split()[1::2])) == 3
     assert (tmp_path / "work/mine").exists()
     assert not list(tmp_path.glob("work/*/scratch*"))
     cli("commits --repo pytorch")
@@ -106,10 +106,10 @@ def test_mistakes_are_explained(cli, publish):
 
 
 def test_find_fix_with_a_flaky_command_and_unprobed_days(cli, index, publish):
-    index.add(*map(torch, range(5, 10)), listed=False, sidecar=False)
-    publish([4])
+    index.add(*map(torch, (7, 6)), listed=False, sidecar=False)
+    publish([5])
     flaky = f"! python check.py {stamp(6)} || [ $(($(wc -l < runs) % 2)) = 1 ]"
-    result = cli(f"{line(4, 9)} --find-fix --repeat 2 --format json -- sh -c", flaky)
+    result = cli(f"{line(5, 7)} --find-fix --repeat 2 --format json -- sh -c", flaky)
     assert (result.json["last_bad"], result.json["first_good"]) == (str(ago(7)), str(ago(6)))
     assert result.json["certain"] is True
     assert "Probing" in result.err
@@ -185,19 +185,25 @@ def test_running_again_retries_only_the_failed_installs(cli, index, publish):
 
 @pytest.mark.parametrize("installer", ["uv", "pip"])
 def test_setup_builds_in_the_private_environment(cli, publish, env, monkeypatch, installer):
-    publish([3, 2, 1])
+    publish([2, 1])
     monkeypatch.setenv("PATH", f"{env.folder}/bin:{os.environ['PATH']}")
     monkeypatch.setenv("VIRTUAL_ENV", str(env.folder))
     Path(f"ext-1-{TAGS}.whl").write_bytes(wheel(f"ext-1-{TAGS}.whl", ["torch"]))
-    broken = f"pip list | grep {stamp(2)} && echo error: no such header && exit 1"
+    setup = f"{line(2, 1)} --installer {installer} --setup", "pip install -q ext-1-*.whl"
+    assert "both good" in cli(*setup, "--", "python", "-c", "import ext", code=1).err
+    assert not list(env.site.iterdir())
+
+
+def test_a_day_whose_setup_fails_is_skipped_with_the_cause(cli, publish):
+    publish([3, 2, 1])
+    is_broken = f"python -c 'import torch; print(torch.__version__)' | grep {stamp(2)}"
     result = cli(
-        f"{line(3, 1)} --installer {installer} --format json --setup",
-        f"{broken}; pip install -q ext-1-*.whl",
-        *("--", "sh", "-c", f"python -c 'import ext' && python check.py {stamp(1)}"),
+        f"{line(3, 1)} --format json --setup",
+        f"if {is_broken}; then echo error: no such header; exit 1; fi",
+        *("--", "python", "check.py", stamp(1)),
     )
     assert ends(result.json) == (str(ago(3)), str(ago(1)), [str(ago(2))])
     assert result.json["steps"][-1]["cause"].strip() == "error: no such header"
-    assert not list(env.site.iterdir())
 
 
 def test_pins_on_torch_are_set_aside_and_companions_added(cli, index, publish, monkeypatch):

@@ -29,12 +29,12 @@ def answer(result):
 
 
 def test_an_edited_script_gets_the_new_answer(cli, publish):
-    publish([4, 3, 2, 1])
+    publish([3, 2, 1])
     script(f"assert day < '{stamp(1)}'")
-    assert answer(bisect(cli, 4)) == (str(ago(1)), True)
-    script(f"assert day < '{stamp(3)}'")
-    result = bisect(cli, 4)
-    assert answer(result) == (str(ago(3)), True)
+    assert answer(bisect(cli, 3)) == (str(ago(1)), True)
+    script(f"assert day < '{stamp(2)}'")
+    result = bisect(cli, 3)
+    assert answer(result) == (str(ago(2)), True)
     assert "repro.py has changed, so the saved verdicts are dropped" in result.err
 
 
@@ -66,17 +66,18 @@ def test_the_files_of_every_option_count_but_not_what_the_command_writes(cli, pu
     assert "base.txt and 2 others have changed" in bisect(cli, 2, options, **how).err
 
 
-@pytest.mark.parametrize(
-    ("mishap", "shown"),
-    [("import missing", "exit 1, ModuleNotFoundError"), ("os.kill(os.getpid(), 9)", "SIGKILL")],
-)
-def test_a_day_that_fails_in_another_way_is_skipped(cli, publish, mishap, shown):
+def test_days_that_fail_in_other_ways_are_skipped(cli, publish):
     publish([4, 3, 2, 1])
-    script(f"if day == '{stamp(2)}': {mishap}\nassert day < '{stamp(1)}'")
+    script(
+        f"if day == '{stamp(3)}': import missing\n"
+        f"if day == '{stamp(2)}': os.kill(os.getpid(), 9)\n"
+        f"assert day < '{stamp(1)}'"
+    )
     result = bisect(cli, 4)
-    both = f"{shown}; on the bad end: exit 1, AssertionError"
-    assert {"date": str(ago(2)), "verdict": "skip", "reason": both} in result.json["steps"]
-    assert ends(result.json) == (str(ago(3)), str(ago(1)), [str(ago(2))])
+    for back, shown in {3: "exit 1, ModuleNotFoundError", 2: "SIGKILL"}.items():
+        both = f"{shown}; on the bad end: exit 1, AssertionError"
+        assert {"date": str(ago(back)), "verdict": "skip", "reason": both} in result.json["steps"]
+    assert ends(result.json) == (str(ago(4)), str(ago(1)), [str(ago(3)), str(ago(2))])
     assert result.json["certain"] is False
     assert "There may be two faults" in result.json["doubts"][-1]
 
@@ -104,14 +105,14 @@ def test_fails_with_says_what_is_bad(cli, publish):
 
 @pytest.mark.parametrize("folder", ["'.'", "os.environ['TORCHINDUCTOR_CACHE_DIR']"])
 def test_a_fault_that_spares_a_first_run_is_not_certain(cli, publish, folder):
-    publish([4, 3, 2, 1])
+    publish([3, 2, 1])
     script(
         f"mark = os.path.join({folder}, day)\n"
         "is_warm = os.path.exists(mark)\n"
         "open(mark, 'w')\n"
-        f"assert day < '{stamp(3)}' or not (is_warm or day == '{stamp(1)}')"
+        f"assert day < '{stamp(2)}' or not (is_warm or day == '{stamp(1)}')"
     )
-    result = bisect(cli, 4)
+    result = bisect(cli, 3)
     assert result.json["certain"] is False
     assert f"{ago(2)} was good, and then bad" in result.json["doubts"][0]
 
@@ -128,11 +129,11 @@ def test_a_fault_that_needs_empty_caches_is_confirmed(cli, publish):
 
 
 def test_a_failure_that_poisons_later_runs_is_not_certain(cli, publish):
-    publish([3, 2, 1])
+    publish([2, 1])
     script(f"if day == '{stamp(1)}': open('corrupt', 'w')\nassert not os.path.exists('corrupt')")
-    result = bisect(cli, 3)
+    result = bisect(cli, 2)
     assert result.json["certain"] is False
-    assert f"{ago(3)} was good, and then bad" in result.json["doubts"][0]
+    assert f"{ago(2)} was good, and then bad" in result.json["doubts"][0]
 
 
 def test_a_side_that_no_longer_installs_is_not_certain_and_loses_no_verdict(cli, publish):
@@ -167,15 +168,15 @@ def test_no_password_is_stored_or_shown_and_the_search_resumes(cli, index, publi
 
 def test_only_its_own_scratch_folders_are_removed(cli, publish, tmp_path):
     publish([2, 1])
-    script(f"assert day < '{stamp(1)}'")
-    folder = Path(bisect(cli, 2).json["logs"])
+    bisect(cli, 2, code=1, command=["true"])
+    [folder] = Path("work").iterdir()
     mine = [folder / "scratch/notes", folder / "scratch-mine/notes", tmp_path / "disk/notes"]
     left_over = folder / "scratch-old/made-by-torch-nightlies-bisect"
     for path in (*mine, left_over):
         path.parent.mkdir()
         path.touch()
     (folder / "scratch-link").symlink_to(tmp_path / "disk")
-    bisect(cli, 2, "--restart")
+    bisect(cli, 2, "--restart", code=1, command=["true"])
     assert all(path.exists() for path in mine)
     assert not left_over.parent.exists()
 
