@@ -1,1 +1,1 @@
-"""Inspect this machine: its Pythons, packages, GPUs and processes."""
+"""This machine: its Pythons, packages, GPUs and git clones, and running programs on it."""

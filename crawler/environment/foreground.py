@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, NamedTuple, TextIO
 
-from crawler.environment.process_tree import START_FLAGS, ending_with_its_tree
+from crawler.environment.process_tree import START_FLAGS, kill_tree_on_exit
 from crawler.model.errors import CrawlerError
 
 NOT_FOUND, NOT_RUNNABLE = 127, 126  # As a shell exits.
@@ -23,6 +23,8 @@ _PIPE_BYTES = 2**20  # The most that a pipe can hold, so that one read empties i
 
 
 class CannotStartError(CrawlerError):
+    """The command's program is missing, or cannot be run."""
+
     def __init__(self, program: str, error: OSError) -> None:
         super().__init__(f"cannot start {program!r}: {error.strerror}")
         self.exit_code = NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_RUNNABLE
@@ -68,7 +70,7 @@ def run_in_foreground(
         for copier in copiers:
             copier.start()
         # Windows has no signals to pass on, so there the command ends when we do.
-        with ending_with_its_tree(process) if sys.platform == "win32" else nullcontext():
+        with kill_tree_on_exit(process) if sys.platform == "win32" else nullcontext():
             code = process.wait()
     ended.set()
     for copier in copiers:
@@ -77,7 +79,7 @@ def run_in_foreground(
 
 
 def on_path(command: Sequence[str], environ: Mapping[str, str]) -> list[str]:
-    """Windows would look beside our own Python first, and never on the command's PATH."""
+    """Find the program on the command's own PATH, where Windows would not look."""
     program, *arguments = command
     if sys.platform == "win32":
         program = shutil.which(program, path=environ.get("PATH")) or program
@@ -113,7 +115,7 @@ def _forwarding_signals(started: Sequence[subprocess.Popen[bytes]]) -> Iterator[
             started[0].send_signal(number)
 
     numbers = [getattr(signal, name) for name in _FORWARDED if hasattr(signal, name)]
-    with handling(numbers, forward):
+    with handle_signals(numbers, forward):
         yield
 
 
@@ -126,8 +128,10 @@ def _has_the_terminal() -> bool:
 
 
 @contextmanager
-def handling(numbers: Iterable[int], handler: Callable[[int, object], None]) -> Iterator[None]:
-    """A signal that is ignored, as under nohup, stays so."""
+def handle_signals(
+    numbers: Iterable[int], handler: Callable[[int, object], None]
+) -> Iterator[None]:
+    """Handle these signals within the block, except one that is ignored, as under nohup."""
     previous = {
         n: signal.signal(n, handler) for n in numbers if signal.getsignal(n) != signal.SIG_IGN
     }

@@ -13,23 +13,25 @@ from crawler.model.errors import CannotTellError, InputError
 
 
 class Clone:
+    """A git repository of PyTorch. Raises InputError if git cannot read it."""
+
     def __init__(self, path: str) -> None:
         self.path = os.path.expanduser(path)
         self.is_shallow = self._git("rev-parse", "--is-shallow-repository") == ["true"]
 
     @property
-    def how_to_update(self) -> str:
+    def fetch_command(self) -> str:
         deepen = " --unshallow" if self.is_shallow else ""
         branches = "main nightly:refs/remotes/origin/nightly"
         return f"git -C {shlex.quote(self.path)} fetch{deepen} origin {branches}"
 
     def cuts(self) -> list[Cut]:
-        """The nightly branch, oldest first. Of a local and remote ones, the furthest ahead."""
+        """Read the nightly branch, oldest first: the local or remote one that is furthest ahead."""
         patterns = ("refs/heads/nightly", "refs/remotes/*/nightly")
         branches = map(self._cuts_of, self._git("for-each-ref", "--format=%(refname)", *patterns))
         cuts = max(filter(None, branches), key=lambda cuts: (cuts[-1].day, len(cuts)), default=None)
         if not cuts:
-            raise CannotTellError(f"{self.path} has no nightly branch. Try: {self.how_to_update}")
+            raise CannotTellError(f"{self.path} has no nightly branch. Try: {self.fetch_command}")
         return cuts
 
     def commit_of(self, revision: str) -> str:
@@ -37,12 +39,13 @@ class Clone:
             return found
         if is_hash(revision.lower()):
             raise CannotTellError(
-                f"Cannot tell: {self.path} has no commit {revision}. Try: {self.how_to_update}"
+                f"Cannot tell: {self.path} has no commit {revision}. Try: {self.fetch_command}"
             )
         raise InputError(f"{revision!r} names no commit in {self.path}")
 
     def full_hashes(self, revisions: Iterable[str]) -> dict[str, str]:
-        """Those that the clone has. They go by standard input, so none can be an option."""
+        """Map each revision that the clone has to its hash."""
+        # They go by standard input, so none can be taken for an option.
         asked = list(dict.fromkeys(revisions))
         lines = [f"{revision}^{{commit}}" for revision in asked]
         answers = self._git("cat-file", "--batch-check=%(objectname)", lines=lines)
@@ -51,7 +54,7 @@ class Clone:
         }
 
     def descendants(self, commit: str, tips: Iterable[str]) -> set[str]:
-        """The commit, and all that have it, as far as the tips."""
+        """List the commit and all that contain it, as far as the tips."""
         lines = [*tips, f"^{commit}"]
         return {commit, *self._git("rev-list", "--ancestry-path", "--stdin", lines=lines)}
 

@@ -25,7 +25,7 @@ from crawler.model.names import numbers_in
 from crawler.model.selectors import Several, parse_several
 from crawler.model.text import printable
 
-_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 _PCI_DEVICES = "/sys/bus/pci/devices"
 _KFD_NODES = "/sys/class/kfd/kfd/topology/nodes"
 _TOOLS_OFF_PATH = ("/usr/lib/wsl/lib", "/usr/sbin")  # Where WSL and Jetson keep nvidia-smi.
@@ -35,24 +35,25 @@ _CUDA_VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
 def hardware_of(gpu: Several = None, driver: str | None = None) -> Hardware:
-    """The GPUs that a process started here would see, unless `gpu` describes another machine's.
+    """Detect the GPUs that a process here would see, unless `gpu` describes another machine's.
 
     Another machine's GPU is never paired with this one's driver.
     """
     version = () if driver is None else parse_driver(driver)
     if gpu:
         return Hardware(tuple(filter(None, parse_several(gpu, parse_gpu))), version)
-    nvidia = _nvidia()
+    nvidia = _detect_nvidia()
     if version:
         gpus = nvidia.gpus or (Gpu("nvidia"),)
         return Hardware(gpus, version, is_order_unknown=nvidia.is_order_unknown)
-    amd = _visible_amd(_amd())
+    amd = _visible_amd(_detect_amd())
     return nvidia._replace(
-        gpus=(*nvidia.gpus, *amd.gpus, *_intel()), hidden_by=nvidia.hidden_by or amd.hidden_by
+        gpus=(*nvidia.gpus, *amd.gpus, *_detect_intel()),
+        hidden_by=nvidia.hidden_by or amd.hidden_by,
     )
 
 
-def _nvidia() -> Hardware:
+def _detect_nvidia() -> Hardware:
     search_path = os.pathsep.join((*os.get_exec_path(), *_TOOLS_OFF_PATH))
     if not (program := shutil.which("nvidia-smi", path=search_path)):
         return Hardware()
@@ -60,7 +61,7 @@ def _nvidia() -> Hardware:
         works, output = _query(program, fields)
         found = parse_nvidia_smi(output)
         if (works and found.gpus) or "No devices were found" in output:
-            return _visible_nvidia(found._replace(compat=_compat(found)), program)
+            return _visible_nvidia(found._replace(compat=_find_compat(found)), program)
         if "compute_cap" not in output:
             break
     said, _, _ = output.strip().partition("\n")
@@ -85,8 +86,8 @@ def _visible_nvidia(found: Hardware, program: str) -> Hardware:
     return found._replace(gpus=gpus, hidden_by="" if gpus else _CUDA_VISIBLE)
 
 
-def _compat(found: Hardware) -> Compat | None:
-    """The newest libcuda that is ahead of the kernel's driver. NVIDIA refuses one on a GeForce."""
+def _find_compat(found: Hardware) -> Compat | None:
+    """Find the newest libcuda ahead of the kernel's driver. NVIDIA refuses one on a GeForce."""
     if not found.driver or any("GeForce" in gpu.name for gpu in found.gpus):
         return None
     on_path = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
@@ -99,10 +100,10 @@ def _compat(found: Hardware) -> Compat | None:
     return max(newer, key=lambda copy: copy.driver, default=None)
 
 
-def _amd() -> list[Gpu]:
-    """From ROCm's tool, or else from the kernel's driver, which is all that the wheels need."""
+def _detect_amd() -> list[Gpu]:
+    """List AMD's GPUs with ROCm's tool, or else from the kernel, which is all that wheels need."""
     program = shutil.which("rocm_agent_enumerator")
-    _, output = _ask(program) if program else (False, "")
+    _, output = _run_tool(program) if program else (False, "")
     names = re.findall(r"^gfx[0-9a-f]{3,4}\b", output, re.MULTILINE)
     if gpus := [Gpu("amd", name) for name in names if name != "gfx000"]:  # That is the processor.
         return gpus
@@ -111,7 +112,7 @@ def _amd() -> list[Gpu]:
 
 
 def _visible_amd(gpus: list[Gpu]) -> Hardware:
-    """ROCm's runtime filters first. HIP filters the rest, by its own variable or else by CUDA's."""
+    """Filter the GPUs as ROCm's runtime does, and then as HIP does, by its variable or CUDA's."""
     of_hip = "HIP_VISIBLE_DEVICES" if "HIP_VISIBLE_DEVICES" in os.environ else _CUDA_VISIBLE
     for variable in ("ROCR_VISIBLE_DEVICES", of_hip):
         if gpus and variable in os.environ:
@@ -121,7 +122,7 @@ def _visible_amd(gpus: list[Gpu]) -> Hardware:
     return Hardware(tuple(gpus))
 
 
-def _intel() -> list[Gpu]:
+def _detect_intel() -> list[Gpu]:
     for device in Path(_PCI_DEVICES).glob("*"):
         with suppress(OSError):
             is_display = (device / "class").read_text().startswith(_DISPLAY)
@@ -131,16 +132,16 @@ def _intel() -> list[Gpu]:
 
 
 def _query(nvidia_smi: str, fields: str) -> tuple[bool, str]:
-    return _ask(nvidia_smi, f"--query-gpu={fields}", "--format=csv,noheader")
+    return _run_tool(nvidia_smi, f"--query-gpu={fields}", "--format=csv,noheader")
 
 
-def _ask(*command: str) -> tuple[bool, str]:
+def _run_tool(*command: str) -> tuple[bool, str]:
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT_SECONDS
         )
     except subprocess.TimeoutExpired:
-        return False, f"no answer in {_SECONDS} s"
+        return False, f"no answer in {_TIMEOUT_SECONDS} s"
     except OSError as error:
         return False, error.strerror or ""
     return not done.returncode, (done.stdout + done.stderr).decode(errors="replace")

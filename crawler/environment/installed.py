@@ -65,6 +65,7 @@ class Installed:
             return []
 
     def fields(self, file: str, name: str) -> list[str]:
+        """Return the values of a header in a metadata file."""
         headers = re.sub(r"\n[ \t]+", " ", self.read(file).partition("\n\n")[0])
         return [value.strip() for value in re.findall(rf"^{name}:(.*)$", headers, re.M | re.I)]
 
@@ -76,6 +77,7 @@ class Installed:
 
 
 def read_text(path: str) -> str:
+    """Read a file as UTF-8, or return nothing if it cannot be read."""
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
             return file.read()
@@ -84,7 +86,7 @@ def read_text(path: str) -> str:
 
 
 def missing_files(distribution: Installed) -> list[str]:
-    """What its RECORD lists and the disk lacks, less the files that a sound install can lack.
+    """List the files of its RECORD that the disk lacks, except those a sound install can lack.
 
     Those are bytecode, scripts, which `--target` puts elsewhere, and the `__init__.py` that
     NVIDIA's wheels share, which goes when any one of them is removed.
@@ -98,7 +100,7 @@ def missing_files(distribution: Installed) -> list[str]:
 
 
 def installed_on(search_path: Iterable[str]) -> list[Installed]:
-    """In the order of the path, then by name.
+    """List the distributions on a search path, in its order and then by name.
 
     Names come from the folders, where importlib.metadata would parse every METADATA to get
     them: that is slow, and one broken package would stop it.
@@ -124,11 +126,13 @@ def _project_of(entry: str, suffix: str) -> str | None:
 
 
 def by_name(distributions: list[Installed]) -> dict[str, Installed]:
-    """The copy of each that Python would find."""
+    """Map each name to the copy that Python would find."""
     return {distribution.name: distribution for distribution in reversed(distributions)}
 
 
 class Build(NamedTuple):
+    """What an installed torch or companion says of how it was built."""
+
     version: str
     date: dt.date | None  # None unless it is one of PyTorch's nightlies.
     variant: str | None
@@ -139,6 +143,7 @@ class Build(NamedTuple):
 
 
 def installed_build(package: Installed) -> Build:
+    """Read a package's build from its metadata, its `version.py` and its headers."""
     source = read_text(package.path_of(f"{package.name}/version.py"))
     cuda = version_field(source, "cuda")
     in_source = version_field(source, "__version__") or ""

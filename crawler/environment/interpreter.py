@@ -17,9 +17,9 @@ from crawler.model.names import numbers_in
 from crawler.model.tags import Platform, Python, platform_named
 from crawler.model.target import running_platform, running_python
 
-_ANSWER = "torch-nightlies:"
+_OUTPUT_PREFIX = "torch-nightlies:"
 # For Python 3.9 and later. It drops the current folder first, whose json.py could otherwise run.
-_QUESTION = f"""
+_INSPECT_SCRIPT = f"""
 import sys
 sys.path[:] = [entry for entry in sys.path if entry]
 import glob, json, os, platform, sysconfig
@@ -31,7 +31,7 @@ seeds = [
     for wheel in sorted(glob.glob(os.path.join(glob.escape(folder), name + "-*.whl")))[-1:]
 ]
 is_free_threaded = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
-print("\\n{_ANSWER}" + json.dumps([sys.path, {{
+print("\\n{_OUTPUT_PREFIX}" + json.dumps([sys.path, {{
     "extra": "",
     "implementation_name": sys.implementation.name,
     "implementation_version": "%d.%d.%d" % sys.implementation.version[:3],
@@ -46,10 +46,12 @@ print("\\n{_ANSWER}" + json.dumps([sys.path, {{
     "sys_platform": sys.platform,
 }}, sys.prefix, sysconfig.get_platform(), is_free_threaded, seeds]))
 """
-_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 
 class Interpreter(NamedTuple):
+    """What a Python says of itself."""
+
     executable: str
     search_path: list[str]
     markers: dict[str, str]
@@ -82,17 +84,17 @@ class Interpreter(NamedTuple):
 
 
 def inspect_python(given: str | None, environ: Mapping[str, str] | None = None) -> Interpreter:
-    """`given` is an executable, a name on PATH or an environment's folder; None is this Python."""
+    """Inspect the Python at a path, on PATH or in an environment's folder; None is this one."""
     executable = sys.executable if given is None else _find(os.path.expanduser(given))
     try:
         done = subprocess.run(
-            [executable, "-B", "-c", _QUESTION],
+            [executable, "-B", "-c", _INSPECT_SCRIPT],
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
             env=environ,
         )
-        answer = done.stdout.decode(errors="replace").partition(f"\n{_ANSWER}")[2]
+        answer = done.stdout.decode(errors="replace").partition(f"\n{_OUTPUT_PREFIX}")[2]
         return Interpreter(executable, *json.loads(answer.partition("\n")[0]))
     except OSError as error:
         raise InputError(f"cannot run {executable}: {error.strerror}") from None
@@ -101,19 +103,20 @@ def inspect_python(given: str | None, environ: Mapping[str, str] | None = None) 
 
 
 def inspect_environment(given: str) -> Interpreter:
-    """As an installer sees it, without what the user's variables add."""
+    """Inspect a Python as an installer sees it, without what the user's variables add."""
     added = ("PYTHONPATH", "PYTHONHOME")
     return inspect_python(given, {k: v for k, v in os.environ.items() if k not in added})
 
 
 def activated_environment() -> str | None:
-    """conda's base counts as the system's."""
+    """Return the activated environment's folder. conda's base counts as the system's."""
     is_base = os.environ.get("CONDA_DEFAULT_ENV") == "base"
     return os.environ.get("VIRTUAL_ENV") or (not is_base and os.environ.get("CONDA_PREFIX")) or None
 
 
 def python_to_examine(given: str | None) -> Interpreter:
-    """Ours if it has torch, else the activated one: pipx gives this tool a Python of its own."""
+    """Inspect the given Python, else ours if it has torch, else the activated one."""
+    # Ours may well lack torch: pipx gives this tool a Python of its own.
     interpreter = inspect_python(given)
     activated = activated_environment() or os.environ.get("CONDA_PREFIX")
     if given or "torch" in interpreter.installed or not activated:
@@ -122,6 +125,7 @@ def python_to_examine(given: str | None) -> Interpreter:
 
 
 def find_python(python: Python, uv: str) -> Interpreter:
+    """Find an installed Python of this minor version, without downloading one."""
     if python.series == running_python().series:
         return inspect_python(None)
     finders = (
@@ -139,6 +143,7 @@ def find_python(python: Python, uv: str) -> Interpreter:
 
 
 def python_in(environment: str) -> str:
+    """Return the path of an environment's Python."""
     if os.name != "nt":
         return os.path.join(environment, "bin", "python")
     of_conda = os.path.join(environment, "python.exe")

@@ -27,7 +27,7 @@ def find_pkg_root(
 @overload
 def find_pkg_root(name: str, lib_name: str | None = None, optional: bool = False) -> str | None: ...
 def find_pkg_root(name: str, lib_name: str | None = None, optional: bool = False) -> str | None:
-    """The folder that holds an NVIDIA library's `lib` and `include`.
+    """Find the folder that holds an NVIDIA library's `lib` and `include`.
 
     `EP_<NAME>_ROOT_DIR` wins, then `<NAME>_DIR`, then the distribution `nvidia-<name>[-cuNN]`.
     With `lib_name`, that file must be in it. If nothing is found it raises NotFoundError, or
@@ -43,13 +43,13 @@ def find_pkg_root(name: str, lib_name: str | None = None, optional: bool = False
 
 @lru_cache
 def find_nccl_root(optional: bool = False) -> str | None:
-    """`find_pkg_root` for NCCL, cached."""
+    """Find NCCL's folder with `find_pkg_root`, and cache it."""
     return find_pkg_root("nccl", KNOWN_LIBRARIES["nccl"], optional)
 
 
 @lru_cache
 def find_nvshmem_root(optional: bool = False) -> str | None:
-    """`find_pkg_root` for NVSHMEM, cached."""
+    """Find NVSHMEM's folder with `find_pkg_root`, and cache it."""
     return find_pkg_root("nvshmem", KNOWN_LIBRARIES["nvshmem"], optional)
 
 
@@ -64,7 +64,7 @@ class Location(NamedTuple):
 
 
 def split_name(name: str) -> LibraryName:
-    """`nvidia-nccl-cu12` is nccl for CUDA 12."""
+    """Split a name such as `nvidia-nccl-cu12` into its library and its CUDA."""
     bare = normalize_name(name.strip()).removeprefix("nvidia-")
     match = re.fullmatch(r"(.+)-cu([0-9]{2})", bare)
     return LibraryName(match[1], int(match[2])) if match else LibraryName(bare, None)
@@ -75,7 +75,7 @@ def libraries_of(distribution: Installed) -> list[str]:
 
 
 def lost_its_libraries(distribution: Installed) -> bool:
-    """As happens when another distribution that owned the same files is uninstalled."""
+    """Tell whether all its libraries are gone, as after a twin with the same files is removed."""
     libraries = libraries_of(distribution)
     return bool(libraries) and not any(map(os.path.exists, libraries))
 
@@ -85,6 +85,7 @@ def _is_library(file: str) -> bool:
 
 
 def locate(name: str, lib_name: str | None, search_path: Iterable[str]) -> Location:
+    """Find a library as `find_pkg_root` does, on any search path."""
     library, cuda = split_name(name)
     if not re.fullmatch(r"[a-z0-9-]+", library):
         raise InputError(f"{name!r} is not a library's name: try nccl or cudnn")
@@ -126,7 +127,7 @@ def _cuda_of(distribution: Installed) -> int:
 
 
 def _cuda_wanted_by(torch: Installed | None, library: str) -> int | None:
-    """Its pin on this library says best; else its toolkit, any other pin, or its version."""
+    """Read torch's CUDA from its pin on this library, else its toolkit, any pin or its version."""
     if not torch:
         return None
     pins = "\n".join(torch.requires).lower().replace("_", "-")
@@ -141,7 +142,7 @@ def _cuda_wanted_by(torch: Installed | None, library: str) -> int | None:
 
 
 def _usual_folders(owner: Installed) -> list[str]:
-    """For when there is no RECORD. CUDA 13's wheels mostly share one folder."""
+    """Guess the folders of a wheel with no RECORD. CUDA 13's wheels mostly share one."""
     own = split_name(owner.name).library.replace("-", "_")
     folders = [f"nvidia/{own}", f"nvidia/cu{_cuda_of(owner)}", own]
     if not split_name(owner.name).cuda:  # Then nvidia/<name> may be a CUDA 12 wheel's.
@@ -165,7 +166,7 @@ def _files_below(root: str) -> Iterable[str]:
 
 
 def _first_named(lib_name: str, paths: Iterable[str]) -> str | None:
-    """`libnccl.so` also matches `libnccl.so.2`, which is the only name that a wheel has."""
+    """Find a library by name. `libnccl.so` also matches `libnccl.so.2`, as wheels call it."""
     versioned = re.compile(rf"{re.escape(lib_name)}(\.[0-9]+)*")
     named = (path for path in paths if versioned.fullmatch(os.path.basename(path)))
     return next(filter(os.path.isfile, named), None)

@@ -13,7 +13,7 @@ from crawler.model.packages import is_triton
 
 
 def twin_of(name: str, wanted: Collection[str]) -> str | None:
-    """The wanted package that is the same library under another name.
+    """Find the wanted package that is the same library under another name.
 
     That is triton's other name, or an NVIDIA library for another CUDA. NVIDIA's wheels without a
     CUDA in their name have a folder of their own, and so have no twin.
@@ -34,7 +34,7 @@ def _library_in(name: str) -> str | None:
 def sharing_files_with(
     names: Collection[str], installed: Mapping[str, Installed]
 ) -> list[tuple[str, str]]:
-    """Pairs of which at least one is among `names`, from the installed records."""
+    """Find the pairs of distributions that own one file, where either is among `names`."""
     owners = defaultdict(list)
     for name, one in sorted(installed.items()):
         for file in one.files:
@@ -42,14 +42,14 @@ def sharing_files_with(
     pairs = {
         pair
         for (_, file), sharing in owners.items()
-        if len(sharing) > 1 and _matters(file, [installed[name] for name in sharing])
+        if len(sharing) > 1 and _is_clash(file, [installed[name] for name in sharing])
         for pair in combinations(dict.fromkeys(sharing), 2)
     }
     return sorted(pair for pair in pairs if not set(pair).isdisjoint(names))
 
 
-def _matters(file: str, owners: list[Installed]) -> bool:
-    """Not a stray licence or test, nor the `__init__.py` of a namespace such as nvidia's."""
+def _is_clash(file: str, owners: list[Installed]) -> bool:
+    """Tell a real clash from a stray licence or test, or a namespace's `__init__.py`."""
     top, *below = file.split("/")
     if top in ("..", "tests", "test", "docs", "examples") or file.endswith(".pyc") or not below:
         return False

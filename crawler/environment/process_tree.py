@@ -125,8 +125,8 @@ if sys.platform == "win32":
     START_FLAGS = 0x4  # CREATE_SUSPENDED
 
     @contextmanager
-    def ending_with_its_tree(process: subprocess.Popen[bytes]) -> Iterator[None]:
-        """For a process started with `START_FLAGS`. Its job ends even if we are killed."""
+    def kill_tree_on_exit(process: subprocess.Popen[bytes]) -> Iterator[None]:
+        """Resume a process started with `START_FLAGS`, in a job that ends even if we die."""
         kernel = ctypes.WinDLL("kernel32")
         kernel.CreateJobObjectW.restype = kernel.OpenProcess.restype = wintypes.HANDLE
         job = wintypes.HANDLE(kernel.CreateJobObjectW(None, None))
@@ -149,12 +149,12 @@ if sys.platform == "win32":
     def process_tree(start: Start) -> Iterator[subprocess.Popen[bytes]]:
         """Start a process, and end it and all its descendants when the block is left."""
         process = start()
-        with ending_with_its_tree(process):
+        with kill_tree_on_exit(process):
             yield process
 
 else:
     START_FLAGS = 0
-    ending_with_its_tree = nullcontext  # A command in the foreground gets our signals instead.
+    kill_tree_on_exit = nullcontext  # A command in the foreground gets our signals instead.
 
     @contextmanager
     def process_tree(start: Start) -> Iterator[subprocess.Popen[bytes]]:

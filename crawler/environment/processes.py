@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO, cast
 
-from crawler.environment.foreground import handling, on_path
+from crawler.environment.foreground import handle_signals, on_path
 from crawler.environment.process_tree import START_FLAGS, process_tree
 from crawler.model.log import debug
 from crawler.model.text import redact, redact_stream
@@ -32,7 +32,7 @@ def run_logged(
     Returns the exit code, or None after a timeout. Raises OSError if it cannot start.
     A string is a line for the shell.
     """
-    log.write(heading := heading_of(command))
+    log.write(heading := log_header(command))
     debug(heading.decode().rstrip())
 
     def start() -> subprocess.Popen[bytes]:
@@ -59,14 +59,14 @@ def run_logged(
         copier.finish()
 
 
-def heading_of(command: Sequence[str] | str) -> bytes:
-    """What `run_logged` writes before the command's output."""
+def log_header(command: Sequence[str] | str) -> bytes:
+    """Return what `run_logged` writes before the command's output."""
     shown = command if isinstance(command, str) else command_line(command)
     return f"$ {redact(shown)}\n".encode(errors="replace")
 
 
 def command_line(words: Sequence[str]) -> str:
-    """As it is typed in this system's shell."""
+    """Quote a command as it is typed in this system's shell."""
     if sys.platform != "win32":
         return shlex.join(words)
     return " ".join(f'"{word}"' if re.search(r"[\s<>|&^(),;]|^$", word) else word for word in words)
@@ -115,5 +115,5 @@ def unwinding_on_termination() -> Iterator[None]:
         raise KeyboardInterrupt(number)
 
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    with handling(numbers, stop):
+    with handle_signals(numbers, stop):
         yield

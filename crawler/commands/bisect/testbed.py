@@ -16,7 +16,7 @@ from crawler.commands.bisect.search import Build, RunOnce, UntestableError
 from crawler.commands.bisect.state import State
 from crawler.environment.installed import Installed, installed_build
 from crawler.environment.interpreter import find_python, inspect_python
-from crawler.environment.processes import heading_of, run_logged
+from crawler.environment.processes import log_header, run_logged
 from crawler.install.installer import InstallError, cause_in, find_uv, installer_for
 from crawler.install.private import PrivateEnvironment, foreign_python, warn_of_shadowing_torch
 from crawler.install.request import ExtraRequirements
@@ -147,7 +147,7 @@ class InstallingTestbed:
             return Sample(0)
         # A fault in compiling would not show again while the compiled kernels are kept.
         environment.empty_compile_caches()
-        start += len(heading_of(command))
+        start += len(log_header(command))
         log_file.seek(max(start, log_file.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
         return sample_of(code, log_file.read().decode(errors="replace"), self._config.fails_with)
 

@@ -33,14 +33,14 @@ EXAMPLE = "--date 2026-04-13 --online"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--repo", metavar="PATH", help="a clone of pytorch/pytorch")
-    question = parser.add_mutually_exclusive_group()
+    exclusive = parser.add_mutually_exclusive_group()
     parser.add_argument(
         "hash", nargs="?", metavar="HASH", help="a git_version, or a commit of main"
     )
     parser.add_argument("--from", dest="start", metavar="DAY", help="where --online looks for HASH")
     parser.add_argument("--to", dest="end", metavar="DAY", help="likewise")
-    question.add_argument("--date", metavar="DAY", help="show that nightly's commits")
-    question.add_argument("--contains", metavar="REV", help="a commit; needs --repo")
+    exclusive.add_argument("--date", metavar="DAY", help="show that nightly's commits")
+    exclusive.add_argument("--contains", metavar="REV", help="a commit; needs --repo")
     options.add_packages_and_variants(parser)
     options.add_pythons_and_platforms(parser)
     options.add_online(parser)
@@ -93,7 +93,7 @@ def _show_branch(branch: Branch, form: str) -> None:
     else:
         print_lines([f"Read {count(len(branch.cuts), 'nightly commit')}, {first} to {last}."])
     if branch.clone.is_shallow:
-        note(f"The clone is shallow, so older ones are missing. Try: {branch.clone.how_to_update}")
+        note(f"The clone is shallow, so older ones are missing. Try: {branch.clone.fetch_command}")
 
 
 def _show_day(day: dt.date, found: DayCommits, form: str) -> None:
@@ -116,7 +116,8 @@ def _show_day(day: dt.date, found: DayCommits, form: str) -> None:
 
 
 def _require(found: Containing | NotContained, branch: Branch) -> Containing:
-    commit, update = found.commit[:12], f"Try: {branch.clone.how_to_update}"
+    """Return a certain answer, or raise the error that says why there is none."""
+    commit, update = found.commit[:12], f"Try: {branch.clone.fetch_command}"
     if isinstance(found, NotContained):
         message = f"nightly up to {branch.days.last} has {commit}"
         if found.is_certain:

@@ -1,4 +1,4 @@
-"""Mapping nightlies to PyTorch's commits."""
+"""Finding a day's commits, a commit's nightlies, and the first nightly that contains a commit."""
 
 from __future__ import annotations
 
@@ -48,12 +48,16 @@ class Branch(NamedTuple):
 
 
 class DayCommits(NamedTuple):
+    """The commits that one day's nightly was built from."""
+
     commits: Commits
     was_cut_twice: bool
     absence: Absence | None  # If the day has no torch, what that proves.
 
 
 class Containing(NamedTuple):
+    """The first nightly that contains a commit."""
+
     commit: str
     first: Cut
     is_certain: bool  # False if the clone cannot show that no earlier nightly has it.
@@ -64,11 +68,14 @@ class Containing(NamedTuple):
 
 
 class NotContained(NamedTuple):
+    """A commit that no nightly in the clone contains."""
+
     commit: str
     is_certain: bool
 
 
 def read_branch(settings: Settings, path: str, *, must_store: bool) -> Branch:
+    """Read a clone's nightly branch, and store it in the catalog."""
     from crawler.catalog.writer import open_writer
     from crawler.workers import run_until_stopped
 
@@ -89,6 +96,7 @@ def read_branch(settings: Settings, path: str, *, must_store: bool) -> Branch:
 
 
 def commits_on(settings: Settings, selection: Selection, day: dt.date) -> DayCommits:
+    """Look up a day's commits. Online, read them from one of its wheels."""
     torch = Selection(day, day, ("torch",))
 
     def question(inquiry: Inquiry) -> DayCommits:
@@ -97,7 +105,7 @@ def commits_on(settings: Settings, selection: Selection, day: dt.date) -> DayCom
         absence = None if records else evidence.absence(torch)
         if absence and not absence.is_certain:
             gaps.need_days(absence._replace(selection=_any_one_torch(selection)))
-        need_commit(inquiry, day, records)
+        _need_commit(inquiry, day, records)
         return DayCommits(commits_of(reader, day), len(candidate_commits(reader, day)) > 1, absence)
 
     return answer(settings, selection, question)
@@ -106,7 +114,7 @@ def commits_on(settings: Settings, selection: Selection, day: dt.date) -> DayCom
 def nightlies_of_commit(
     settings: Settings, selection: Selection, commit: str
 ) -> dict[dt.date, Commits]:
-    """Several nightlies can share a commit of main. Online, it reads wheels until one has it."""
+    """Find the nightlies that were cut from a commit. Online, read wheels until one has it."""
     prefix, torch = tidy_value(commit), selection.of("torch")
     if not is_hash(prefix):
         raise InputError(f"{commit!r} is not a commit's hash: give at least 7 hex digits")
@@ -132,17 +140,17 @@ def _need_some_commits(inquiry: Inquiry, torch: Selection) -> None:
         inquiry.gaps.need_days(doubt)
     day = inquiry.reader.newest_day(live := torch._replace(states=LIVE))
     while day and len(inquiry.gaps.commits) < _DAYS_AT_A_TIME:
-        need_commit(inquiry, day, inquiry.reader.records(live.on(day)))
+        _need_commit(inquiry, day, inquiry.reader.records(live.on(day)))
         day = inquiry.reader.newest_day(live.between(torch.first, day - ONE_DAY))
 
 
 def _any_one_torch(selection: Selection) -> Selection:
-    """Every torch of a day has the same commit, so the plainest will do."""
-
+    """Select the plainest torch, since every torch of a day has the same commit."""
     return Selection(None, None, ("torch",), selection.variants or ("cpu",), platforms=(LINUX,))
 
 
-def need_commit(inquiry: Inquiry, day: dt.date, records: list[Record]) -> None:
+def _need_commit(inquiry: Inquiry, day: dt.date, records: list[Record]) -> None:
+    """Ask for the day's commit to be read from a few of its wheels, unless it is known."""
     paths = [record.path for record in records if record.wheel.state != "gone"]
     if paths and not built_commit(inquiry.reader, day):
         spread = paths[:: max(1, len(paths) // _WHEELS_TO_TRY)]
@@ -152,6 +160,7 @@ def need_commit(inquiry: Inquiry, day: dt.date, records: list[Record]) -> None:
 def first_containing(
     settings: Settings, selection: Selection, branch: Branch, revision: str
 ) -> Containing | NotContained:
+    """Find the first nightly that contains a revision, and with a variant the first to install."""
     clone, cuts = branch
     commit = clone.commit_of(revision.strip())
     mains = clone.full_hashes(cut.main for cut in cuts)

@@ -106,7 +106,7 @@ def test_mistakes_are_explained(cli, publish):
 
 
 def test_find_fix_with_a_flaky_command_and_unprobed_days(cli, index, publish):
-    index.add(*map(torch, (7, 6)), listed=False, sidecar=False)
+    index.add(*map(torch, (7, 6)), listed=False, metadata_file=False)
     publish([5])
     flaky = f"! python check.py {stamp(6)} || [ $(($(wc -l < runs) % 2)) = 1 ]"
     result = cli(f"{line(5, 7)} --find-fix --repeat 2 --format json -- sh -c", flaky)
