@@ -21,7 +21,8 @@ from crawler.model.sets import Diff, WheelSet
 from crawler.model.settings import Settings, catalog_path
 from crawler.model.target import one_target
 from crawler.model.wheel import Wheel
-from crawler.request.arguments import RawArguments, day_named, interpret
+from crawler.request import interpret, resolve_date
+from crawler.request.arguments import RawArguments
 
 
 class Catalog:
@@ -50,7 +51,7 @@ class Catalog:
         state: Several = None,
     ) -> list[Wheel]:
         """The matching wheels, oldest first. If there are none, `covers` says what that proves."""
-        named = RawArguments(
+        raw = RawArguments(
             latest=latest and date is None,
             date=date,
             start=start,
@@ -62,7 +63,7 @@ class Catalog:
             platform=platform,
             state=state,
         )
-        request = interpret(Settings(self.path), named)
+        request = interpret(Settings(self.path), raw)
         with look_up(Settings(self.path), request.selection, latest=request.latest) as found:
             return list(found.wheels)
 
@@ -193,7 +194,7 @@ class Catalog:
         return found
 
     def _day(self, value: DateLike, selection: Selection) -> dt.date:
-        return day_named(Settings(self.path), value, selection)
+        return resolve_date(Settings(self.path), value, selection)
 
 
 def _selection(package: Several, variant: Several, python: Several, platform: Several) -> Selection:

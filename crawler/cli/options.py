@@ -5,14 +5,11 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
-from crawler.request.arguments import RawArguments, Request, day_named, interpret
-
-if TYPE_CHECKING:
-    from crawler.install.request import InstallOptions
+from crawler.request import interpret, resolve_date
+from crawler.request.arguments import RawArguments, Request
 
 COULD_NOT_RUN = 125
 
@@ -96,7 +93,7 @@ def add_installing(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--with",
-        dest="extras",
+        dest="with_requirements",
         action="append",
         default=[],
         metavar="REQUIREMENT",
@@ -153,12 +150,6 @@ def raw_arguments_from(arguments: argparse.Namespace) -> RawArguments:
     return RawArguments(**{name: value for name, value in given.items() if value is not None})
 
 
-def install_options_from(arguments: argparse.Namespace) -> InstallOptions:
-    from crawler.install.request import InstallOptions  # A lookup has no use for it.
-
-    return InstallOptions(*(getattr(arguments, name) for name in InstallOptions._fields))
-
-
 def request_from(arguments: argparse.Namespace) -> Request:
     return interpret(settings_from(arguments), raw_arguments_from(arguments))
 
@@ -167,7 +158,7 @@ def selection_from(arguments: argparse.Namespace) -> Selection:
     """Build the selection of a command that names days or packages, but no versions."""
     request = request_from(arguments)
     if request.latest and "latest" not in arguments:
-        day = day_named(settings_from(arguments), "latest", request.selection)
+        day = resolve_date(settings_from(arguments), "latest", request.selection)
         return request.selection.on(day)
     arguments.latest = request.latest
     return request.selection._replace(limits=())

@@ -16,7 +16,7 @@ from crawler.model.errors import CannotTellError, NotFoundError
 from crawler.model.selectors import parse_package
 from crawler.model.sets import Diff
 from crawler.model.text import align, suggestion
-from crawler.request.arguments import day_named
+from crawler.request import resolve_date
 from crawler.resolver.diff import PinHistory, diff, pin_history
 from crawler.resolver.explain import UNREAD_METADATA, blocked_error, describe_change, unread_error
 from crawler.resolver.outcomes import Blocked
@@ -35,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     settings, selection = options.settings_from(arguments), options.selection_from(arguments)
-    before, after = (day_named(settings, day, selection) for day in arguments.days)
+    before, after = (resolve_date(settings, day, selection) for day in arguments.days)
     if arguments.pin is not None:
         days = selection.between(min(before, after), max(before, after))
         _show_history(pin_history(settings, days, parse_package(arguments.pin)), arguments.format)

@@ -18,8 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings, named = options.settings_from(arguments), options.raw_arguments_from(arguments)
-    found = diagnose(settings, arguments.python_exe, named)
+    settings, raw = options.settings_from(arguments), options.raw_arguments_from(arguments)
+    found = diagnose(settings, arguments.python_exe, raw)
     if arguments.format == "json":
         print_json(diagnosis_json(found))
     else:

@@ -17,7 +17,7 @@ from crawler.model.errors import NotFoundError
 from crawler.model.tags import Python, machine_of_tag, python_of_tags
 from crawler.model.text import align, count, plain
 from crawler.model.wheel import Wheel
-from crawler.request.arguments import interpret
+from crawler.request import interpret
 
 EXAMPLE = "--date 2023-06-01 --package torch"
 _HEADINGS = ("PACKAGE", "VERSION", "VARIANT", "STATE", "PYTHON", "PLATFORM")
@@ -33,8 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings, named = options.settings_from(arguments), options.raw_arguments_from(arguments)
-    request = interpret(settings, named)
+    settings, raw = options.settings_from(arguments), options.raw_arguments_from(arguments)
+    request = interpret(settings, raw)
     selection, latest = request.selection, request.latest
     hides_gone = arguments.format == "urls" and "gone" not in selection.states
     states: Counter[str] = Counter()

@@ -7,7 +7,7 @@ import argparse
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
 from crawler.model.absence import Absence, absence_error
-from crawler.request.arguments import hardware_named
+from crawler.request.arguments import parse_hardware
 from crawler.resolver.variants import (
     best_variant,
     describe_hardware,
@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    hardware = hardware_named(options.raw_arguments_from(arguments))
+    hardware = parse_hardware(options.raw_arguments_from(arguments))
     selection = options.request_from(arguments).selection._replace(variants=())
     fits = judge_variants(options.settings_from(arguments), selection, hardware)
     if isinstance(fits, Absence):

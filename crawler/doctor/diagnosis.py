@@ -30,7 +30,7 @@ from crawler.model.target import Target
 from crawler.model.text import align, printable
 from crawler.model.urls import UPSTREAM_INDEX
 from crawler.model.wheel import Wheel
-from crawler.request.arguments import RawArguments, hardware_named
+from crawler.request.arguments import RawArguments, parse_hardware
 from crawler.resolver.outcomes import Blocked
 from crawler.resolver.resolver import Resolver
 from crawler.resolver.variants import describe_fit
@@ -85,7 +85,7 @@ def _day_with_a_set(
 
 def diagnose(settings: Settings, python_exe: str | None, named: RawArguments) -> Diagnosis:
     """Of `named`, only the GPU and the driver count."""
-    interpreter, hardware = python_to_examine(python_exe), hardware_named(named)
+    interpreter, hardware = python_to_examine(python_exe), parse_hardware(named)
     doctor = Doctor(interpreter)
     build, asked = doctor.build, asked_index(settings)
     index, main, wheel, day = UPSTREAM_INDEX, None, None, None

@@ -1,11 +1,17 @@
-"""What someone asks to have installed: which nightlies, and what besides."""
+"""Read a request to install: which nightlies, and which other requirements."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from crawler.manifests.other_requirements import (
+    Line,
+    is_requirements,
+    read_requirements,
+    stray_line,
+)
 from crawler.model import log
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
@@ -13,26 +19,14 @@ from crawler.model.packages import CORE_PACKAGES
 from crawler.model.settings import Settings
 from crawler.model.text import redact
 from crawler.model.variants import AUTO
-from crawler.request.arguments import (
-    RawArguments,
-    Request,
-    interpret_literally,
-    with_variant_chosen,
-)
-
-if TYPE_CHECKING:
-    from crawler.manifests.other_requirements import Line
-
-
-class InstallOptions(NamedTuple):
-    """As it was typed."""
-
-    extras: Sequence[str] = ()
-    installer: str | None = None
-    as_of_day: bool = False
+from crawler.request import resolve_dates, resolve_variant
+from crawler.request.arguments import RawArguments, Request, parse_request
+from crawler.request.pasted import nightly_packages
 
 
 class ExtraRequirements(NamedTuple):
+    """What `--with` and `-r` add to the nightlies."""
+
     companions: tuple[str, ...] = ()  # Nightlies to install beside those that were named.
     lines: Sequence[Line] = ()
     files: Sequence[str] = ()  # That the lines came from.
@@ -41,41 +35,33 @@ class ExtraRequirements(NamedTuple):
     reported: Sequence[Line] = ()  # The other packages of a bug report, which may not be public.
 
 
-def request_to_install(
-    settings: Settings, named: RawArguments, installing: InstallOptions
-) -> tuple[Request, ExtraRequirements]:
-    """One day, or the latest, for the variant that suits the GPU unless one is named."""
-    pins = [word for word in installing.extras if re.search(r"==.*dev20[0-9]{6}", word)]
-    words = [re.sub(r"\[[\w, .-]*]", "", word, count=1) for word in (*named.what, *pins)]
-    request = interpret_literally(settings, named._replace(what=words)).or_latest()
-    extra_requirements = extra_requirements_of(settings, installing, request.texts, named.what)
+def interpret_install(settings: Settings, raw: RawArguments) -> tuple[Request, ExtraRequirements]:
+    """Return which nightlies to install, and what to install with them.
+
+    The defaults are the latest day and the variant that suits the GPU.
+    """
+    pins = [text for text in raw.with_requirements if re.search(r"==.*dev20[0-9]{6}", text)]
+    without_extras = [re.sub(r"\[[\w, .-]*]", "", text, count=1) for text in (*raw.what, *pins)]
+    parsed = parse_request(settings, raw._replace(what=without_extras))
+    request = resolve_dates(settings, parsed).or_latest()
+    requirements = read_extra_requirements(settings, raw, request.texts)
     selection = request.selection._replace(variants=request.selection.variants or (AUTO,))
-    if extra_requirements.companions:
-        packages = (*(selection.packages or ("torch",)), *extra_requirements.companions)
+    if requirements.companions:
+        packages = (*(selection.packages or ("torch",)), *requirements.companions)
         selection = selection.of(*dict.fromkeys(packages))
-    chosen = with_variant_chosen(settings, selection, named)
+    chosen = resolve_variant(settings, selection, raw)
     return request._replace(
-        selection=chosen, is_by_hardware=AUTO in selection.variants
-    ), extra_requirements
+        selection=chosen, is_auto_variant=AUTO in selection.variants
+    ), requirements
 
 
-def extra_requirements_of(
+def read_extra_requirements(
     settings: Settings,
-    installing: InstallOptions,
+    raw: RawArguments,
     texts: Mapping[str, str],
-    words: Sequence[str] = (),
 ) -> ExtraRequirements:
-    """Of the texts, only requirements files and reports have packages to install."""
-    # Imported only now, since a cached run needs `InstallOptions` and must start quickly.
-    from crawler.manifests.other_requirements import (
-        Line,
-        is_requirements,
-        read_requirements,
-        stray_line,
-    )
-    from crawler.request.pasted import nightly_packages
-
-    lines = [Line(word, "--with") for word in _words(installing.extras)]
+    """Read `--with`, and those of the texts that are requirements files or bug reports."""
+    lines = [Line(text, "--with") for text in _split_commas(raw.with_requirements)]
     for line in lines:
         if (
             line.text.startswith("-")
@@ -103,16 +89,14 @@ def extra_requirements_of(
     companions += (e.limit.package for e in asked if e and e.limit.package in CORE_PACKAGES)
     prose = {name: text for name, text in texts.items() if not is_requirements(text)}
     wanted = (line.text for line in lines if not line.is_constraint)
-    extras = _extras_in((*words, *wanted, *prose.values()), nightlies)
+    extras = _extras_in((*raw.what, *wanted, *prose.values()), nightlies)
     reported = [
         Line(requirement, "standard input" if name == "-" else name)
         for name, text in prose.items()
         for requirement in _packages_of_report(text)
     ]
     companions = list(dict.fromkeys(companions))
-    return ExtraRequirements(
-        tuple(companions), lines, files, installing.as_of_day, extras, reported
-    )
+    return ExtraRequirements(tuple(companions), lines, files, raw.as_of_day, extras, reported)
 
 
 def _extras_in(texts: Iterable[str], nightlies: Collection[str]) -> dict[str, frozenset[str]]:
@@ -132,9 +116,9 @@ def _packages_of_report(text: str) -> list[str]:
     return [f"{name}=={version}" for name, version in versions.items() if name != "pytorch"]
 
 
-def _words(extras: Sequence[str]) -> Iterator[str]:
-    """A comma parts names, but not the bounds or extras of one requirement."""
-    for text in (text.strip() or repr(text) for text in extras):
+def _split_commas(arguments: Sequence[str]) -> Iterator[str]:
+    """Split lists of names at commas, but not the bounds or extras of one requirement."""
+    for text in (text.strip() or repr(text) for text in arguments):
         is_list = re.fullmatch(r"[\w. ,-]+", text)
         yield from filter(None, map(str.strip, text.split(","))) if is_list else [text]
 

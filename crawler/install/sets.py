@@ -7,13 +7,20 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
 from crawler.catalog.index import asked_index
 from crawler.crawl.wheel_facts import declared_hashes, first_refused
 from crawler.environment.interpreter import Interpreter, inspect_environment
-from crawler.install.installer import HashMismatchError, Installer, InstallError, InstallSpec
+from crawler.install.installer import (
+    HashMismatchError,
+    Installer,
+    InstallError,
+    InstallSpec,
+    open_installer,
+)
 from crawler.install.installer.process import write_requirements
 from crawler.install.installer.settings import standing_constraints
 from crawler.install.private import PrivateEnvironment
@@ -171,6 +178,7 @@ def spec_for(
         extras={
             name: extras for name, extras in extra_requirements.extras.items() if name in nightlies
         },
+        reported=extra_requirements.reported,
     )
 
 
@@ -261,23 +269,26 @@ def create_environment(
     settings: Settings,
     environment: PrivateEnvironment,
     base: Interpreter,
-    installer: Installer,
     resolved: ResolvedSet,
     spec: InstallSpec,
-    reported: Sequence[Line] = (),
+    *,
+    installer: str | None,
+    cache: Path,
+    log_file: IO[bytes] | None = None,
 ) -> Interpreter:
     """Make a private environment that holds the order, and what it can of a report's packages."""
-    try:
-        installer.create(environment.venv, base)
-        interpreter = inspect_environment(environment.python)
-        installer.prepare(interpreter, spec)
-        install_spec(settings, installer, interpreter, resolved, spec)
-        spec = _add_reported(settings, installer, interpreter, resolved, spec, reported)
-    finally:
-        # uv's cache records such a URL too.
-        installer.forget(
-            (*spec.nightlies, *spec.optional_companions, *environment.redact_origins())
-        )
+    with open_installer(
+        installer, log_file=log_file, cache=cache, scratch_in=environment.folder
+    ) as tool:
+        try:
+            tool.create(environment.venv, base)
+            interpreter = inspect_environment(environment.python)
+            tool.prepare(interpreter, spec)
+            install_spec(settings, tool, interpreter, resolved, spec)
+            spec = _add_reported(settings, tool, interpreter, resolved, spec)
+        finally:
+            # uv's cache records such a URL too.
+            tool.forget((*spec.nightlies, *spec.optional_companions, *environment.redact_origins()))
     installed = interpreter.installed
     ours = (name for name in (*spec.nightlies, *spec.optional_companions) if name in installed)
     held = [f"{name}=={installed[name].version}" for name in ours]
@@ -293,11 +304,12 @@ def _add_reported(
     into: Interpreter,
     resolved: ResolvedSet,
     spec: InstallSpec,
-    reported: Sequence[Line],
 ) -> InstallSpec:
     """Install a report's packages together, or else each that can be. Return the wider order."""
     asked = {entry.limit.package for line in spec.others if (entry := Line(line, "").entry)}
-    unasked = (line for line in reported if line.entry and line.entry.limit.package not in asked)
+    unasked = (
+        line for line in spec.reported if line.entry and line.entry.limit.package not in asked
+    )
     lines = list(_without_nightlies(unasked, resolved))
     # NVIDIA's libraries for another CUDA would overwrite those that this torch has brought.
     left_out = [line for line in lines if line.text.startswith(("nvidia-", "torch=="))]

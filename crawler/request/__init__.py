@@ -1,1 +1,72 @@
-"""Work out what the user's arguments mean."""
+"""Work out what the user's arguments mean, in two steps.
+
+`arguments.parse_request` only parses. The functions here then look up what depends on the catalog
+or the index: `latest`, a release's last nightly, and `--variant auto`. They import the resolver
+only for one of those, so that a plain lookup starts quickly.
+"""
+
+import datetime as dt
+
+from crawler.model.days import describe_days
+from crawler.model.errors import InputError
+from crawler.model.selection import Limit, Selection
+from crawler.model.selectors import DateLike, parse_date, parse_days
+from crawler.model.settings import Settings
+from crawler.model.variants import AUTO
+from crawler.request.arguments import (
+    RawArguments,
+    Request,
+    is_latest,
+    parse_hardware,
+    parse_release,
+    parse_request,
+    refuse_other_builds,
+)
+
+
+def interpret(settings: Settings, raw: RawArguments) -> Request:
+    """Parse the arguments, then resolve the days and the variant that they name."""
+    request = resolve_dates(settings, parse_request(settings, raw))
+    return request._replace(selection=resolve_variant(settings, request.selection, raw))
+
+
+def resolve_dates(settings: Settings, request: Request) -> Request:
+    """Narrow a parsed request to the days that its options name, which must agree with its pins."""
+    raw, selection = request.raw, request.selection
+    date, start, end = (
+        None if value is None else resolve_date(settings, value, selection)
+        for value in (raw.date, raw.start, raw.end)
+    )
+    first, last = parse_days(date, start, end, raw.last)
+    if release := parse_release(raw.date):  # Its last day can have the next release's first too.
+        selection = selection._replace(limits=(*selection.limits, Limit("torch", f"=={release}.*")))
+    if not selection.first:
+        return request._replace(selection=selection.between(first, last), is_one_day=bool(date))
+    if raw.latest or not selection.between(first, last).includes(selection.first):
+        other = "the latest" if raw.latest else describe_days(filter(None, (first, last)))
+        raise InputError(f"Two days are named: {selection.first} by a pin, and {other}.")
+    return request._replace(selection=selection, is_one_day=True)
+
+
+def resolve_date(settings: Settings, value: DateLike, selection: Selection) -> dt.date:
+    """Return the day that a date, `latest` or a release's number stands for."""
+    refuse_other_builds(value)
+    if not (is_latest(value) or parse_release(value)):
+        return parse_date(value)
+    from crawler.request.days import last_nightly_of, latest_day
+
+    if release := parse_release(value):
+        return last_nightly_of(settings, release)
+    variants = tuple(variant for variant in selection.variants if variant != AUTO)
+    return latest_day(settings, selection._replace(variants=variants))
+
+
+def resolve_variant(settings: Settings, selection: Selection, raw: RawArguments) -> Selection:
+    """Replace `auto` in the selection by the variant that suits the GPU."""
+    if AUTO not in selection.variants:
+        return selection
+    from crawler.resolver.variants import choose_variant
+
+    chosen = choose_variant(settings, selection, parse_hardware(raw))
+    variants = (chosen if variant == AUTO else variant for variant in selection.variants)
+    return selection._replace(variants=tuple(dict.fromkeys(variants)))

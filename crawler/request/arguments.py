@@ -1,19 +1,15 @@
-"""From the ways that people name nightlies to a selection."""
+"""Parse the arguments that name nightlies. Nothing here looks up a day or a variant."""
 
-import datetime as dt
 import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from crawler.model.days import describe_days
 from crawler.model.errors import InputError
 from crawler.model.packages import KNOWN_NIGHTLIES, SOURCE
-from crawler.model.selection import Limit, Selection
+from crawler.model.selection import Selection
 from crawler.model.selectors import (
     DateLike,
     Several,
-    parse_date,
-    parse_days,
     parse_package,
     parse_selection,
     parse_several,
@@ -25,13 +21,14 @@ from crawler.model.variants import AUTO, variant_named_by
 if TYPE_CHECKING:
     from crawler.model.gpus import Hardware
 
+
 _RELEASE = re.compile(
     r"(?:torch ?==? ?)?v?([0-9]{1,2}\.[0-9]{1,2})(?:\.[0-9]{1,2}|\.\*)?(?:\+[\w.]+)?"
 )
 
 
 class RawArguments(NamedTuple):
-    """As it was typed."""
+    """A command's arguments, as they were typed."""
 
     what: Sequence[str] = ()
     files: Sequence[str] = ()
@@ -47,94 +44,64 @@ class RawArguments(NamedTuple):
     state: Several = None
     gpu: Several = None
     driver: str | None = None
+    with_requirements: Sequence[str] = ()
+    installer: str | None = None
+    as_of_day: bool = False
 
 
 class Request(NamedTuple):
+    """The nightlies that the arguments select."""
+
+    raw: RawArguments  # With each positional argument under the option that it stands for.
     selection: Selection
     latest: bool = False
     is_one_day: bool = False
     texts: Mapping[str, str] = {}  # Of each file, as standard input can be read only once.
-
-    is_by_hardware: bool = False  # Whether the GPU chose the variant.
+    is_auto_variant: bool = False  # Whether the GPU chose the variant.
 
     def or_latest(self) -> "Request":
+        """Return this request, for the latest day if it names no day."""
         has_days = self.selection.first or self.selection.last
         return self if has_days else self._replace(latest=True)
 
 
-def interpret(settings: Settings, named: RawArguments) -> Request:
-    request = interpret_literally(settings, named)
-    return request._replace(selection=with_variant_chosen(settings, request.selection, named))
-
-
-def with_variant_chosen(settings: Settings, selection: Selection, named: RawArguments) -> Selection:
-    if AUTO not in selection.variants:
-        return selection
-    from crawler.resolver.variants import choose_variant
-
-    chosen = choose_variant(settings, selection, hardware_named(named))
-    variants = (chosen if variant == AUTO else variant for variant in selection.variants)
-    return selection._replace(variants=tuple(dict.fromkeys(variants)))
-
-
-def hardware_named(named: RawArguments) -> "Hardware":
+def parse_hardware(raw: RawArguments) -> "Hardware":
+    """Return the hardware that `--gpu` and `--driver` describe, or else this machine's."""
     from crawler.environment.hardware import hardware_of
 
-    return hardware_of(named.gpu, named.driver)
+    return hardware_of(raw.gpu, raw.driver)
 
 
-def interpret_literally(settings: Settings, named: RawArguments) -> Request:
-    """`--variant auto` is left as it is."""
-    named, pins = classify_arguments(named)
-    if named.gpu or named.driver is not None:
-        hardware_named(named)  # A mistake in them is refused even where they are not needed.
-    if named.latest and named.date is not None:
+def parse_request(settings: Settings, raw: RawArguments) -> Request:
+    """Parse the arguments, and the pins in the files that they name.
+
+    The selection has a day only if a pin gives one: `resolve_dates` applies the options' days.
+    """
+    raw, pins = classify_arguments(raw)
+    if raw.gpu or raw.driver is not None:
+        parse_hardware(raw)  # A mistake in them is refused even where they are not needed.
+    if raw.latest and raw.date is not None:
         raise InputError("give --date or --latest, not both")
     selection = parse_selection(
-        package=named.package,
-        variant=named.variant,
-        python=named.python,
-        platform=named.platform,
-        state=named.state,
+        package=raw.package,
+        variant=raw.variant,
+        python=raw.python,
+        platform=raw.platform,
+        state=raw.state,
     )
-    if selection.variants in ((), (AUTO,)) and (variant := variant_in(named.date)):
+    if selection.variants in ((), (AUTO,)) and (variant := variant_in(raw.date)):
         selection = selection._replace(variants=(variant,))
     texts: dict[str, str] = {}
-    if pins or named.files:
+    if pins or raw.files:
         from crawler.request.pasted import with_pasted  # A plain lookup has no use for it.
 
-        has_day = any((named.date, named.start, named.end, named.last, named.latest))
-        selection, texts = with_pasted(settings, selection, pins, named.files, has_day)
-    date, start, end = (
-        None if one is None else day_named(settings, one, selection)
-        for one in (named.date, named.start, named.end)
-    )
-    first, last = parse_days(date, start, end, named.last)
-    if release := release_named(named.date):  # Its last day can have the next release's first too.
-        selection = selection._replace(limits=(*selection.limits, Limit("torch", f"=={release}.*")))
-    if not selection.first:
-        return Request(selection.between(first, last), named.latest, bool(date), texts)
-    if named.latest or not selection.between(first, last).includes(selection.first):
-        other = "the latest" if named.latest else describe_days(filter(None, (first, last)))
-        raise InputError(f"Two days are named: {selection.first} by a pin, and {other}.")
-    return Request(selection, is_one_day=True, texts=texts)
-
-
-def day_named(settings: Settings, value: DateLike, selection: Selection) -> dt.date:
-    """A date as it is, and `latest` or a release as the catalog has it."""
-    refuse_other_builds(value)
-    if not (is_latest(value) or release_named(value)):
-        return parse_date(value)
-    from crawler.request.days import last_nightly_of, latest_day
-
-    if release := release_named(value):
-        return last_nightly_of(settings, release)
-    variants = tuple(variant for variant in selection.variants if variant != AUTO)
-    return latest_day(settings, selection._replace(variants=variants))
+        has_day = any((raw.date, raw.start, raw.end, raw.last, raw.latest))
+        selection, texts = with_pasted(settings, selection, pins, raw.files, has_day)
+    return Request(raw, selection, raw.latest, texts=texts)
 
 
 def refuse_other_builds(*values: DateLike | None) -> None:
-    """Or the version would be read as a release or a day of PyTorch's, which is another build."""
+    """Refuse another maker's version, which would pass for a release or a day of PyTorch's."""
     for value in values:
         if isinstance(value, str) and ("+" in value or "%2" in value):
             from crawler.manifests.other_builds import other_builds_in
@@ -144,36 +111,36 @@ def refuse_other_builds(*values: DateLike | None) -> None:
                     raise InputError(f"{build} Name a day, or a release such as 2.9, instead.")
 
 
-def classify_arguments(named: RawArguments) -> tuple[RawArguments, list[str]]:
-    """Each word under the option that it stands for, and the pins apart."""
-    refuse_other_builds(*named.what, named.date, named.start, named.end)
-    words = {
-        word: "pin"
-        if is_pin(word) and not release_named(word)
+def classify_arguments(raw: RawArguments) -> tuple[RawArguments, list[str]]:
+    """Move each positional day or package to its option, and return the pins apart."""
+    refuse_other_builds(*raw.what, raw.date, raw.start, raw.end)
+    kinds = {
+        argument: "pin"
+        if is_pin(argument) and not parse_release(argument)
         else "day"
-        if is_day(word)
+        if is_day(argument)
         else "package"
-        for word in named.what
+        for argument in raw.what
     }
-    days = [word for word in words if words[word] == "day"]
-    dates = list(dict.fromkeys((*days, *([] if named.date is None else [named.date]))))
+    days = [argument for argument in kinds if kinds[argument] == "day"]
+    dates = list(dict.fromkeys((*days, *([] if raw.date is None else [raw.date]))))
     if len(dates) > 1:
         raise InputError(
             f"Two days are named: {' and '.join(map(str, dates))}. A range takes --from."
         )
     date = next(iter(dates), None)
-    packages = [word for word in words if words[word] == "package"]
-    named = named._replace(
+    packages = [argument for argument in kinds if kinds[argument] == "package"]
+    raw = raw._replace(
         what=(),
         date=None if is_latest(date) else date,
-        latest=named.latest or is_latest(date),
-        package=[*packages, *parse_several(named.package, parse_package)],
+        latest=raw.latest or is_latest(date),
+        package=[*packages, *parse_several(raw.package, parse_package)],
     )
-    return named, [word for word in words if words[word] == "pin"]
+    return raw, [argument for argument in kinds if kinds[argument] == "pin"]
 
 
-def release_named(value: DateLike | None) -> str | None:
-    """`2.9` for `2.9`, `2.9.0`, `v2.9.1` and `2.9.0+cu128`."""
+def parse_release(value: DateLike | None) -> str | None:
+    """Return `2.9` for `2.9`, `2.9.0`, `v2.9.1` and `2.9.0+cu128`."""
     match = _RELEASE.fullmatch(tidy_value(value)) if isinstance(value, str) else None
     return match[1] if match else None
 
@@ -182,18 +149,24 @@ def is_latest(value: DateLike | None) -> bool:
     return isinstance(value, str) and tidy_value(value) == "latest"
 
 
-def is_day(word: str) -> bool:
-    starts_like_one = re.match(r"v?[0-9]+[-/._]|[0-9]{8}$|dev[._-]?[0-9]", text := tidy_value(word))
-    return bool(starts_like_one or release_named(word)) or text in ("today", "yesterday", "latest")
+def is_day(argument: str) -> bool:
+    starts_like_one = re.match(
+        r"v?[0-9]+[-/._]|[0-9]{8}$|dev[._-]?[0-9]", text := tidy_value(argument)
+    )
+    return bool(starts_like_one or parse_release(argument)) or text in (
+        "today",
+        "yesterday",
+        "latest",
+    )
 
 
-def is_pin(word: str) -> bool:
-    """A requirement, a file name, a URL, or a name and its version."""
-    return re.search(r"[=<>~@]|\.whl\b|[a-zA-Z][ -]v?[0-9]+\.[0-9]", word) is not None
+def is_pin(argument: str) -> bool:
+    """Tell whether this is a requirement, a wheel's name or URL, or a name and a version."""
+    return re.search(r"[=<>~@]|\.whl\b|[a-zA-Z][ -]v?[0-9]+\.[0-9]", argument) is not None
 
 
 def variant_in(value: DateLike | None) -> str | None:
-    """The variant of a version, or of a wheel's name, that was given as a day."""
+    """Return the variant of a version, or of a wheel's name, that was given as a day."""
     local = (
         re.search(r"(?:\+|%2b)([a-z0-9.]+)", tidy_value(value)) if isinstance(value, str) else None
     )

@@ -18,7 +18,7 @@ from crawler.commands.bisect.manual import NextBuild, record_verdict, start_manu
 from crawler.commands.bisect.nightlies import build_of, resolve_ends
 from crawler.commands.bisect.report import BisectReport
 from crawler.commands.bisect.state import BisectConfig
-from crawler.install.request import ExtraRequirements, extra_requirements_of
+from crawler.install.request import ExtraRequirements, read_extra_requirements
 from crawler.manifests.other_requirements import is_requirements, stray_line
 from crawler.manifests.requirements import MAX_PIN_FILE_BYTES
 from crawler.manifests.user_text import read_user_text
@@ -131,7 +131,7 @@ def _config_from(
             f"{path} is not a requirements file" + (f": {redact(stray)[:80]!r}" if stray else "")
         )
     texts = {path: file.text} if file else {}
-    extra = extra_requirements_of(settings, options.install_options_from(arguments), texts)
+    extra = read_extra_requirements(settings, options.raw_arguments_from(arguments), texts)
     packages = list(dict.fromkeys(("torch", *extra.companions)))
     ends = arguments.good, arguments.bad
     target, (good, bad) = resolve_ends(

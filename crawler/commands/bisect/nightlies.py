@@ -16,14 +16,8 @@ from crawler.model.selectors import parse_date
 from crawler.model.settings import Settings
 from crawler.model.target import Target, one_target
 from crawler.model.variants import AUTO
-from crawler.request.arguments import (
-    RawArguments,
-    day_named,
-    interpret_literally,
-    release_named,
-    variant_in,
-    with_variant_chosen,
-)
+from crawler.request import resolve_date, resolve_variant
+from crawler.request.arguments import RawArguments, parse_release, parse_request, variant_in
 from crawler.resolver.days import resolve_days, resolvers_for
 from crawler.resolver.explain import require
 from crawler.resolver.outcomes import Resolution, resolved
@@ -91,17 +85,17 @@ def resolve_ends(
 ) -> tuple[Target, list[dt.date]]:
     """Find the target, and the day of each end: a day, a release or a pasted version."""
     settings = settings._replace(online=True)
-    selection = interpret_literally(settings, named).selection.of(*packages)
+    selection = parse_request(settings, named).selection.of(*packages)
     given = (variant for variant in selection.variants if variant != AUTO)
     variants = tuple(dict.fromkeys((*filter(None, map(variant_in, ends)), *given)))
     if len(variants) > 1:
         raise InputError(f"Two variants are named: {' and '.join(variants)}.")
     selection = selection._replace(variants=variants or selection.variants)
     one_target(selection)  # Before any request is made.
-    days = [day_named(settings, end, selection) for end in ends]
-    selection = with_variant_chosen(settings, selection.between(min(days), max(days)), named)
+    days = [resolve_date(settings, end, selection) for end in ends]
+    selection = resolve_variant(settings, selection.between(min(days), max(days)), named)
     for place, (end, day) in enumerate(zip(ends, days, strict=True)):
-        if release := release_named(end):  # Its very last day may have no set for this target.
+        if release := parse_release(end):  # Its very last day may have no set for this target.
             week = selection.between(day - 6 * ONE_DAY, day)
             sets = resolved(resolve_days(settings, week))
             own = (s.date for s in sets if s.wheels[0].version.startswith(f"{release}."))

@@ -17,7 +17,7 @@ from crawler.commands.bisect.state import State
 from crawler.environment.installed import Installed, installed_build
 from crawler.environment.interpreter import find_python, inspect_python
 from crawler.environment.processes import log_header, run_logged
-from crawler.install.installer import InstallError, cause_in, find_uv, installer_for
+from crawler.install.installer import InstallError, cause_in, find_uv
 from crawler.install.private import PrivateEnvironment, foreign_python, warn_of_shadowing_torch
 from crawler.install.request import ExtraRequirements
 from crawler.install.sets import ResolvedSet, create_environment, spec_for
@@ -76,10 +76,17 @@ class InstallingTestbed:
         spec = spec._replace(constraints=[*spec.constraints, *(self._state.held_versions or ())])
         mode = "a+b" if build in self._state.steps else "w+b"  # A confirmation adds to the log.
         with self._state.log_of(build).open(mode) as log_file:
-            installer = installer_for(self._installer, folder, log_file, cache=self._scratch / "uv")
             try:
-                what = resolved, spec, self._extra.reported
-                create_environment(self._settings, environment, self._base, installer, *what)
+                create_environment(
+                    self._settings,
+                    environment,
+                    self._base,
+                    resolved,
+                    spec,
+                    installer=self._installer,
+                    cache=self._scratch / "uv",
+                    log_file=log_file,
+                )
                 environ = self._set_up(build, resolved, environment, log_file)
                 yield lambda: self._run_command(environment, environ, log_file)
             except InstallError as error:

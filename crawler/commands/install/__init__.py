@@ -36,9 +36,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings, named = options.settings_from(arguments), options.raw_arguments_from(arguments)
-    installing, is_json = options.install_options_from(arguments), arguments.format == "json"
-    plan = plan_install(settings, named, installing, arguments.python_exe, arguments.nearest)
+    settings, raw = options.settings_from(arguments), options.raw_arguments_from(arguments)
+    is_json = arguments.format == "json"
+    plan = plan_install(settings, raw, arguments.python_exe, arguments.nearest)
     if not isinstance(plan, InstallPlan):
         raise no_set_error(plan)
     note(*set_notes(plan.resolved))
@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
         error.args = (f"{error}\n{state_of(plan.into)}",)
         raise
     note(*map(unplanned_note, unplanned))
-    found = check_after(settings, plan, named)
+    found = check_after(settings, plan, raw)
     if is_json:
         done = plan._replace(changes=[*plan.changes, *unplanned])
         print_json({**plan_json(done), "doctor": diagnosis_json(found)})

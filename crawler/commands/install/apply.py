@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from pathlib import Path
 
 from crawler.commands.install.destination import unmet_after
 from crawler.commands.install.plan import Change, InstallPlan
@@ -16,7 +13,7 @@ from crawler.doctor.fixes import Fixes
 from crawler.environment.installed import Installed, missing_files
 from crawler.environment.ownership import sharing_files_with
 from crawler.environment.processes import unwinding_on_termination
-from crawler.install.installer import Installer, InstallError, InstallSpec, installer_for
+from crawler.install.installer import Installer, InstallError, InstallSpec, open_installer
 from crawler.install.installer.base import is_version_of
 from crawler.install.sets import install_spec, point_out_changes
 from crawler.model.packages import is_triton
@@ -32,12 +29,10 @@ def apply_plan(settings: Settings, plan: InstallPlan) -> list[Change]:
         return []
     into = plan.into
     with (
-        tempfile.TemporaryDirectory() as scratch,
-        tempfile.TemporaryFile() as log,
+        open_installer(plan.installer) as installer,
         unwinding_on_termination(),
         journaled(into, (change.package for change in plan.changes)),
     ):
-        installer = installer_for(plan.installer, Path(scratch), log, echo=sys.stderr.isatty())
         remove_paths([*plan.leftovers, *(one.folder for one in plan.stale_copies)])
         _restore(installer, plan, _to_restore(plan))
         install_spec(settings, installer, into, plan.resolved, _order_for_the_rest(plan))
@@ -120,9 +115,9 @@ def _is_damaged(one: Installed | None) -> bool:
     return bool(one and not one.editable_path and missing_files(one))
 
 
-def check_after(settings: Settings, plan: InstallPlan, named: RawArguments) -> Diagnosis:
+def check_after(settings: Settings, plan: InstallPlan, raw: RawArguments) -> Diagnosis:
     """Return `doctor`'s findings, and the requirements that this install has broken."""
-    found, into = diagnose(settings, plan.into.executable, named), plan.into
+    found, into = diagnose(settings, plan.into.executable, raw), plan.into
     now, fixes = into.installed, Fixes(into, found.build, UPSTREAM_INDEX, None, ())
     changed = {
         name: now[name].version if name in now else None

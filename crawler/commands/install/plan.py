@@ -30,9 +30,9 @@ from crawler.environment.installed import Installed, by_name, installed_on, miss
 from crawler.environment.interpreter import Interpreter
 from crawler.environment.ownership import sharing_files_with, twin_of
 from crawler.environment.processes import unwinding_on_termination
-from crawler.install.installer import InstallError, InstallSpec, installer_for
+from crawler.install.installer import InstallError, InstallSpec, open_installer
 from crawler.install.installer.base import is_version_of, local_path
-from crawler.install.request import InstallOptions, request_to_install
+from crawler.install.request import interpret_install
 from crawler.install.sets import (
     ResolvedSet,
     optional_companions_for,
@@ -52,7 +52,7 @@ from crawler.model.selection import Limit, Selection
 from crawler.model.settings import Settings
 from crawler.model.variants import cuda_of
 from crawler.model.wheel import Record, Wheel
-from crawler.request.arguments import RawArguments, hardware_named
+from crawler.request.arguments import RawArguments, parse_hardware
 from crawler.resolver.days import NoLatest
 from crawler.resolver.variants import describe_misfit, judge_variants
 from crawler.workers import run_until_stopped
@@ -82,15 +82,14 @@ class InstallPlan(NamedTuple):
 
 def plan_install(
     settings: Settings,
-    named: RawArguments,
-    installing: InstallOptions,
+    raw: RawArguments,
     python_exe: str | None,
     nearest: bool,
 ) -> InstallPlan | NoLatest:
     into = destination(python_exe)
-    require_changeable(into, installing.installer)
-    named = named._replace(python=str(into.python), platform=str(into.platform))
-    request, extra_requirements = request_to_install(settings, named, installing)
+    require_changeable(into, raw.installer)
+    raw = raw._replace(python=str(into.python), platform=str(into.platform))
+    request, extra_requirements = interpret_install(settings, raw)
     journal, everything = read_journal(into), installed_on(into.search_path)
     # A companion that an interrupted install had already removed has to come back.
     present = {name: Present(one.version) for name, one in journal.items() if one.version}
@@ -123,7 +122,7 @@ def plan_install(
     spec = spec._replace(in_place={name: installed[name].version for name in in_place})
     # Neither installer can be asked about an environment whose records are in disorder.
     if not (stale or any(path.endswith(".dist-info") for path in leftovers)):
-        added = preview(settings, installing.installer, into, resolved, spec)
+        added = preview(settings, raw.installer, into, resolved, spec)
         _require_editables_kept(added, spec, installed)
         changes += _other_changes(
             added, {*spec.nightlies, *(c.package for c in changes)}, installed
@@ -139,14 +138,14 @@ def plan_install(
         installed=installed,
         resolved=resolved,
         spec=spec,
-        installer=installing.installer,
+        installer=raw.installer,
         changes=changes,
         leftovers=leftovers,
         stale_copies=stale,
         left_behind=[one for one in left_behind if one.package not in after],
         unmet=unmet_after(versioned, installed, into.markers),
         overlaps=_overlaps(after, wanted, installed),
-        misfit=_misfit(settings, resolved, named),
+        misfit=_misfit(settings, resolved, raw),
         download_size=run_until_stopped(download_size(settings, new)),
     )
 
@@ -240,12 +239,12 @@ def _overlaps(
     return [(stays, other) for stays, other in both_ways if stays not in {*after, *wanted}]
 
 
-def _misfit(settings: Settings, resolved: ResolvedSet, named: RawArguments) -> str | None:
+def _misfit(settings: Settings, resolved: ResolvedSet, raw: RawArguments) -> str | None:
     """Judge the new torch by its header, which is read without downloading the wheel."""
     target, torch = resolved.found.target, versions_in(resolved).get("torch")
     if not (torch and cuda_of(target.variant)):
         return None
-    if not (hardware := hardware_named(named)).made_by("nvidia"):
+    if not (hardware := parse_hardware(raw)).made_by("nvidia"):
         return None
     own = target.selection("torch").on(build_date("torch", torch))
     fits = judge_variants(settings, own._replace(limits=(Limit("torch", f"=={torch}"),)), hardware)
@@ -264,10 +263,9 @@ def preview(
     """Return the version of each package that would be added or replaced."""
     with (
         tempfile.TemporaryDirectory() as scratch,
-        tempfile.TemporaryFile() as log,
+        open_installer(installer_name, quiet=True) as installer,
         unwinding_on_termination(),
     ):
-        installer = installer_for(installer_name, Path(scratch), log)
         if installer_name == "pip":
             try:
                 return installer.preview(into, _with_stubs(settings, resolved, spec, Path(scratch)))

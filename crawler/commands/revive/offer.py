@@ -40,7 +40,8 @@ from crawler.model.target import (
 from crawler.model.urls import encode_path
 from crawler.model.variants import plain_variant
 from crawler.model.wheel import LIVE, Record, Wheel
-from crawler.request.arguments import RawArguments, classify_arguments, interpret
+from crawler.request import interpret
+from crawler.request.arguments import RawArguments, classify_arguments
 from crawler.request.days import latest_day
 from crawler.request.pasted import (
     mentions_in,

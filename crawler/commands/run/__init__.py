@@ -9,12 +9,9 @@ from __future__ import annotations
 import argparse
 
 from crawler.cli import options
-from crawler.cli.output import note
-from crawler.commands.run.reuse import RunRequest, cached_for, run_leased
-from crawler.install.cache import Lease
+from crawler.commands.run.reuse import find_cached, run_leased
 from crawler.model.absence import PROGRAM
 from crawler.model.errors import InputError
-from crawler.model.settings import Settings
 
 EXAMPLE = "-r report.txt -- python repro.py"
 
@@ -24,9 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_naming(parser, "default: the latest torch torchvision torchaudio")
     options.add_one_day(parser)
     options.add_packages_and_variants(parser)
-    parser.add_argument(
-        "--python", dest="interpreter", metavar="P", help="3.12, or an interpreter's path"
-    )
+    parser.add_argument("--python", metavar="P", help="3.12, or an interpreter's path")
     options.add_installing(parser)
     options.add_network(parser)
 
@@ -34,17 +29,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if not arguments.command:
         raise InputError(f"give the command after --, as in: {PROGRAM} run -- python repro.py")
-    settings, named = options.settings_from(arguments), options.raw_arguments_from(arguments)
-    words = RunRequest(named, options.install_options_from(arguments), arguments.interpreter)
-    return run_leased(cached_for(settings, words) or _set_up(settings, words), arguments.command)
+    settings, raw = options.settings_from(arguments), options.raw_arguments_from(arguments)
+    if not (lease := find_cached(settings, raw)):
+        # Imported only now, so that a cached run starts quickly.
+        from crawler.commands.run.setup import set_up
 
-
-def _set_up(settings: Settings, words: RunRequest) -> Lease:
-    # Imported only now, so that a cached run starts quickly.
-    from crawler.commands.run.setup import RunPlan, environment_for, plan_run
-    from crawler.install.sets import no_set_error, set_notes
-
-    if not isinstance(plan := plan_run(settings, words), RunPlan):
-        raise no_set_error(plan)
-    note(*set_notes(plan.resolved))
-    return environment_for(settings, plan)
+        lease = set_up(settings, raw)
+    return run_leased(lease, arguments.command)

@@ -1,7 +1,7 @@
-"""Running a command in a cached private environment.
+"""Find the cached environment for a repeated `run`, and run the command in it.
 
-A run that repeats an earlier one's words finds its environment without resolving them again, so
-this module loads nothing that reads pins or the network, nor the catalog unless that has changed.
+The same arguments find their environment without being resolved again, so this module loads
+nothing that reads pins or the network, nor the catalog unless that has changed.
 """
 
 from __future__ import annotations
@@ -12,53 +12,37 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from crawler.environment.foreground import run_in_foreground
 from crawler.install.cache import EnvironmentCache, Lease
 from crawler.install.private import warn_of_shadowing_torch
-from crawler.install.request import InstallOptions
 from crawler.model.selectors import tidy_value
 from crawler.model.settings import Settings, catalog_path
-from crawler.request.arguments import RawArguments, hardware_named
+from crawler.request.arguments import RawArguments, parse_hardware
 
 _BUILD_OUTPUT = ("build", "dist")
 
 
-class RunRequest(NamedTuple):
-    named: RawArguments
-    installing: InstallOptions
-    python: str | None  # A version, or an interpreter's path.
-
-
-def key_for(settings: Settings, words: RunRequest) -> str | None:
-    """None where the same words can mean something else next time."""
-    named = words.named
-    days = (tidy_value(str(word)[:20]) for word in (*named.what, named.date))
-    streams = (name for name in named.files if not os.path.isfile(os.path.expanduser(name)))
+def arguments_key(settings: Settings, raw: RawArguments) -> str | None:
+    """Return the cache key of these arguments, or None if they can mean another day next time."""
+    days = (tidy_value(str(value)[:20]) for value in (*raw.what, raw.date))
+    streams = (name for name in raw.files if not os.path.isfile(os.path.expanduser(name)))
     if any(day in ("today", "yesterday") for day in days) or any(streams):
         return None
-    folder = os.getcwd() if named.files or words.installing.extras or words.python else None
+    cwd = os.getcwd() if raw.files or raw.with_requirements or raw.python else None
     variables = os.environ.get("CRAWLER_INDEX_URL"), installer_variables()
-    place = settings.index_url, catalog_path(settings.db), settings.wheelhouse, sys.prefix
-    return key_of(
-        named,
-        words.installing.extras,
-        words.installing.as_of_day,
-        words.python,
-        folder,
-        variables,
-        place,
-    )
+    locations = settings.index_url, catalog_path(settings.db), settings.wheelhouse, sys.prefix
+    return key_of(raw._replace(installer=None), cwd, variables, locations)
 
 
-def cached_for(settings: Settings, words: RunRequest) -> Lease | None:
-    key = key_for(settings, words)
+def find_cached(settings: Settings, raw: RawArguments) -> Lease | None:
+    """Lease the environment that these arguments made, unless its inputs have changed."""
+    key = arguments_key(settings, raw)
     if not (lease := EnvironmentCache().lease(key) if key else None):
         return None
     with suppress(TypeError, ValueError):
         (paths, hardware), stamp, uploads = lease.note
-        if [paths, hardware] == conditions(words, paths, bool(hardware)) and (
+        if [paths, hardware] == inputs_of(raw, paths, bool(hardware)) and (
             stamp == catalog_stamp(settings) or uploads == uploads_of(settings, uploads)
         ):
             return lease
@@ -66,9 +50,9 @@ def cached_for(settings: Settings, words: RunRequest) -> Lease | None:
     return None
 
 
-def conditions(words: RunRequest, paths: Iterable[str], by_hardware: bool) -> list[object]:
-    """What else must be the same, for the same words to mean the same environment."""
-    hardware = repr(hardware_named(words.named)) if by_hardware else None
+def inputs_of(raw: RawArguments, paths: Iterable[str], is_auto_variant: bool) -> list[object]:
+    """Return the state of the files and the hardware that an environment depends on."""
+    hardware = repr(parse_hardware(raw)) if is_auto_variant else None
     return [{os.path.abspath(path): stamp_of(path) for path in paths}, hardware]
 
 
@@ -103,7 +87,7 @@ def key_of(*facts: object) -> str:
 
 
 def stamp_of(path: str) -> str:
-    """It changes when a file does, or any source file of a project."""
+    """Return a key that changes when a file does, or any source file of a project."""
     return key_of(*_stamps_in(path))
 
 

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO
 
@@ -17,21 +21,28 @@ __all__ = [
     "Installer",
     "cause_in",
     "find_uv",
-    "installer_for",
+    "open_installer",
 ]
 
 
-def installer_for(
+@contextmanager
+def open_installer(
     name: str | None,
-    scratch: Path,
-    log: IO[bytes],
     *,
+    log_file: IO[bytes] | None = None,
     cache: Path | None = None,
-    echo: bool = False,
-) -> Installer:
-    """Return pip if it is named, and otherwise uv.
+    scratch_in: Path | None = None,
+    quiet: bool = False,
+) -> Iterator[Installer]:
+    """Yield pip if it is named, and otherwise uv, with a temporary folder for its files.
 
-    It keeps its files in `scratch`. With a `cache`, the user's own cache is left alone.
+    Its output goes to `log_file`, or else to the terminal, if there is one and it is not `quiet`.
+    With a `cache`, the user's own cache is left alone.
     """
-    process = InstallerProcess(scratch, log, echo=echo)
-    return Pip(process, cache) if name == "pip" else Uv(process, cache)
+    with (
+        tempfile.TemporaryDirectory(dir=scratch_in) as scratch,
+        nullcontext(log_file) if log_file else tempfile.TemporaryFile() as output,
+    ):
+        echo = not (log_file or quiet) and sys.stderr.isatty()
+        process = InstallerProcess(Path(scratch), output, echo=echo)
+        yield Pip(process, cache) if name == "pip" else Uv(process, cache)

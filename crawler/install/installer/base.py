@@ -16,6 +16,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from crawler.environment.interpreter import Interpreter
 from crawler.install.installer.process import InstallError
+from crawler.manifests.other_requirements import Line
 from crawler.model.days import ONE_DAY
 from crawler.model.names import normalize_name, public_version
 from crawler.model.packages import is_triton
@@ -35,6 +36,8 @@ class InstallSpec(NamedTuple):
     extras: Mapping[str, frozenset[str]] = {}  # Of the nightlies.
     # The version of each nightly that is installed already. Given its URL, uv would replace it.
     in_place: Mapping[str, str] = {}
+    # The other packages of a bug report. A private environment gets those that can be installed.
+    reported: Sequence[Line] = ()
 
     @property
     def excluded(self) -> list[str]:
