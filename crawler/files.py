@@ -1,4 +1,4 @@
-"""Writing the files that commands produce."""
+"""Write files atomically, and lock them."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ import os
 import stat
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from crawler.model.errors import CannotTellError, InputError
 from crawler.model.settings import catalog_path
 
 SQLITE_HEADER = b"SQLite format 3\0"
+_LOCK = "lock"
 _STREAMS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
 
 
@@ -26,9 +27,10 @@ def write_output(path: Path, content: str | bytes, catalog: str | None) -> None:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    """Readers see the old file or the whole new one. Missing folders are created.
+    """Write a file so that readers see the old one or the whole new one.
 
-    A link is followed, a file keeps its mode, and a stream is written to.
+    Missing folders are created, a link is followed, a file keeps its mode, and a stream is
+    written to.
     """
     data = content.encode() if isinstance(content, str) else content
     try:
@@ -44,7 +46,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """An empty file beside `path`, which takes its place once the block has ended well."""
+    """Yield an empty file beside `path`, which takes its place if the block succeeds."""
     path = Path(os.path.realpath(path))
     draft = path.with_name(f".{path.name[:100]}.{os.getpid()}.tmp")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -81,26 +83,43 @@ def _is_database(path: Path) -> bool:
     return False
 
 
-@contextmanager
-def work_folder(path: Path, job: str) -> Iterator[Path]:
-    """A folder for one process's unfinished files. It is removed if that leaves none."""
+def try_lock(
+    path: str | Path, *, timeout: float = 0, shared: bool = False
+) -> AbstractContextManager[object] | None:
+    """Take a file lock, or return None if another process still has it after `timeout` seconds.
+
+    Leaving the result's `with` block releases it. Any user may take a `shared` lock file.
+    """
     import filelock  # Slow to load.
 
-    lock = path / "lock"
+    lock = filelock.FileLock(path, mode=0o666) if shared else filelock.FileLock(path)
     try:
-        path.mkdir(parents=True, exist_ok=True)
-        held = filelock.FileLock(lock).acquire(blocking=False)
+        return lock.acquire(timeout=timeout)
     except filelock.Timeout:
-        raise CannotTellError(
-            f"Another {job} is using {path.parent}; try again when it ends."
-        ) from None
+        return None
+
+
+def lock_folder(folder: Path, busy_message: str) -> AbstractContextManager[object]:
+    """Create a folder if it is missing and lock it, or raise CannotTellError if it is in use."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        held = try_lock(folder / _LOCK)
     except OSError as error:
-        raise InputError(f"cannot write in {path.parent}: {error.strerror}") from None
+        raise InputError(f"cannot write in {folder.parent}: {error.strerror}") from None
+    if not held:
+        raise CannotTellError(busy_message)
+    return held
+
+
+@contextmanager
+def work_folder(path: Path, job: str) -> Iterator[Path]:
+    """Lock a folder for one process's unfinished files, and remove it if none are left."""
+    held = lock_folder(path, f"Another {job} is using {path.parent}; try again when it ends.")
     try:
         with held:
             yield path
     finally:
         with suppress(OSError):
-            if {*path.iterdir()} <= {lock}:
-                lock.unlink(missing_ok=True)
+            if {*path.iterdir()} <= {path / _LOCK}:
+                (path / _LOCK).unlink(missing_ok=True)
                 path.rmdir()

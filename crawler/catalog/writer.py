@@ -12,12 +12,12 @@ from operator import attrgetter
 from typing import Any
 
 import aiosqlite
-import filelock
 
 from crawler.catalog.coverage import Scope
 from crawler.catalog.integrity import find_damage
 from crawler.catalog.reader import Reader, span_of
 from crawler.catalog.storage import BUSY_SECONDS, damage_error, prepare_for_writing, storage_errors
+from crawler.files import try_lock
 from crawler.model import log
 from crawler.model.days import Span, merge_spans, spans_of
 from crawler.model.errors import CannotTellError
@@ -59,18 +59,16 @@ async def open_writer(settings: Settings) -> AsyncIterator[Writer]:
 
 async def _lock(path: str, settings: Settings) -> AbstractContextManager[object]:
     # Open to all, since the catalog's own mode decides who may write, and that can change.
-    lock = filelock.FileLock(f"{os.path.realpath(path)}.lock", mode=0o666)  # noqa: ASYNC240
-    _prepare_for_lock(path, lock.lock_file)
+    lock_file = f"{os.path.realpath(path)}.lock"  # noqa: ASYNC240
+    _prepare_for_lock(path, lock_file)
     for attempt in range(int(_LONGEST_WAIT / _POLL_SECONDS) if settings.waits else 1):
         try:
-            return lock.acquire(blocking=False)
-        except filelock.Timeout:
-            if attempt == int(1 / _POLL_SECONDS):
-                log.info("Waiting for another writer of the catalog to finish.")
+            if held := try_lock(lock_file, shared=True):
+                return held
         except OSError as error:
-            raise CannotTellError(
-                f"cannot take the lock {lock.lock_file}: {error.strerror}"
-            ) from None
+            raise CannotTellError(f"cannot take the lock {lock_file}: {error.strerror}") from None
+        if attempt == int(1 / _POLL_SECONDS):
+            log.info("Waiting for another writer of the catalog to finish.")
         await asyncio.sleep(_POLL_SECONDS if settings.waits else 0)
     raise CannotTellError(f"Another writer is using {path}; try again when it ends.")
 

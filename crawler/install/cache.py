@@ -20,6 +20,7 @@ from typing import IO, Any, NamedTuple
 from crawler.install.private import PrivateEnvironment
 from crawler.model import log
 from crawler.model.errors import InputError
+from crawler.model.settings import user_folder
 
 DEFAULT_LIMIT = 5
 _READY, _LEASE, _FILES = "ready.json", "lease", "files"
@@ -41,9 +42,7 @@ class Lease(NamedTuple):
 
 class EnvironmentCache:
     def __init__(self) -> None:
-        usual = os.environ.get("LOCALAPPDATA") if os.name == "nt" else None
-        home = os.environ.get("XDG_CACHE_HOME") or usual or "~/.cache"
-        self.root = Path(os.path.abspath(os.path.expanduser(home)), "torch-nightlies")
+        self.root = Path(user_folder("cache"))
         self.downloads = self.root / "downloads"
         self._environments = self.root / "environments"
 
@@ -63,15 +62,13 @@ class EnvironmentCache:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        import filelock  # Slow to load.
+        from crawler.files import try_lock  # A cached run takes no lock.
 
         self._environments.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.root / "lock")
-        try:
-            held = lock.acquire(timeout=1)
-        except filelock.Timeout:
+        if not (held := try_lock(self.root / "lock", timeout=1)):
             log.info("Waiting for another run to finish installing.")
-            held = lock.acquire()
+        while not held:
+            held = try_lock(self.root / "lock", timeout=60)
         with held:
             yield
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from crawler.model.errors import InputError
 
@@ -30,9 +30,16 @@ class Settings(NamedTuple):
     progress: Callable[[str], None] = _ignore  # Told the stage's name at each step.
 
 
+def user_folder(kind: Literal["data", "cache"]) -> str:
+    """Return the absolute path of the folder where this tool keeps the user's data or cache."""
+    local = os.environ.get("LOCALAPPDATA") if os.name == "nt" else None
+    default = "~/.local/share" if kind == "data" else local or "~/.cache"
+    parent = os.environ.get(f"XDG_{kind.upper()}_HOME") or default
+    return os.path.abspath(os.path.expanduser(os.path.join(parent, "torch-nightlies")))
+
+
 def catalog_path(given: str | os.PathLike[str] | None = None) -> str:
     if given is not None and not os.fspath(given):
         raise InputError("the catalog's path is empty")
-    data_home = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
-    default = os.path.join(data_home, "torch-nightlies", "catalog.db")
+    default = os.path.join(user_folder("data"), "catalog.db")
     return os.path.abspath(os.path.expanduser(given or os.environ.get("CRAWLER_DB") or default))

@@ -11,14 +11,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self, get_args
 
-import filelock
-
 from crawler.commands.bisect.samples import Sample
 from crawler.commands.bisect.search import Build, Step, Verdict
-from crawler.files import write_atomically
+from crawler.files import lock_folder, write_atomically
 from crawler.model import log
 from crawler.model.absence import PROGRAM
-from crawler.model.errors import CannotTellError, InputError
+from crawler.model.errors import InputError
 from crawler.model.selectors import parse_selection
 from crawler.model.target import Target, one_target
 from crawler.model.text import redact
@@ -181,11 +179,8 @@ def _locked(folder: Path) -> Iterator[None]:
             (folder / ".gitignore").write_text("*\n")
     except OSError as error:
         raise InputError(f"cannot use {folder}: {error.strerror}") from None
-    try:
-        with filelock.FileLock(folder / "lock", blocking=False):
-            yield
-    except filelock.Timeout:
-        raise CannotTellError(f"Another bisection is running in {folder}.") from None
+    with lock_folder(folder, f"Another bisection is running in {folder}."):
+        yield
 
 
 def _set_aside_unreadable_state(folder: Path) -> None:
