@@ -1,6 +1,6 @@
-"""The private environments that `run` keeps.
+"""Keep the private environments that `run` creates.
 
-A run holds a lease on its environment, and one that is leased is never removed. Making and
+A run holds a lease on its environment, and one that is leased is never removed. Creating and
 removing happen under the cache's one lock, which a run that finds its environment does not need.
 """
 
@@ -26,7 +26,7 @@ DEFAULT_LIMIT = 5
 _READY, _LEASE, _FILES = "ready.json", "lease", "files"
 
 
-class Cached(NamedTuple):
+class CacheEntry(NamedTuple):
     path: Path
     wheels: list[str]
     others: list[str]
@@ -37,7 +37,7 @@ class Cached(NamedTuple):
 class Lease(NamedTuple):
     environment: PrivateEnvironment
     file: IO[bytes]  # Closing it ends the lease.
-    note: Any  # What was stored with the key.
+    state: Any  # What was stored with the key.
 
 
 class EnvironmentCache:
@@ -47,16 +47,16 @@ class EnvironmentCache:
         self._environments = self.root / "environments"
 
     def lease(self, key: str) -> Lease | None:
-        """The environment that is known by this key, unless a command has changed what it holds."""
+        """Lease the environment that has this key, unless a command has changed it."""
         for folder in self._folders():
             if not (folder / key).exists():
                 continue
             with suppress(OSError, ValueError, KeyError):
-                note = json.loads((folder / key).read_bytes())
+                state = json.loads((folder / key).read_bytes())
                 file = _lease(folder)
                 if _is_intact(folder):
                     os.utime(folder / _READY)
-                    return Lease(PrivateEnvironment(folder), file, note)
+                    return Lease(PrivateEnvironment(folder), file, state)
                 file.close()
         return None
 
@@ -73,8 +73,8 @@ class EnvironmentCache:
             yield
 
     @contextmanager
-    def making(self, wheels: list[str], others: list[str]) -> Iterator[PrivateEnvironment]:
-        """Under the lock. Only an environment that was finished is kept."""
+    def creating(self, wheels: list[str], others: list[str]) -> Iterator[PrivateEnvironment]:
+        """Yield a new environment, and keep it only if the block succeeds. Needs the lock."""
         limit = _limit()
         if not all(map(_is_intact, self._folders())):  # An edit may have reached the linked files.
             shutil.rmtree(self.downloads, ignore_errors=True)
@@ -91,23 +91,23 @@ class EnvironmentCache:
             raise
         self._keep_only(limit, but=folder)
 
-    def name(self, environment: PrivateEnvironment, key: str, note: object = None) -> None:
-        """Under the lock. A key belongs to one environment."""
+    def add_key(self, environment: PrivateEnvironment, key: str, state: object = None) -> None:
+        """Give a key to this environment, and take it from any other. Needs the lock."""
         for folder in self._folders():
             (folder / key).unlink(missing_ok=True)
-        (environment.folder / key).write_text(json.dumps(note))
+        (environment.folder / key).write_text(json.dumps(state))
 
-    def entries(self) -> list[Cached]:
+    def entries(self) -> list[CacheEntry]:
         entries = []
         for folder in self._folders():
             with suppress(OSError, ValueError, KeyError):
                 facts, used = _facts(folder), dt.datetime.fromtimestamp(_last_used(folder), dt.UTC)
                 size = sum(file.lstat().st_size for file in folder.rglob("*") if file.is_file())
-                entries.append(Cached(folder, facts["wheels"], facts["others"], used, size))
+                entries.append(CacheEntry(folder, facts["wheels"], facts["others"], used, size))
         return sorted(entries, key=lambda entry: entry.last_used, reverse=True)
 
     def clear(self) -> None:
-        """Under the lock. Environments that are in use stay."""
+        """Remove the downloads, and the environments that are not in use. Needs the lock."""
         for folder in self._folders():
             _remove_unless_leased(folder)
         shutil.rmtree(self.downloads, ignore_errors=True)
@@ -120,7 +120,7 @@ class EnvironmentCache:
             shutil.rmtree(self.downloads, ignore_errors=True)
 
     def _folders(self) -> list[Path]:
-        """Only those that we made, as the cache may be a link to a folder of the user's."""
+        """Return only the folders that we made, as the cache may link to one of the user's."""
         leases = self._environments.glob(f"{'[0-9a-f]' * 8}/{_LEASE}")
         return [lease.parent for lease in leases if not lease.parent.is_symlink()]
 
@@ -173,7 +173,10 @@ def _is_intact(folder: Path) -> bool:
 
 
 def _lease(folder: Path, *, alone: bool = False) -> IO[bytes]:
-    """Raises OSError if it cannot be had. On Windows, a file that is open cannot be deleted."""
+    """Lock the folder's lease file, shared or `alone`, or raise OSError.
+
+    filelock has no shared locks. On Windows, a file that is open cannot be deleted.
+    """
     if sys.platform == "win32":
         if alone:
             (folder / _LEASE).unlink(missing_ok=True)
@@ -190,7 +193,7 @@ def _lease(folder: Path, *, alone: bool = False) -> IO[bytes]:
 
 
 def _is_running(folder: Path) -> bool:
-    """Whether a process still has the environment activated, having closed what it inherited."""
+    """Tell whether a process has the environment activated, having closed its lease."""
     import psutil  # Slow to load.
 
     environs = (process.info["environ"] for process in psutil.process_iter(["environ"]))

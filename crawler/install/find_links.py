@@ -1,4 +1,4 @@
-"""Pages of links on loopback, for whichever pip or uv a command goes on to run."""
+"""Serve pages of links on loopback, for whichever pip or uv a command goes on to run."""
 
 from __future__ import annotations
 

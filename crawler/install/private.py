@@ -1,4 +1,4 @@
-"""An environment of our own that holds one day's wheels, and running commands in it."""
+"""Run commands in a private environment, with other environments' tools out of reach."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ exit 127
 
 
 class PrivateEnvironment:
-    """It lives in `folder`, which it takes for its own."""
+    """A virtual environment and its compile caches, in a folder of their own."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -77,7 +77,7 @@ class PrivateEnvironment:
         return packages
 
     def environ(self) -> dict[str, str]:
-        """For the user's command."""
+        """Return the variables for running the user's command in this environment."""
         caches = {name: str(self.folder / "caches" / name.lower()) for name in _COMPILE_CACHES}
         for folder in caches.values():
             os.makedirs(folder, exist_ok=True)
@@ -96,7 +96,10 @@ class PrivateEnvironment:
 
 
 def _pip_without_redirection() -> dict[str, str | None]:
-    """No variable undoes a `target` in pip's files, so then their other settings replace them."""
+    """Return variables that keep pip from installing elsewhere.
+
+    No variable undoes a `target` in pip's files, so then their other settings replace them.
+    """
     settings = pip_settings()
     if settings.keys().isdisjoint(REDIRECTING_OPTIONS):
         return {}
@@ -124,7 +127,7 @@ def path_without_foreign_tools(stubs: Path) -> list[str]:
 
 
 def foreign_python(program: str, own_folder: str) -> str | None:
-    """The other Python that a program on the user's PATH is, or that its first line names."""
+    """Return the other Python that a program on PATH is, or that its first line names."""
     path = shutil.which(program, path=os.pathsep.join((own_folder, *os.get_exec_path())))
     if not path or os.path.dirname(path) == own_folder:
         return None
@@ -132,7 +135,7 @@ def foreign_python(program: str, own_folder: str) -> str | None:
 
 
 def _holds_only_python_tools(folder: str) -> bool:
-    """On Windows, every Python keeps its tools apart, in Scripts."""
+    """Tell whether this is a virtual environment's bin, or any Python's Scripts on Windows."""
     place = Path(folder)
     if os.name == "nt" and place.name.lower() == "scripts":
         is_per_user = place.parent.name.lower().startswith("python")
@@ -164,7 +167,7 @@ def _python_of(script: str) -> str | None:
 
 
 def _folder_with(scripts: Mapping[str, str], parent: Path) -> Path:
-    """Named for what it holds, so that runs with different PATHs can share `parent`."""
+    """Return a folder of these scripts, named for them so that runs can share `parent`."""
     folder = parent / f"{zlib.crc32(ascii(sorted(scripts.items())).encode()):08x}"
     if not folder.exists():
         draft = parent / f"draft-{os.getpid()}"

@@ -1,4 +1,4 @@
-"""The days that `latest` and a release's number stand for."""
+"""Look up the days that `latest` and a release's number stand for."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _OLDEST_NIGHTLY = dt.date(2019, 1, 1)
 
 
 def latest_day(settings: Settings, selection: Selection) -> dt.date:
-    """The newest that has a set, or with no variant to judge by, the newest with a build."""
+    """Return the newest day that has a set or, with no variant given, a build."""
 
     def question(inquiry: Inquiry) -> dt.date | None:
         need_fresh_pages(inquiry, selection)
@@ -43,6 +43,7 @@ def latest_day(settings: Settings, selection: Selection) -> dt.date:
 
 
 def last_nightly_of(settings: Settings, release: str) -> dt.date:
+    """Return the day of a release's last nightly, such as that of 2.9."""
     day = answer(settings, Selection(), lambda inquiry: _last_nightly(inquiry, release))
     if not day:
         step = "" if settings.online else " --online searches for it."
@@ -62,7 +63,7 @@ def _last_nightly(inquiry: Inquiry, release: str) -> dt.date | None:
     if not evidence.has_read_pages(torch):
         gaps.need_pages(["torch"], ())
     if not (last := reader.newest_day(own)):
-        gaps.names.update(_footholds(reader, higher, release))
+        gaps.names.update(_names_to_probe(reader, higher, release))
         return None
     following = reader.oldest_day(higher.between(last, None))
     if following and following - last <= ONE_DAY:
@@ -94,8 +95,8 @@ def _plainest_series(wheels: list[Wheel]) -> Selection:
     )
 
 
-def _footholds(reader: Reader, higher: Selection, release: str) -> Iterator[WheelPath]:
-    """Names to ask for, a few weeks apart, on the days before the next known release."""
+def _names_to_probe(reader: Reader, higher: Selection, release: str) -> Iterator[WheelPath]:
+    """Yield wheels to ask for, a few weeks apart, on days before the next known release."""
     if not (before := reader.oldest_day(higher)):
         return
     lower = Selection(packages=("torch",), limits=(Limit("torch", f"<{release}.dev0"),))

@@ -1,4 +1,4 @@
-"""Narrowing a selection to the pins that someone typed, or that a text of theirs has."""
+"""Narrow a selection to the pins in the arguments, and in the files that they name."""
 
 from __future__ import annotations
 
@@ -50,13 +50,13 @@ _HEADINGS = re.compile(r"conflict|No solution found|which is incompatible")
 def with_pasted(
     settings: Settings,
     selection: Selection,
-    words: Sequence[str],
+    arguments: Sequence[str],
     files: Sequence[str],
     has_day: bool,
 ) -> tuple[Selection, dict[str, str]]:
-    """The selection has its days set only if the pins give one. Also returns each file's text."""
+    """Return the narrowed selection and each file's text. Only a pin gives it a day."""
     nightlies = nightly_packages(settings)
-    found, texts = read_mentions(words, files, nightlies)
+    found, texts = read_mentions(arguments, files, nightlies)
     has_torch = has_day or any(pin.limit.package == "torch" for pin in found.pins)
     needed = () if has_torch else ("torch",) if found else nightlies
     name_other_builds(texts.values(), nightlies, refused=needed)
@@ -80,15 +80,15 @@ def name_other_builds(
 
 
 def read_mentions(
-    words: Sequence[str],
+    arguments: Sequence[str],
     files: Sequence[str],
     nightlies: Collection[str],
     *,
     quiet: bool = False,
 ) -> tuple[Mentions, dict[str, str]]:
     found = Mentions()
-    for word in words:
-        found.add(mentions_in_word(word, nightlies))
+    for argument in arguments:
+        found.add(mentions_in_argument(argument, nightlies))
     texts = {name: read_user_text(name, MAX_MENTIONS_BYTES).text for name in files}
     for name, text in texts.items():
         if is_requirements(text):
@@ -109,7 +109,7 @@ def read_mentions(
 def _mentions_in_requirements(
     name: str, text: str, nightlies: Collection[str], *, follow: bool
 ) -> Mentions:
-    """A requirements file is read as pip reads it, and gives one set with what it includes."""
+    """Find the pins in a requirements file and what it includes, read as pip reads them."""
     found = mentions_in(name, scannable(text), nightlies)
     if not follow:
         return found
@@ -139,16 +139,16 @@ def mentions_in(name: str, text: str, nightlies: Collection[str]) -> Mentions:
         raise InputError(f"cannot use {name}: {error}") from None
 
 
-def mentions_in_word(word: str, nightlies: Collection[str]) -> Mentions:
-    """Whatever someone types is meant, even a package that is not known to have nightlies."""
+def mentions_in_argument(argument: str, nightlies: Collection[str]) -> Mentions:
+    """Parse a typed pin, even of a package that is not known to have nightlies."""
     with suppress(InvalidRequirement):
-        wanted = Requirement(tidy_value(word))
+        wanted = Requirement(tidy_value(argument))
         limit = Limit(normalize_name(wanted.name), str(wanted.specifier))
         nightlies = {*nightlies, limit.package}
-        if limit.specifier and not (limit.version and find_mentions(word, nightlies).pins):
+        if limit.specifier and not (limit.version and find_mentions(argument, nightlies).pins):
             return Mentions([Mention(limit)])
-    if not (found := find_mentions(word, nightlies)):
-        raise InputError(f"{word!r} is not a package, a day, a pin or a nightly wheel's name")
+    if not (found := find_mentions(argument, nightlies)):
+        raise InputError(f"{argument!r} is not a package, a day, a pin or a nightly wheel's name")
     return found
 
 
@@ -172,7 +172,7 @@ def _narrowed(selection: Selection, found: Mentions, has_day: bool) -> Selection
 
 
 def _with_target_of_files(selection: Selection, wheels: list[WheelPath]) -> Selection:
-    """A lock file names wheels for many machines, and then this one is meant, if it is there."""
+    """Take the Pythons and platforms from wheels' names, or this machine's if among them."""
     pythons = pythons_built_for(Tags(w.python, w.abi, w.platform) for w in wheels)
     built = filter(None, (platform_of_tag(wheel.platform) for wheel in wheels))
     machines = list(dict.fromkeys(platform.machine for platform in built))
@@ -187,7 +187,7 @@ def _with_target_of_files(selection: Selection, wheels: list[WheelPath]) -> Sele
 
 
 def _applicable(pins: list[Mention], selection: Selection) -> list[Mention]:
-    """Where markers choose between lines, those for these targets."""
+    """Return the pins whose markers hold for the selection's targets, or all if none do."""
     if not any(pin.marker for pin in pins):
         return pins
     targets = product(pythons_for(selection), platforms_for(selection))
@@ -201,16 +201,16 @@ def _binding_variant(pin: Mention) -> str | None:
 
 def _variants(given: tuple[str, ...], pins: list[Mention], of_text: list[str]) -> tuple[str, ...]:
     own = list(dict.fromkeys(filter(None, map(_binding_variant, pins))))
-    named = list(dict.fromkeys((*own, *of_text)))
+    mentioned = list(dict.fromkeys((*own, *of_text)))
     if given in ((), (AUTO,)):
-        if len(named) > 1:
-            raise InputError(f"Two variants are named: {' and '.join(named)}. Give --variant.")
-        return tuple(named) or given
-    if (own and not set(own) & set(given)) or (named and not set(named) & set(given)):
+        if len(mentioned) > 1:
+            raise InputError(f"Two variants are named: {' and '.join(mentioned)}. Give --variant.")
+        return tuple(mentioned) or given
+    if (own and not set(own) & set(given)) or (mentioned and not set(mentioned) & set(given)):
         raise InputError(
-            f"Two variants are named: {(own or named)[0]}, and {given[0]} by --variant."
+            f"Two variants are named: {(own or mentioned)[0]}, and {given[0]} by --variant."
         )
-    return tuple(dropwhile(lambda variant: named and variant not in named, given))
+    return tuple(dropwhile(lambda variant: mentioned and variant not in mentioned, given))
 
 
 def _limits(pins: list[Mention]) -> tuple[Limit, ...]:
@@ -241,26 +241,26 @@ class Conflict(NamedTuple):
 def find_conflict(text: str, nightlies: Collection[str]) -> Conflict | None:
     if not _HEADINGS.search(text):
         return None
-    words = " ".join(tidy(text).split())  # uv wraps its lines.
+    unwrapped = " ".join(tidy(text).split())  # uv wraps its lines.
     dependents = [
         (normalize_name(name), version, needs)
-        for name, version, needs in _DEPENDS.findall(words)
+        for name, version, needs in _DEPENDS.findall(unwrapped)
         if normalize_name(name) in nightlies
     ]
     # With no torch asked for, two companions differ, and the first has its way.
-    wanted = [*_ASKED.findall(_DEPENDS.sub("", words)), *(needs for _, _, needs in dependents)]
+    wanted = [*_ASKED.findall(_DEPENDS.sub("", unwrapped)), *(needs for _, _, needs in dependents)]
     torch = next((one for one in wanted if Limit("torch", f"=={one}").day), "")
     clash = next((d for d in dependents if public_version(d[2]) != public_version(torch)), None)
     if not (torch and clash):
         return None
-    named = find_mentions(text, nightlies)
+    mentioned = find_mentions(text, nightlies)
     own = Limit("torch", f"=={public_version(torch)}")
     pins = [
         pin
-        for pin in named.pins
+        for pin in mentioned.pins
         if pin.limit.package == "torch" and public_version(pin.limit.version or "") == own.version
     ]
-    variants = [*named.variants, *filter(None, (pin.variant for pin in named.pins))]
+    variants = [*mentioned.variants, *filter(None, (pin.variant for pin in mentioned.pins))]
     companions = dict.fromkeys(Mention(Limit(name, "")) for name, _, _ in dependents)
     mentions = Mentions([*(pins or [Mention(own)]), *companions], list(dict.fromkeys(variants)))
     return Conflict(torch, *clash, mentions)

@@ -17,10 +17,12 @@ from crawler.commands.bisect.state import State
 from crawler.environment.installed import Installed, installed_build
 from crawler.environment.interpreter import find_python, inspect_python
 from crawler.environment.processes import log_header, run_logged
+from crawler.install.environments import create_environment
 from crawler.install.installer import InstallError, cause_in, find_uv
 from crawler.install.private import PrivateEnvironment, foreign_python, warn_of_shadowing_torch
 from crawler.install.request import ExtraRequirements
-from crawler.install.sets import ResolvedSet, create_environment, spec_for
+from crawler.install.sets import ResolvedSet
+from crawler.install.spec import spec_for
 from crawler.model import log
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name, public_version

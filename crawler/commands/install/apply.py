@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 
-from crawler.commands.install.destination import unmet_after
+from crawler.commands.install.dependents import unmet_after
 from crawler.commands.install.plan import Change, InstallPlan
 from crawler.commands.install.recovery import is_half_changed, journaled, remove_paths
 from crawler.doctor.checks import Problem
@@ -13,9 +13,9 @@ from crawler.doctor.fixes import Fixes
 from crawler.environment.installed import Installed, missing_files
 from crawler.environment.ownership import sharing_files_with
 from crawler.environment.processes import unwinding_on_termination
+from crawler.install.environments import install_spec, report_side_effects
 from crawler.install.installer import Installer, InstallError, InstallSpec, open_installer
 from crawler.install.installer.base import is_version_of
-from crawler.install.sets import install_spec, point_out_changes
 from crawler.model.packages import is_triton
 from crawler.model.requirements import satisfies
 from crawler.model.settings import Settings
@@ -24,7 +24,7 @@ from crawler.request.arguments import RawArguments
 
 
 def apply_plan(settings: Settings, plan: InstallPlan) -> list[Change]:
-    """Return what has changed beyond the plan, as when a registry got a new release meanwhile."""
+    """Carry out the plan, and return what else changed, as when a new release came meanwhile."""
     if not (plan.changes or plan.leftovers or plan.spec.requirements or is_half_changed(plan.into)):
         return []
     into = plan.into
@@ -35,34 +35,45 @@ def apply_plan(settings: Settings, plan: InstallPlan) -> list[Change]:
     ):
         remove_paths([*plan.leftovers, *(one.folder for one in plan.stale_copies)])
         _restore(installer, plan, _to_restore(plan))
-        install_spec(settings, installer, into, plan.resolved, _order_for_the_rest(plan))
+        install_spec(settings, installer, into, plan.resolved, _remaining_spec(plan))
         _remove_twins(installer, plan)
-        if faults := [f"  {fault}" for fault in _faults(plan)]:
+        if faults := [f"  {fault}" for fault in _differences_from(plan)]:
             raise InstallError("\n".join(faults))
-    point_out_changes(into, plan.spec)
+    report_side_effects(into, plan.spec)
     return _unplanned(plan)
 
 
 def _to_restore(plan: InstallPlan) -> set[str]:
     """Return the packages of the set that an installer would take to be in place, but are not."""
-    return {c.package for c in plan.changes if c.before == c.after and c.package in _set_of(plan)}
+    return {
+        c.package
+        for c in plan.changes
+        if c.before == c.after and c.package in _packages_of_set(plan)
+    }
 
 
-def _order_for_the_rest(plan: InstallPlan) -> InstallSpec:
+def _remaining_spec(plan: InstallPlan) -> InstallSpec:
     restored = {name: plan.installed[name].version for name in _to_restore(plan)}
     return plan.spec._replace(in_place={**plan.spec.in_place, **restored})
 
 
 def _remove_twins(installer: Installer, plan: InstallPlan) -> None:
-    """They go last, so that a failed download changes nothing. Then what they shared comes back."""
+    """Uninstall the packages that the plan removes, and restore the files that they shared.
+
+    They go last, so that a failed download changes nothing.
+    """
     installed = plan.into.installed
     if twins := {change.package for change in plan.changes if not change.after} & installed.keys():
         sharers = {name for pair in sharing_files_with(twins, installed) for name in pair}
         installer.uninstall(plan.into, sorted(twins))
-        _restore(installer, plan, sharers & _set_of(plan))
+        _restore(installer, plan, sharers & _packages_of_set(plan))
     # A package that was replaced takes its files along, even those that another one owns too.
     installed = plan.into.installed
-    _restore(installer, plan, {name for name in _set_of(plan) if _is_damaged(installed.get(name))})
+    _restore(
+        installer,
+        plan,
+        {name for name in _packages_of_set(plan) if _is_damaged(installed.get(name))},
+    )
 
 
 def _restore(installer: Installer, plan: InstallPlan, packages: Collection[str]) -> None:
@@ -78,7 +89,7 @@ def _restore(installer: Installer, plan: InstallPlan, packages: Collection[str])
         )
 
 
-def _faults(plan: InstallPlan) -> Iterator[str]:
+def _differences_from(plan: InstallPlan) -> Iterator[str]:
     """Yield each way in which the set is not as the plan showed it."""
     installed = plan.into.installed
     for name, _, after in plan.changes:
@@ -86,7 +97,7 @@ def _faults(plan: InstallPlan) -> Iterator[str]:
         if not after:
             if one and one.folder == plan.installed[name].folder:
                 yield f"{name} is still installed."
-        elif name in _set_of(plan):
+        elif name in _packages_of_set(plan):
             if not one:
                 yield f"{name} is not installed."
             elif not (is_version_of(after, one.version) or satisfies(one.version, f"=={after}")):
@@ -107,7 +118,7 @@ def _versions(installed: Mapping[str, Installed]) -> dict[str, str]:
     return {name: one.version for name, one in installed.items() if not name.startswith("~")}
 
 
-def _set_of(plan: InstallPlan) -> set[str]:
+def _packages_of_set(plan: InstallPlan) -> set[str]:
     return {*plan.spec.nightlies, *plan.resolved.pinned}
 
 

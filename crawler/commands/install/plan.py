@@ -10,20 +10,17 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from crawler.commands.install.companions import (
+from crawler.commands.install.dependents import (
+    InstalledVersion,
     LeftBehind,
-    Moving,
-    Present,
-    supply_with_companions,
+    SetWithCompanions,
+    UnmetRequirement,
+    extras_in,
+    find_set_with_companions,
+    unmet_after,
     versions_in,
 )
-from crawler.commands.install.destination import (
-    Unmet,
-    destination,
-    extras_in,
-    require_changeable,
-    unmet_after,
-)
+from crawler.commands.install.destination import destination, require_changeable
 from crawler.commands.install.recovery import find_leftovers, is_inside, read_journal
 from crawler.crawl.wheel_facts import download_size
 from crawler.environment.installed import Installed, by_name, installed_on, missing_files
@@ -33,12 +30,8 @@ from crawler.environment.processes import unwinding_on_termination
 from crawler.install.installer import InstallError, InstallSpec, open_installer
 from crawler.install.installer.base import is_version_of, local_path
 from crawler.install.request import interpret_install
-from crawler.install.sets import (
-    ResolvedSet,
-    optional_companions_for,
-    spec_for,
-    without_damaged_wheels,
-)
+from crawler.install.sets import ResolvedSet, optional_companions_for
+from crawler.install.spec import spec_for, without_damaged_wheels
 from crawler.lookup.answer import Inquiry, answer
 from crawler.manifests.other_requirements import Line
 from crawler.model import log
@@ -74,7 +67,7 @@ class InstallPlan(NamedTuple):
     leftovers: list[str]  # The paths that an interrupted install left, to be removed.
     stale_copies: list[Installed]  # A second `.dist-info` of a package, to be removed.
     left_behind: list[LeftBehind]
-    unmet: list[Unmet]
+    unmet: list[UnmetRequirement]
     overlaps: list[tuple[str, str]]  # A package that stays, and one that changes its files.
     misfit: str | None  # Why this torch cannot run on the GPU.
     download_size: int | None  # Of the nightlies alone.
@@ -86,33 +79,34 @@ def plan_install(
     python_exe: str | None,
     nearest: bool,
 ) -> InstallPlan | NoLatest:
+    """Work out every change that these arguments would make to the environment."""
     into = destination(python_exe)
     require_changeable(into, raw.installer)
     raw = raw._replace(python=str(into.python), platform=str(into.platform))
-    request, extra_requirements = interpret_install(settings, raw)
-    journal, everything = read_journal(into), installed_on(into.search_path)
+    request, requirements = interpret_install(settings, raw)
+    journal, distributions = read_journal(into), installed_on(into.search_path)
     # A companion that an interrupted install had already removed has to come back.
-    present = {name: Present(one.version) for name, one in journal.items() if one.version}
-    present |= {n: Present(one.version, one.editable_path) for n, one in into.installed.items()}
-    chosen = supply_with_companions(
+    present = {name: InstalledVersion(one.version) for name, one in journal.items() if one.version}
+    present |= {
+        n: InstalledVersion(one.version, one.editable_path) for n, one in into.installed.items()
+    }
+    chosen = find_set_with_companions(
         settings,
         request.selection,
         present,
-        optional_companions_for(extra_requirements),
+        optional_companions_for(requirements),
         nearest=nearest,
     )
-    if not isinstance(chosen, Moving):
+    if not isinstance(chosen, SetWithCompanions):
         return chosen
     resolved, left_behind = chosen
-    spec = without_damaged_wheels(
-        settings, resolved, spec_for(settings, resolved, extra_requirements)
-    )
+    spec = without_damaged_wheels(settings, resolved, spec_for(settings, resolved, requirements))
     wanted = {**resolved.pinned, **versions_in(resolved)}
-    if extra_requirements.reported:
+    if requirements.reported:
         log.info("Note: the report's other packages are left as they are. `run` adds them.")
 
-    leftovers = find_leftovers(everything, journal, wanted)
-    sound = [one for one in everything if one.folder not in leftovers and one.name[:1] != "~"]
+    leftovers = find_leftovers(distributions, journal, wanted)
+    sound = [one for one in distributions if one.folder not in leftovers and one.name[:1] != "~"]
     installed, stale = _without_stale_copies(sound, wanted, into)
     inherited = {
         n for n in spec.nightlies if n in installed and not is_inside(installed[n].site, into)
@@ -153,7 +147,7 @@ def plan_install(
 def _without_stale_copies(
     distributions: list[Installed], wanted: Mapping[str, str], into: Interpreter
 ) -> tuple[dict[str, Installed], list[Installed]]:
-    """Where one folder records a package twice, the wanted version is the one that counts."""
+    """Return the packages, and apart any second record of one. The wanted version counts."""
     installed, stale = by_name(distributions), []
     for name in sorted(wanted.keys() & installed.keys()):
         site = installed[name].site
@@ -170,11 +164,11 @@ def _changes_to(
     wanted: Mapping[str, str],
     spec: InstallSpec,
     installed: Mapping[str, Installed],
-    unsound: set[str],
+    to_reinstall: set[str],
 ) -> list[Change]:
     """Return the changes to the nightlies, and to what those pin.
 
-    The `unsound` ones are installed again, even if they have the wanted version.
+    The `to_reinstall` ones are installed again, even if they have the wanted version.
     """
     changes = []
     for name in dict.fromkeys((*spec.nightlies, *wanted)):
@@ -183,7 +177,7 @@ def _changes_to(
             changes.append(Change(name, None, version))
         elif not satisfies(one.version, f"=={version}") or (is_nightly and one.editable_path):
             changes.append(Change(name, one.version, version))
-        elif name in unsound or (missing_files(one) and not one.editable_path):
+        elif name in to_reinstall or (missing_files(one) and not one.editable_path):
             changes.append(Change(name, one.version, one.version))
     return changes
 
@@ -203,7 +197,7 @@ def _removals(
     installed: Mapping[str, Installed],
     into: Interpreter,
 ) -> list[Change]:
-    """Only twins are removed, and none that the environment inherits from its base Python."""
+    """Return the twins to remove, other than those inherited from the base Python."""
     changing = {change.package for change in changes}
     return [
         Change(name, one.version, None)
@@ -277,7 +271,7 @@ def preview(
 def _with_stubs(
     settings: Settings, resolved: ResolvedSet, spec: InstallSpec, folder: Path
 ) -> InstallSpec:
-    """pip downloads a whole wheel to read its metadata, so it gets wheels that hold only that.
+    """Replace the nightlies by wheels that hold only metadata, which spares pip the download.
 
     NVIDIA's libraries are as large. Their pins are known, and so need only be constraints.
     """
@@ -302,7 +296,7 @@ def _with_stubs(
 
 
 def _requirements(records: Sequence[Record], inquiry: Inquiry) -> dict[Wheel, Sequence[str]]:
-    """Resolving a set leaves some metadata unread, such as triton's."""
+    """Return each wheel's Requires-Dist, asking for any that resolving left unread."""
     found: dict[Wheel, Sequence[str]] = {}
     for wheel, path, metadata_id, *_ in records:
         if not metadata_id:

@@ -1,4 +1,7 @@
-"""What an interrupted install leaves behind. Only what a RECORD proves to be that is removed."""
+"""Journal an install, and find what an interrupted one left behind.
+
+Only what a RECORD proves to be a leftover is removed.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,7 @@ from crawler.model.errors import CannotTellError, InputError
 from crawler.model.names import normalize_name
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     """A package as it was before the install. All is empty if it was not installed."""
 
     version: str = ""
@@ -28,7 +31,7 @@ class Entry(NamedTuple):
     files: Sequence[str] = ()
 
 
-Journal = Mapping[str, Entry]
+Journal = Mapping[str, JournalEntry]
 
 
 def is_half_changed(into: Interpreter) -> bool:
@@ -36,24 +39,24 @@ def is_half_changed(into: Interpreter) -> bool:
 
 
 def read_journal(into: Interpreter) -> Journal:
-    """Empty unless an install stopped half way."""
+    """Return the journal, which is empty unless an install stopped half way."""
     path = _path_in(into)
     try:
-        entries = {name: Entry(**one) for name, one in json.loads(path.read_bytes()).items()}
+        entries = {name: JournalEntry(**one) for name, one in json.loads(path.read_bytes()).items()}
     except FileNotFoundError:
         return {}
     except (OSError, ValueError, TypeError, AttributeError):
         raise InputError(f"cannot read {path}, which an earlier install left. Delete it.") from None
     # A copy of the environment must not act on the original's files.
     return {
-        name: one if is_inside(one.site, into) else Entry(one.version)
+        name: one if is_inside(one.site, into) else JournalEntry(one.version)
         for name, one in entries.items()
     }
 
 
 @contextmanager
 def journaled(into: Interpreter, packages: Iterable[str]) -> Iterator[None]:
-    """Keep the journal if the block fails after something has changed."""
+    """Write a journal for the block, and keep it if that fails after changing something."""
     path, earlier, installed = _path_in(into), read_journal(into), into.installed
     entries = {name: _entry_for(installed.get(name)) for name in packages} | dict(earlier)
     before = _paths_present(into, entries)
@@ -69,7 +72,7 @@ def journaled(into: Interpreter, packages: Iterable[str]) -> Iterator[None]:
 
 
 def is_inside(site: str, into: Interpreter) -> bool:
-    """Whether a folder of the search path is the environment's own, and not an inherited one."""
+    """Tell whether a folder of the search path is the environment's own, not inherited."""
     return bool(site) and Path(site).is_relative_to(into.prefix)
 
 
@@ -77,8 +80,8 @@ def _path_in(into: Interpreter) -> Path:
     return Path(into.prefix, "torch-nightlies-unfinished.json")
 
 
-def _entry_for(one: Installed | None) -> Entry:
-    return Entry(one.version, one.site, one.folder, one.files) if one else Entry()
+def _entry_for(one: Installed | None) -> JournalEntry:
+    return JournalEntry(one.version, one.site, one.folder, one.files) if one else JournalEntry()
 
 
 def _paths_present(into: Interpreter, journal: Journal) -> set[str]:
@@ -91,7 +94,7 @@ def _paths_present(into: Interpreter, journal: Journal) -> set[str]:
 def find_leftovers(
     distributions: Sequence[Installed], journal: Journal, packages: Collection[str]
 ) -> list[str]:
-    """Folders and files of `packages` and of the journal's, among these distributions."""
+    """Return the leftover folders and files of `packages` and of the journal's packages."""
     names = {*packages, *journal}
     unfinished = [one for one in distributions if _is_unfinished(one, journal)]
     sound = [one for one in distributions if one not in unfinished]
@@ -126,7 +129,10 @@ def _is_site(folder: str) -> bool:
 
 
 def _is_unfinished(one: Installed, journal: Journal) -> bool:
-    """Installers write INSTALLER after a package's files, and remove a `.dist-info` piecemeal."""
+    """Tell whether an installer stopped while it was adding or removing this distribution.
+
+    Installers write INSTALLER after a package's files, and remove a `.dist-info` piecemeal.
+    """
     before = journal.get(one.name)
     if not before or not one.folder.endswith(".dist-info"):
         return False
@@ -155,7 +161,7 @@ def _unowned(
 
 
 def _stashes(site: str, files: Sequence[str]) -> Iterator[str]:
-    """pip renames `torch` to `~orch` until the new one is in place.
+    """Yield the folders that pip set aside, as `~orch` for `torch`, and did not remove.
 
     Such a folder is pip's only if the RECORD accounts for everything in it.
     """
@@ -172,7 +178,7 @@ def _stashes(site: str, files: Sequence[str]) -> Iterator[str]:
 
 
 def _is_stash_name(stash: str, original: str) -> bool:
-    """When `~orch` is taken, pip goes on to `~-rch`, `~~rch` and so forth."""
+    """Tell whether pip could give a folder this name: `~orch`, `~-rch`, `~~rch` and so on."""
     rest = re.sub(r"^~[-~.=%0-9]*", "", stash)
     return len(stash) == len(original) and original.endswith(rest)
 

@@ -1,4 +1,4 @@
-"""What an install is about to do."""
+"""Describe an install's plan and its outcome, as text and as JSON."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from crawler.model.packages import built_by, other_maker
 from crawler.model.text import align, count, describe_size, printable
 
 if TYPE_CHECKING:
-    from crawler.commands.install.companions import LeftBehind
+    from crawler.commands.install.dependents import LeftBehind
     from crawler.commands.install.plan import Change, InstallPlan
 
 

@@ -41,7 +41,7 @@ def find_cached(settings: Settings, raw: RawArguments) -> Lease | None:
     if not (lease := EnvironmentCache().lease(key) if key else None):
         return None
     with suppress(TypeError, ValueError):
-        (paths, hardware), stamp, uploads = lease.note
+        (paths, hardware), stamp, uploads = lease.state
         if [paths, hardware] == inputs_of(raw, paths, bool(hardware)) and (
             stamp == catalog_stamp(settings) or uploads == uploads_of(settings, uploads)
         ):

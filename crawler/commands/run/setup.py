@@ -19,6 +19,7 @@ from crawler.environment.installed import installed_build
 from crawler.environment.interpreter import Interpreter, find_python, inspect_python
 from crawler.environment.processes import unwinding_on_termination
 from crawler.install.cache import EnvironmentCache, Lease
+from crawler.install.environments import create_environment
 from crawler.install.installer import InstallSpec, find_uv
 from crawler.install.installer.base import local_path
 from crawler.install.installer.settings import standing_constraints, uv_config_files
@@ -27,13 +28,12 @@ from crawler.install.private import PrivateEnvironment
 from crawler.install.request import ExtraRequirements, interpret_install
 from crawler.install.sets import (
     ResolvedSet,
-    create_environment,
     find_set,
     no_set_error,
     optional_companions_for,
     set_notes,
-    spec_for,
 )
+from crawler.install.spec import spec_for
 from crawler.model import log
 from crawler.model.errors import CannotTellError
 from crawler.model.gpus import fit_of
@@ -60,12 +60,12 @@ def set_up(settings: Settings, raw: RawArguments) -> Lease:
         if not (lease := cache.lease(key_of(contents, uploads_of(settings, wheels)))):
             environment = _create(settings, cache, raw, base, resolved, spec)
             # The install may have learned of a new upload.
-            cache.name(environment, key := key_of(contents, uploads_of(settings, wheels)))
+            cache.add_key(environment, key := key_of(contents, uploads_of(settings, wheels)))
             if not (lease := cache.lease(key)):
                 raise CannotTellError(f"The new environment in {cache.root} cannot be used.")
         if not request.latest and (alias := arguments_key(settings, raw)):
             state = [inputs, catalog_stamp(settings), uploads_of(settings, wheels)]
-            cache.name(lease.environment, alias, state)
+            cache.add_key(lease.environment, alias, state)
         return lease
 
 
@@ -125,7 +125,7 @@ def _create(
     found = resolved.found
     log.info(f"Installing the nightly of {found.date} ({found.target}).")
     wheels, others = [wheel.filename for wheel in found.wheels], list(map(redact, spec.others))
-    with cache.making(wheels, others) as environment:
+    with cache.creating(wheels, others) as environment:
         interpreter = create_environment(
             settings,
             environment,

@@ -1,4 +1,4 @@
-"""What to install, what an installer can do, and the check that it did."""
+"""Define what to install and what an installer can do, and check that it did."""
 
 from __future__ import annotations
 
@@ -41,19 +41,19 @@ class InstallSpec(NamedTuple):
 
     @property
     def excluded(self) -> list[str]:
-        """The public triton would overwrite a nightly one that goes by another name."""
+        """Return the packages to keep out: public triton overwrites a renamed nightly one."""
         is_renamed = "triton" not in self.nightlies and any(map(is_triton, self.nightlies))
         return ["triton"] if is_renamed else []
 
     @property
     def options(self) -> list[str]:
-        """The lines that are options for a whole file."""
+        """Return the lines that are options for a whole file."""
         given = (line for line in self.others if _is_option(line) and line != "--require-hashes")
         return [*(f"--find-links {page}" for page in self.find_links), *given]
 
     @property
     def requirements(self) -> list[str]:
-        """The other lines, which each ask for a package."""
+        """Return the lines that each ask for a package."""
         return [line for line in self.others if not _is_option(line)]
 
     @property
@@ -71,7 +71,7 @@ class InstallSpec(NamedTuple):
         return [f"{name}{extras.get(name, '')}{source}" for name, source in sources.items()]
 
     def build_constraints(self) -> list[str]:
-        """Lines that give every isolated build this day's torch, in place of a stable one."""
+        """Return lines that give every isolated build this day's torch, not a stable one."""
         return url_lines({**self.optional_companions, **self.nightlies})
 
     def nightlies_alone(self) -> InstallSpec:
@@ -89,7 +89,7 @@ class Installer(Protocol):
 
     @abstractmethod
     def prepare(self, into: Interpreter, spec: InstallSpec) -> None:
-        """Ready an environment that `create` has just made for this order."""
+        """Ready an environment that `create` has just made for this spec."""
 
     @abstractmethod
     def preview(self, into: Interpreter, spec: InstallSpec) -> dict[str, str]:
@@ -111,7 +111,7 @@ class Installer(Protocol):
         """Drop the nightlies from our cache. What they depend on is kept for the next day."""
 
     def install(self, into: Interpreter, spec: InstallSpec) -> None:
-        """Install the order, and raise InstallError unless it is then really there."""
+        """Install the spec, and raise InstallError unless it is then really there."""
         try:
             self.add(into, spec)
             if (wider := _with_extras_of_others(into, spec)) != spec:
@@ -124,7 +124,7 @@ class Installer(Protocol):
 
 
 def url_lines(urls: Mapping[str, str | None]) -> list[str]:
-    """No version is below 0, so that a stable release cannot stand in for a missing nightly."""
+    """Return a line for each URL. A missing one gets `<0`, so that no release stands in."""
     return [f"{name} @ {url}" if url else f"{name}<0" for name, url in urls.items()]
 
 
@@ -134,7 +134,7 @@ def version_at(url: str) -> str:
 
 
 def is_version_of(wheel_version: str, installed: str) -> bool:
-    """Some wheels leave their local version out of their metadata."""
+    """Tell whether a wheel's version is the installed one, which may lack its local part."""
     return satisfies(wheel_version, f"=={installed}") or public_version(installed) == wheel_version
 
 
@@ -154,7 +154,7 @@ def _is_option(line: str) -> bool:
 
 
 def _with_extras_of_others(into: Interpreter, spec: InstallSpec) -> InstallSpec:
-    """Overruling a package's pin on a nightly also drops the extras that the pin asked for."""
+    """Add the nightlies' extras that other packages ask for, as overruling a pin drops them."""
     extras = dict(spec.extras)
     for name, one in into.installed.items() if spec.requirements else ():
         for pin in pins_for(one.requires, into.markers).applicable:

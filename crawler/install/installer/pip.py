@@ -66,10 +66,10 @@ class Pip(Installer):
         self._run([*_pip_of(into), "uninstall", "--yes", *packages], into.prefix)
 
     def forget(self, nightlies: Iterable[str]) -> None:
-        """pip is given no cache of ours."""
+        """Do nothing, as pip is given no cache of ours."""
 
     def _resolve(self, into: Interpreter, spec: InstallSpec, *arguments: str) -> list[Any]:
-        """Install the order, and return the items of pip's reports."""
+        """Install the spec, and return the items of pip's reports."""
         limits = url_lines({**spec.optional_companions, **dict.fromkeys(spec.excluded)})
         unhashed = [re.sub(r" --hash=\S+", "", line) for line in spec.constraints]
         hashed = [line for line in spec.constraints if " --hash=" in line]
@@ -194,7 +194,7 @@ class Pip(Installer):
 
 
 def _joined(places: Iterable[str]) -> str:
-    """pip parts a setting at spaces, so a path that has one goes as a URL."""
+    """Join values into one setting. pip splits at spaces, so such a path goes as a URL."""
     words = (Path(os.path.abspath(one)).as_uri() if " " in one else one for one in places)
     return " ".join(dict.fromkeys(words))
 
@@ -211,7 +211,7 @@ def _version_in(interpreter: Interpreter) -> tuple[int, ...]:
 
 
 def _builds_without_isolation(into: Interpreter) -> bool:
-    """Such a build sees the environment's own torch, so the nightly has to be there first."""
+    """Tell whether builds see the environment's own torch, which must then come first."""
     is_legacy = _version_in(into) < _FIRST_PIP_THAT_ALWAYS_ISOLATES and "wheel" in into.installed
     return is_legacy or "no-build-isolation" in pip_settings(into.prefix)
 

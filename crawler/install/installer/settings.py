@@ -1,4 +1,4 @@
-"""The user's settings for pip and uv, so that either installer obeys those made for the other."""
+"""Read the user's settings for pip and uv, so that each can obey the other's."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def pip_sources(settings: Mapping[str, str]) -> Sources:
 
 
 def uv_sources(config: Mapping[str, Any]) -> Sources:
-    """From uv's variables, and from its `uv_config`."""
+    """Return the sources that uv's variables and its `uv_config` give."""
     variable, for_pip = os.environ.get, {**config, **config.get("pip", {})}
     tables = [table for table in for_pip.get("index", ()) if not table.get("explicit")]
     flat = [_with_login(table) for table in tables if table.get("format") == "flat"]
@@ -124,7 +124,7 @@ def login_variable(index_name: str, part: str) -> str:
 
 
 def _project_files() -> list[Path]:
-    """From the current folder upwards, or from the root of its workspace if it has one."""
+    """Yield uv's project files, upwards from the current folder or its workspace's root."""
     start = Path(os.environ.get("UV_PROJECT", "")).absolute()
     folders = [start, *start.parents]
     projects = [folder for folder in folders if os.path.isfile(folder / "pyproject.toml")]
@@ -164,7 +164,7 @@ def _merged(stronger: Any, weaker: Any) -> Any:
 
 
 def _unnamed(index: str) -> str:
-    """A variable may give an index as NAME=URL."""
+    """Strip the name from an index that a variable gives as NAME=URL."""
     named = re.fullmatch(r"([\w.-]+)=(.+)", index)
     return _with_login({"name": named[1], "url": named[2]}) if named else index
 

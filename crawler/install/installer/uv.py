@@ -227,7 +227,7 @@ def _from_pip(own: Sources, settings: Mapping[str, str]) -> dict[str, str]:
 
 
 def _existing(find_links: Iterable[str]) -> list[str]:
-    """pip passes over a folder that is missing, where uv would stop."""
+    """Drop the folders that are missing, which pip passes over but uv stops at."""
     return [link for link in find_links if "://" in link or os.path.exists(link)]
 
 
@@ -257,7 +257,7 @@ def _name_in(line: str) -> str:
 
 
 def _installed_from(into: Interpreter, spec: InstallSpec) -> Iterator[str]:
-    """Yield the order's local projects that are installed already, which uv would not rebuild."""
+    """Yield the spec's local projects that are installed already, which uv would not rebuild."""
     folders = {os.path.realpath(path) for path in map(local_path, spec.requirements) if path}
     for name, one in into.installed.items() if folders else ():
         with suppress(ValueError, KeyError):

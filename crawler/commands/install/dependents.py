@@ -1,0 +1,149 @@
+"""Work out what an install means for the packages that depend on torch.
+
+Companions move along with it where they can. Other packages may be left with unmet requirements.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from crawler.environment.installed import Installed
+from crawler.install.sets import ResolvedSet, find_set
+from crawler.model import log
+from crawler.model.names import build_date, local_version
+from crawler.model.packages import COMPANIONS, is_triton, other_maker
+from crawler.model.requirements import Pin, pins_for
+from crawler.model.selection import Selection
+from crawler.model.settings import Settings
+from crawler.model.variants import variant_named_by
+from crawler.request.pasted import nightly_packages
+from crawler.resolver.days import NoLatest
+
+Reason = Literal["editable", "other maker", "release", "no build"]
+
+
+class InstalledVersion(NamedTuple):
+    version: str
+    editable_path: str | None = None
+
+
+class LeftBehind(NamedTuple):
+    package: str
+    version: str
+    reason: Reason
+
+
+class SetWithCompanions(NamedTuple):
+    resolved: ResolvedSet
+    left_behind: list[LeftBehind]
+
+
+def find_set_with_companions(
+    settings: Settings,
+    selection: Selection,
+    present: Mapping[str, InstalledVersion],
+    optional_companions: Sequence[str],
+    *,
+    nearest: bool,
+) -> SetWithCompanions | NoLatest:
+    """Find the selection's set, widened to the installed companions that can move with it.
+
+    torchvision and torchaudio have a say in the day. Others move if that day has them.
+    """
+    names = (nightly_packages(settings) & present.keys()) - {"torch", *selection.packages}
+    reasons = {
+        name: _reason_to_stay(name, present[name]) for name in sorted(names) if not is_triton(name)
+    }
+    movable = [name for name, reason in reasons.items() if not reason]
+    packages = [name for name in selection.or_core_packages().packages if not reasons.get(name)]
+    for name in (name for name in COMPANIONS if name in movable and name not in packages):
+        log.info(f"{name} is installed, so it has to move with torch.")
+        packages.append(name)
+    optional_companions = [name for name in optional_companions if not reasons.get(name)]
+    resolved = find_set(settings, selection.of(*packages), optional_companions, nearest=nearest)
+    if not isinstance(resolved, ResolvedSet):
+        return resolved
+    if not (torch := versions_in(resolved).get("torch")):
+        return SetWithCompanions(resolved, [])
+    for name in movable:
+        if name in versions_in(resolved):
+            continue
+        wider = find_set(
+            settings, selection.on(resolved.found.date).of(*packages, name), optional_companions
+        )
+        if isinstance(wider, ResolvedSet) and versions_in(wider).get("torch") == torch:
+            packages.append(name)
+            resolved = wider._replace(latest=resolved.latest)
+    if "torch" in present and present["torch"].version == torch:
+        return SetWithCompanions(resolved, [])
+    staying = (name for name in reasons if name not in versions_in(resolved))
+    left = [
+        LeftBehind(name, present[name].version, reasons[name] or "no build") for name in staying
+    ]
+    return SetWithCompanions(resolved, left)
+
+
+def versions_in(resolved: ResolvedSet) -> dict[str, str]:
+    return {wheel.package: wheel.version for wheel in resolved.found.wheels}
+
+
+def _reason_to_stay(name: str, present: InstalledVersion) -> Reason | None:
+    """Return why a companion must not be replaced, or None if it may be.
+
+    It may if it is from PyTorch's index, or is a release that cannot load beside a nightly.
+    """
+    if present.editable_path:
+        return "editable"
+    if other_maker(name, present.version):
+        return "other maker"
+    is_from_index = build_date(name, present.version) or variant_named_by(
+        local_version(present.version)
+    )
+    return None if is_from_index or name in COMPANIONS else "release"
+
+
+class UnmetRequirement(NamedTuple):
+    package: str
+    extra: str  # That has the requirement. Empty if the package always needs it.
+    pin: Pin
+    version: str | None  # Of the requirement, after the install. None if it is removed.
+
+
+def unmet_after(
+    changes: Mapping[str, str | None],
+    installed: Mapping[str, Installed],
+    markers: Mapping[str, str],
+) -> list[UnmetRequirement]:
+    """Return the requirements that these changes would newly leave unmet.
+
+    `changes` has each new version, or None for a removal.
+    """
+    found: dict[tuple[str, str], UnmetRequirement] = {}
+    for name in sorted(installed.keys() - changes.keys()) if changes else ():
+        for extra, pin, is_used in _requirements(installed[name], installed, markers):
+            if pin.name not in changes or pin.name not in installed:
+                continue
+            after, was_met = changes[pin.name], pin.accepts(installed[pin.name].version)
+            if after is None or (is_used and was_met and not pin.accepts(after)):
+                found.setdefault((name, pin.name), UnmetRequirement(name, extra, pin, after))
+    return list(found.values())
+
+
+def extras_in(requires: Iterable[str]) -> list[str]:
+    """Return the extras that these Requires-Dist lines mention."""
+    return sorted(set(re.findall(r"""extra\s*==\s*["']([^"']+)""", "\n".join(requires))))
+
+
+def _requirements(
+    package: Installed, installed: Mapping[str, Installed], markers: Mapping[str, str]
+) -> Iterator[tuple[str, Pin, bool]]:
+    """Yield each requirement with its extra, and whether that extra is in use.
+
+    Installers do not record extras, so one counts as used if all that it names is there.
+    """
+    for extra in ("", *extras_in(package.requires)):
+        pins = pins_for(package.requires, {**markers, "extra": extra}).applicable
+        is_used = not extra or all(pin.name in installed for pin in pins)
+        yield from ((extra, pin, is_used) for pin in pins)

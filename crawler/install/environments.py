@@ -1,0 +1,138 @@
+"""Install into an environment, or create a private one for `run` and `bisect`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import IO
+
+from crawler.catalog.index import asked_index
+from crawler.crawl.wheel_facts import declared_hashes
+from crawler.environment.interpreter import Interpreter, inspect_environment
+from crawler.install.installer import (
+    HashMismatchError,
+    Installer,
+    InstallError,
+    InstallSpec,
+    open_installer,
+)
+from crawler.install.installer.process import write_requirements
+from crawler.install.private import PrivateEnvironment
+from crawler.install.sets import ResolvedSet, _log_set_aside
+from crawler.install.spec import install_url, without_damaged_wheels, without_nightlies
+from crawler.manifests.other_requirements import Line
+from crawler.model import log
+from crawler.model.requirements import pins_for
+from crawler.model.settings import Settings
+from crawler.model.text import redact
+from crawler.workers import run_until_stopped
+
+
+def install_spec(
+    settings: Settings,
+    installer: Installer,
+    into: Interpreter,
+    resolved: ResolvedSet,
+    spec: InstallSpec,
+) -> None:
+    """Install the spec. If a hash is wrong, try once more with what the index declares now."""
+    spec = without_damaged_wheels(settings, resolved, spec)
+    try:
+        installer.install(into, spec)
+    except HashMismatchError:
+        records = [
+            r for r in (*resolved.found.records, *resolved.optional_companions.values()) if r
+        ]
+        now = run_until_stopped(declared_hashes(settings, [r for r in records if not r.is_kept]))
+        replaced = [r for r in records if r.sha256 and now.get(r.path, r.sha256) != r.sha256]
+        if not replaced:
+            raise
+        urls = {}
+        for record in replaced:
+            log.info(f"Note: the index has replaced {record.wheel.filename}.")
+            fresh = record._replace(sha256=now[record.path])
+            urls[record.wheel.package] = install_url(asked_index(settings), fresh)
+        nightlies = {name: urls.get(name, url) for name, url in spec.nightlies.items()}
+        optional_companions = {
+            name: urls.get(name, url) for name, url in spec.optional_companions.items()
+        }
+        installer.install(
+            into, spec._replace(nightlies=nightlies, optional_companions=optional_companions)
+        )
+
+
+def create_environment(
+    settings: Settings,
+    environment: PrivateEnvironment,
+    base: Interpreter,
+    resolved: ResolvedSet,
+    spec: InstallSpec,
+    *,
+    installer: str | None,
+    cache: Path,
+    log_file: IO[bytes] | None = None,
+) -> Interpreter:
+    """Create a private environment that holds the spec, and what it can of a report's packages."""
+    with open_installer(
+        installer, log_file=log_file, cache=cache, scratch_in=environment.folder
+    ) as tool:
+        try:
+            tool.create(environment.venv, base)
+            interpreter = inspect_environment(environment.python)
+            tool.prepare(interpreter, spec)
+            install_spec(settings, tool, interpreter, resolved, spec)
+            spec = _add_reported(settings, tool, interpreter, resolved, spec)
+        finally:
+            # uv's cache records such a URL too.
+            tool.forget((*spec.nightlies, *spec.optional_companions, *environment.redact_origins()))
+    installed = interpreter.installed
+    ours = (name for name in (*spec.nightlies, *spec.optional_companions) if name in installed)
+    held = [f"{name}=={installed[name].version}" for name in ours]
+    held += (line for line in spec.constraints if redact(line) == line)  # No password is stored.
+    write_requirements(environment.constraints, held)
+    report_side_effects(interpreter, spec)
+    return interpreter
+
+
+def _add_reported(
+    settings: Settings,
+    installer: Installer,
+    into: Interpreter,
+    resolved: ResolvedSet,
+    spec: InstallSpec,
+) -> InstallSpec:
+    """Install a report's packages together, or else each that can be. Return the wider spec."""
+    asked = {entry.limit.package for line in spec.others if (entry := Line(line, "").entry)}
+    unasked = (
+        line for line in spec.reported if line.entry and line.entry.limit.package not in asked
+    )
+    lines = list(without_nightlies(unasked, resolved))
+    # NVIDIA's libraries for another CUDA would overwrite those that this torch has brought.
+    left_out = [line for line in lines if line.text.startswith(("nvidia-", "torch=="))]
+    groups = [[line for line in lines if line not in left_out]]
+    while groups and (group := groups.pop(0)):
+        wider = spec._replace(others=[*spec.others, *(line.text for line in group)])
+        try:
+            installer.install(into, wider)
+            spec = wider
+        except InstallError:
+            groups += ([line] for line in group if len(group) > 1)
+            left_out += group if len(group) == 1 else []
+    for line in left_out:
+        name, _, version = line.text.partition("==")
+        if name not in into.installed or into.installed[name].version != version:
+            log.info(f"Note: {line.text}, from {line.source}, could not be installed.")
+    return spec
+
+
+def report_side_effects(interpreter: Interpreter, spec: InstallSpec) -> None:
+    """Tell the user of companions added, and pins overruled, for the sake of other packages."""
+    if not spec.others:
+        return
+    installed = interpreter.installed
+    ours = {name for name in (*spec.nightlies, *spec.optional_companions) if name in installed}
+    for name in sorted(ours - spec.nightlies.keys()):
+        log.info(f"Note: {name} is needed too, so its nightly is added: {installed[name].version}.")
+    for name in sorted(installed.keys() - ours):
+        for pin in pins_for(installed[name].requires, interpreter.markers).applicable:
+            if pin.name in ours and not pin.accepts(installed[pin.name].version):
+                _log_set_aside(str(pin), name)

@@ -1,0 +1,101 @@
+"""Turn a resolved set and the user's other requirements into what an installer is given."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from urllib.parse import quote
+
+from crawler.catalog.index import asked_index
+from crawler.install.installer import (
+    InstallSpec,
+)
+from crawler.install.installer.settings import standing_constraints
+from crawler.install.request import ExtraRequirements
+from crawler.install.sets import ResolvedSet, _log_set_aside
+from crawler.manifests.other_requirements import Line, read_requirements
+from crawler.model.packages import is_triton
+from crawler.model.requirements import satisfies
+from crawler.model.settings import Settings
+from crawler.model.urls import IndexAddress, origin_of
+from crawler.model.wheel import Record
+from crawler.wheelhouse.integrity import DamagedWheelError, checked
+
+
+def spec_for(
+    settings: Settings, resolved: ResolvedSet, requirements: ExtraRequirements
+) -> InstallSpec:
+    """Return what to install. The set overrules the user's lines on its packages and pins."""
+    standing = (
+        read_requirements(name, constraints=True, settings=settings).lines
+        for name in standing_constraints()
+    )
+    lines = list(without_nightlies(chain(requirements.lines, *standing), resolved))
+    url_of = partial(install_url, asked_index(settings))
+    nightlies = {record.wheel.package: url_of(record) for record in resolved.found.records}
+    return InstallSpec(
+        nightlies=nightlies,
+        find_links=[_with_login(asked_index(settings), url) for url in resolved.found.find_links],
+        others=[line.text for line in lines if not line.is_constraint],
+        constraints=[line.text for line in lines if line.is_constraint],
+        optional_companions={
+            name: record and url_of(record) for name, record in resolved.optional_companions.items()
+        },
+        published_by=resolved.found.date if requirements.as_of_day else None,
+        extras={name: extras for name, extras in requirements.extras.items() if name in nightlies},
+        reported=requirements.reported,
+    )
+
+
+def install_url(index: IndexAddress | None, record: Record) -> str:
+    url = _with_login(index, record.wheel.url)
+    return f"{url}#sha256={record.sha256}" if record.sha256 else url
+
+
+def _with_login(index: IndexAddress | None, url: str) -> str:
+    """Add the index's login to a URL, only if that is on the index's own host."""
+    if not (index and index.credentials and url.startswith(f"{origin_of(index.root)}/")):
+        return url
+    login = ":".join(quote(part, safe="") for part in index.credentials)
+    return url.replace("://", f"://{login}@", 1)
+
+
+def without_nightlies(lines: Iterable[Line], resolved: ResolvedSet) -> Iterator[Line]:
+    """Drop the lines that the set decides, and report those that it contradicts."""
+    records = (*resolved.found.records, *filter(None, resolved.optional_companions.values()))
+    versions = {
+        **resolved.pinned,
+        **{record.wheel.package: record.wheel.version for record in records},
+    }
+    has_triton = any(map(is_triton, versions))
+    for line in lines:
+        name, specifier = line.entry.limit if line.entry else ("", "")
+        is_toolkit = "cuda-toolkit" in resolved.pinned and re.match("nvidia-(cu|nv|npp)", name)
+        is_other_triton = is_triton(name) and (has_triton or name != "triton" or "+" in specifier)
+        if not (name in versions or is_other_triton or is_toolkit):
+            yield line
+        elif not (name in versions and satisfies(versions[name], specifier)):
+            _log_set_aside(name + specifier, line.source)
+
+
+def without_damaged_wheels(
+    settings: Settings, resolved: ResolvedSet, spec: InstallSpec
+) -> InstallSpec:
+    """Check the spec's wheelhouse files, and take the index's copy of any that is damaged."""
+
+    def sound_url(record: Record, url: str) -> str:
+        if not url.startswith("file:"):
+            return url
+        return install_url(asked_index(settings), checked(record))
+
+    records = {record.wheel.package: record for record in resolved.found.records}
+    nightlies = {name: sound_url(records[name], url) for name, url in spec.nightlies.items()}
+    optional_companions = dict(spec.optional_companions)
+    for name, url in spec.optional_companions.items():
+        if url and (record := resolved.optional_companions[name]):
+            with suppress(DamagedWheelError):  # It matters only if the installer needs it.
+                optional_companions[name] = sound_url(record, url)
+    return spec._replace(nightlies=nightlies, optional_companions=optional_companions)
