@@ -25,7 +25,7 @@ LIST = (
 )
 
 
-def holdings(cli, line, *arguments):
+def run_and_list(cli, line, *arguments):
     result = cli(f"run {line}", *arguments, "--", "python", "-c", LIST)
     return dict(word.split("=") for word in result.out.split()), result.err
 
@@ -33,13 +33,13 @@ def holdings(cli, line, *arguments):
 @pytest.mark.parametrize("installer", INSTALLERS)
 def test_a_report_runs_on_a_new_machine_and_again_with_no_network(cli, index, delisted, installer):
     Path("report.txt").write_text(f"PyTorch version: {version(OLD)}+cu128\n[pip3] numpy==9.9\n")
-    held, _ = holdings(cli, f"-r report.txt --installer {installer}")
+    held, _ = run_and_list(cli, f"-r report.txt --installer {installer}")
     assert held["torch"] == version(OLD, local="+cu128")
     assert {"pytorch_triton", "nvidia_nccl_cu12", "pip"} <= held.keys()
     index.seen.clear()
     delisted.seen.clear()
-    assert holdings(cli, "-r report.txt") == (held, "")
-    assert holdings(cli, f"torch {ago(OLD)} --variant cu128 -r report.txt")[0] == held
+    assert run_and_list(cli, "-r report.txt") == (held, "")
+    assert run_and_list(cli, f"torch {ago(OLD)} --variant cu128 -r report.txt")[0] == held
     assert not delisted.seen
     assert not index.asked("GET", ".whl")
     assert len(cli("cache --format json").json) == 1
@@ -62,7 +62,7 @@ def test_other_requirements_give_way_to_the_nightly(
     )
     Path("c.txt").write_text("torch==2.2\nsix<2\n")
     monkeypatch.setenv(f"{installer.upper()}_CONSTRAINT", "c.txt")
-    held, said = holdings(cli, f"{ago(NEW)} -r sub/r.txt --variant cpu --installer {installer}")
+    held, said = run_and_list(cli, f"{ago(NEW)} -r sub/r.txt --variant cpu --installer {installer}")
     assert held["torch"] == version(NEW, local="+cpu")
     assert held["torchvision"] == version(NEW, "torchvision", "+cpu")
     assert (held["outer"], held["inner"], held["six"]) == ("1", "1", "1.0")
@@ -95,8 +95,8 @@ def test_as_of_day(cli, delisted, installer):
         web.json_response(page, content_type=f"application/{kind}") if path == "six/" else None
     )
     line = f"{CPU} --with six --installer {installer}"
-    assert holdings(cli, f"{line} --as-of-day")[0]["six"] == "1.0"
-    assert holdings(cli, line)[0]["six"] == "2.0"
+    assert run_and_list(cli, f"{line} --as-of-day")[0]["six"] == "1.0"
+    assert run_and_list(cli, line)[0]["six"] == "2.0"
 
 
 def test_old_and_new_pips_install_beside_the_nightly_and_never_over_it(cli, delisted):
@@ -140,7 +140,7 @@ def test_the_cache_is_bounded_and_a_changed_environment_is_made_again(cli, delis
     kept = [entry["wheels"] for entry in cli("cache --format json").json]
     assert kept == [[path_of(back, variant="cpu").removeprefix("cpu/")] for back in (6, 4)]
     cli(f"run {CPU} -- pip uninstall -qy torch")
-    assert "torch" in holdings(cli, CPU)[0]
+    assert "torch" in run_and_list(cli, CPU)[0]
 
 
 def test_other_environments_tools_are_out_of_reach(cli, delisted, env, monkeypatch, tmp_path):
@@ -168,15 +168,15 @@ def test_another_interpreter_by_its_path_and_a_local_wheel_that_changes(cli, del
         assert cli(line).out == f"{text}\n"
 
 
-def test_the_same_words_follow_an_included_file_and_the_gpu(cli, delisted, gpu_tools):
+def test_the_same_arguments_follow_an_included_file_and_the_gpu(cli, delisted, gpu_tools):
     Path("r.txt").write_text(f"torch=={version(NEW)}\n-r more.txt\n")
     Path("more.txt").write_text("")
-    held, _ = holdings(cli, "-r r.txt")
+    held, _ = run_and_list(cli, "-r r.txt")
     assert ("six" in held, held["torch"]) == (False, version(NEW, local="+cpu"))
     Path("more.txt").write_text("six")
-    assert "six" in holdings(cli, "-r r.txt")[0]
+    assert "six" in run_and_list(cli, "-r r.txt")[0]
     gpu_tools("echo Old, 550.1")
-    assert holdings(cli, "-r r.txt")[0]["torch"] == version(NEW, local="+cu128")
+    assert run_and_list(cli, "-r r.txt")[0]["torch"] == version(NEW, local="+cu128")
 
 
 @pytest.mark.parametrize("installer", INSTALLERS)
@@ -185,7 +185,7 @@ def test_the_public_triton_never_overwrites_the_nightlys(cli, delisted, installe
     Path("my wheels").mkdir()
     name = "kernels-1-py3-none-any.whl"
     Path("my wheels", name).write_bytes(wheel(name, ["triton>=3"]))
-    held, _ = holdings(cli, f"{PIN} --installer {installer} --with", f"./my wheels/{name}")
+    held, _ = run_and_list(cli, f"{PIN} --installer {installer} --with", f"./my wheels/{name}")
     assert held.keys() & {"triton", "pytorch_triton", "kernels"} == {"pytorch_triton", "kernels"}
 
 
@@ -221,7 +221,7 @@ def test_a_full_disk_keeps_no_environment(cli, index, delisted, installer):
     cause = {"pip": "File too large", "uv": "a signal ended the installer: File"}[installer]
     assert (process.returncode, cause in said) == (125, True), said
     assert not list(Path("cache").glob("*/environments/*"))
-    assert "torch" in holdings(cli, f"{CPU} --installer {installer}")[0]
+    assert "torch" in run_and_list(cli, f"{CPU} --installer {installer}")[0]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -234,7 +234,7 @@ def test_an_environment_that_a_kill_cut_short_is_never_used(cli, delisted, seed)
             time.sleep(0.001)
         time.sleep(random.Random(seed).uniform(0, 0.2))
         process.kill()
-    assert {"torch", "pytorch_triton", "nvidia_nccl_cu12"} <= holdings(cli, PIN)[0].keys()
+    assert {"torch", "pytorch_triton", "nvidia_nccl_cu12"} <= run_and_list(cli, PIN)[0].keys()
     assert len(cli("cache --format json").json) == 1
     cli("cache clear")
     assert cli("cache --format json").json == []
@@ -268,3 +268,21 @@ def test_a_job_left_running_keeps_its_environment(cli, delisted, start):
         assert len(cli("cache clear --format json").json) == 1
     while cli("cache clear --format json").json:
         time.sleep(0.01)
+
+
+def test_latest_follows_a_new_nightly(cli, index, delisted):
+    newest = index.files.pop(path := path_of(1, variant="cpu"))
+    assert run_and_list(cli, "torch --variant cpu")[0]["torch"] == version(2, local="+cpu")
+    index.files[path] = newest
+    cli("crawl --probe-budget 0")
+    assert run_and_list(cli, "torch --variant cpu")[0]["torch"] == version(1, local="+cpu")
+
+
+def test_the_same_file_name_in_another_folder_is_another_request(
+    cli, delisted, tmp_path, monkeypatch
+):
+    for back in (4, 5):
+        (folder := tmp_path / f"project{back}").mkdir()
+        (folder / "r.txt").write_text(f"torch=={version(back, local='+cpu')}\n")
+        monkeypatch.chdir(folder)
+        assert run_and_list(cli, "-r r.txt")[0]["torch"] == version(back, local="+cpu")

@@ -43,7 +43,7 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
 with_each_installer = pytest.mark.parametrize("installer", INSTALLERS)
 
 
-def holdings(cli, line, *arguments):
+def run_and_list(cli, line, *arguments):
     result = cli(f"run {line}", *arguments, "--", "python", "-c", LIST)
     return dict(word.split("=") for word in result.out.split()), result.err
 
@@ -110,16 +110,16 @@ def test_a_private_index_is_obeyed_wherever_it_is_named(
         monkeypatch.delenv("UV_DEFAULT_INDEX")
     write("r.txt", "")
     write(file, text.replace("URL", private) + "\n")
-    held, said = holdings(cli, f"{CPU} -r r.txt --with acme --installer {installer}")
+    held, said = run_and_list(cli, f"{CPU} -r r.txt --with acme --installer {installer}")
     assert (held["acme"], held["torch"]) == ("1", version(NEW, local="+cpu"))
     assert not Path("elsewhere").exists()
     assert_no_password(said, file)
 
 
 def test_naming_an_index_makes_a_kept_environment_afresh(cli, private):
-    assert holdings(cli, f"{CPU} --with acme")[0]["acme"] == "99"
+    assert run_and_list(cli, f"{CPU} --with acme")[0]["acme"] == "99"
     write("uv.toml", f"[[index]]\nurl = '{private}'\n")
-    assert holdings(cli, f"{CPU} --with acme")[0]["acme"] == "1"
+    assert run_and_list(cli, f"{CPU} --with acme")[0]["acme"] == "1"
 
 
 @with_each_installer
@@ -128,7 +128,7 @@ def test_the_password_of_the_nightly_index_reaches_the_installer(
 ):
     index.fault = needing_login
     monkeypatch.setenv("CRAWLER_INDEX_URL", index.url.replace("://", f"://bob:{PASSWORD}@"))
-    held, said = holdings(cli, f"{CPU} --with six --installer {installer}")
+    held, said = run_and_list(cli, f"{CPU} --with six --installer {installer}")
     assert {"torch", "six"} <= held.keys()
     assert not any("Authorization" in seen.headers for seen in delisted.seen)
     assert_no_password(said)
@@ -195,14 +195,14 @@ def test_extras_of_the_nightly_are_installed_whoever_asks(cli, index, delisted, 
     delisted.add("seven-1-py3-none-any.whl")
     delisted.add("user-1-py3-none-any.whl", requires=["torch[b]>=9"])
     line = f"{CPU.replace('==', '[a]==')} --with user --installer {installer}"
-    assert {"six", "seven"} <= holdings(cli, line)[0].keys()
+    assert {"six", "seven"} <= run_and_list(cli, line)[0].keys()
 
 
 def test_extras_in_a_file_make_another_environment(cli, index, delisted):
     index.files[TORCH].requires = ["six ; extra == 'a'"]
     write("r.txt", CPU.replace("==", "[a]=="))
-    assert "six" not in holdings(cli, CPU)[0]
-    assert "six" in holdings(cli, "-r r.txt")[0]
+    assert "six" not in run_and_list(cli, CPU)[0]
+    assert "six" in run_and_list(cli, "-r r.txt")[0]
 
 
 @with_each_installer
@@ -211,7 +211,7 @@ def test_a_reports_other_packages_are_installed_or_named(cli, delisted, installe
     listed = [CPU, "six==1.0", "in-house==3"]
     header = f"PyTorch version: {version(NEW)}+cpu\nIs debug build: False\n"
     write("report.txt", header + "".join(f"[pip3] {line}\n" for line in listed))
-    held, said = holdings(cli, f"-r report.txt --installer {installer}")
+    held, said = run_and_list(cli, f"-r report.txt --installer {installer}")
     assert held["six"] == "1.0"
     assert "in-house==3, from report.txt, could not be installed" in said
     assert "six" not in said

@@ -124,3 +124,28 @@ def test_any_files_may_have_gone(cli, env, installer, examples):
         assert_mended(env)
 
     check()
+
+
+def stop_after_removing(env, pattern):
+    with suppress(KeyboardInterrupt), journaled(inspect_python(str(env.python)), WHOLE):
+        for path in env.site.glob(pattern):
+            shutil.rmtree(path)
+        raise KeyboardInterrupt
+
+
+def test_a_second_interruption_keeps_what_the_first_recorded(cli, env):
+    install_earlier(env)
+    stop_after_removing(env, "*.dist-info")
+    stop_after_removing(env, "torchvision")
+    cli(line(env, "uv"))
+    assert_mended(env)
+
+
+def test_mending_a_copy_of_an_environment_leaves_the_original_alone(cli, env, tmp_path):
+    install_earlier(env)
+    stop_after_removing(env, "*.dist-info")
+    before = sorted(env.site.rglob("*"))
+    copy = shutil.copytree(env.folder, tmp_path / "copy", symlinks=True)
+    cli(f"install torch {ago(NEW)} --variant cpu --python-exe", copy)
+    assert installed(copy / env.site.relative_to(env.folder)) == WHOLE
+    assert sorted(env.site.rglob("*")) == before
