@@ -51,8 +51,8 @@ def is_true(value: str | None) -> bool:
 
 def pip_config_files(prefix: str | None = None) -> Iterator[str]:
     """Yield the files that pip reads, weakest first, whether or not they exist."""
-    named = os.environ.get("PIP_CONFIG_FILE")
-    if named == os.devnull:
+    config_file = os.environ.get("PIP_CONFIG_FILE")
+    if config_file == os.devnull:
         return
     home, name = os.path.expanduser("~"), "pip.conf"
     if sys.platform == "win32":
@@ -68,9 +68,9 @@ def pip_config_files(prefix: str | None = None) -> Iterator[str]:
         system = [*(f"{folder}/pip" for folder in shared), "/etc"]
         own = os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
         user = [f"{home}/.pip", f"{own}/pip"]
-    if named and os.path.exists(named):
+    if config_file and os.path.exists(config_file):
         user = []
     for folder in (*system, *user, *filter(None, [prefix])):
         yield os.path.join(folder, name)
-    if named:
-        yield named
+    if config_file:
+        yield config_file

@@ -161,8 +161,8 @@ def _python_of(script: str) -> str | None:
     if not os.path.isfile(script):
         return None
     with suppress(OSError), open(script, "rb", buffering=0) as file:
-        named = _SHEBANG.match(file.read(1000).decode(errors="replace"))
-        return named[1] if named else None
+        shebang = _SHEBANG.match(file.read(1000).decode(errors="replace"))
+        return shebang[1] if shebang else None
     return None
 
 

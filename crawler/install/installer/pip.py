@@ -104,8 +104,8 @@ class Pip(Installer):
                 lines = [*spec.nightly_lines(), *others]
                 return items + self._install(into, spec, lines, *arguments)
             except InstallError as error:
-                named = re.findall(r"(?:depends on|the requirement) ([\w.-]+)", error.cause)
-                if not others or ours.isdisjoint(map(normalize_name, named)):
+                mentioned = re.findall(r"(?:depends on|the requirement) ([\w.-]+)", error.cause)
+                if not others or ours.isdisjoint(map(normalize_name, mentioned)):
                     raise
             alone = self._install(into, spec, others, *arguments, "--no-deps")
             needs = dict.fromkeys(_needs_of(alone, into.markers, spec))
@@ -195,8 +195,8 @@ class Pip(Installer):
 
 def _joined(places: Iterable[str]) -> str:
     """Join values into one setting. pip splits at spaces, so such a path goes as a URL."""
-    words = (Path(os.path.abspath(one)).as_uri() if " " in one else one for one in places)
-    return " ".join(dict.fromkeys(words))
+    values = (Path(os.path.abspath(one)).as_uri() if " " in one else one for one in places)
+    return " ".join(dict.fromkeys(values))
 
 
 def _pip_of(interpreter: Interpreter) -> list[str]:

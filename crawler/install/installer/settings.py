@@ -86,8 +86,8 @@ def uv_sources(config: Mapping[str, Any]) -> Sources:
 
 def standing_constraints() -> list[str]:
     """Return the paths or URLs of the constraints files that pip or uv would apply unasked."""
-    named = (os.environ.get("UV_CONSTRAINT", ""), pip_settings().get("constraint", ""))
-    return list(dict.fromkeys(" ".join(named).split()))
+    values = (os.environ.get("UV_CONSTRAINT", ""), pip_settings().get("constraint", ""))
+    return list(dict.fromkeys(" ".join(values).split()))
 
 
 def uv_config() -> dict[str, Any]:
@@ -100,8 +100,8 @@ def uv_config() -> dict[str, Any]:
 
 def uv_config_files(*, or_missing: bool = False) -> Iterator[Path]:
     """Yield the files that uv reads, strongest first, or all that it would look for."""
-    if named := os.environ.get("UV_CONFIG_FILE"):
-        yield Path(named).absolute()
+    if config_file := os.environ.get("UV_CONFIG_FILE"):
+        yield Path(config_file).absolute()
         return
     if is_true(os.environ.get("UV_NO_CONFIG")):
         return
@@ -165,8 +165,8 @@ def _merged(stronger: Any, weaker: Any) -> Any:
 
 def _unnamed(index: str) -> str:
     """Strip the name from an index that a variable gives as NAME=URL."""
-    named = re.fullmatch(r"([\w.-]+)=(.+)", index)
-    return _with_login({"name": named[1], "url": named[2]}) if named else index
+    match = re.fullmatch(r"([\w.-]+)=(.+)", index)
+    return _with_login({"name": match[1], "url": match[2]}) if match else index
 
 
 def _with_login(index: Mapping[str, Any]) -> str:
