@@ -105,7 +105,8 @@ def lock_folder(folder: Path, busy_message: str) -> AbstractContextManager[objec
         folder.mkdir(parents=True, exist_ok=True)
         held = try_lock(folder / _LOCK)
     except OSError as error:
-        raise InputError(f"cannot write in {folder.parent}: {error.strerror}") from None
+        unwritable = folder if os.path.isdir(folder) else folder.parent
+        raise InputError(f"cannot write in {unwritable}: {error.strerror}") from None
     if not held:
         raise CannotTellError(busy_message)
     return held
