@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from crawler.commands.bisect.good_or_bad import ExitCodeJudge
+from crawler.model.errors import NotFoundError
 from tests.support.bisecting import (
     TAGS,
     child_has_ended,
@@ -151,6 +153,34 @@ def test_by_hand(cli, index, publish):
     assert ends(report) == (str(ago(4)), str(ago(3)), [])
     assert report["certain"] is False
     assert "by hand" in report["doubts"][0]
+
+
+def test_by_hand_a_skip_beside_the_answer_is_not_asked_again(cli, publish):
+    publish([3, 2, 1])
+    cli(line(3, 1).replace("bisect", "bisect start"))
+    for action in ("skip", "status"):
+        report = cli(f"bisect {action} --work-dir work --format json").json
+        assert ends(report) == (str(ago(3)), str(ago(1)), [str(ago(2))])
+    assert "no day awaits a verdict" in cli("bisect good --work-dir work", code=2).err
+
+
+def test_ends_that_are_the_other_way_round_are_explained(cli, publish):
+    publish([2, 1])
+    said = cli(f"{line(1, 2)} --find-fix -- python check.py {stamp(1)}", code=1).err
+    assert f"{ago(2)} is good, and {ago(1)} is bad. Swap --good and --bad, and drop" in said
+
+
+def test_a_judge_can_keep_several_builds_ready(cli, publish, monkeypatch):
+    def test_ends_in_turns(judge, search):
+        prepare = judge.testbed.prepare
+        with prepare(search.good_end) as run_good, prepare(search.bad_end) as run_bad:
+            assert [run().code for run in (run_good, run_bad) * 2] == [0, 1] * 2
+        raise NotFoundError("Enough.")
+
+    monkeypatch.setattr(ExitCodeJudge, "test_ends", test_ends_in_turns)
+    publish([2, 1])
+    cli(f"{line(2, 1)} -- python check.py {stamp(1)}", code=1)
+    assert runs() == [stamp(2), stamp(1)] * 2
 
 
 @pytest.mark.parametrize("installer", ["uv", "pip"])
