@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from crawler import CannotTellError, Catalog
-from crawler.catalog import storage, upgrades
+from crawler.catalog import storage
 from tests.support.wheels import nightly
 
 ROOT = Path(__file__).parents[2]
@@ -77,8 +77,8 @@ def test_racing_first_runs_both_get_a_whole_catalog(cli):
 def add_migration(monkeypatch, tmp_path):
     def add(sql):
         (tmp_path / "9999.sql").write_text(sql)
-        files = [*upgrades.migration_files(), str(tmp_path / "9999.sql")]
-        monkeypatch.setattr(upgrades, "migration_files", lambda: files)
+        files = [*storage.migration_files(), str(tmp_path / "9999.sql")]
+        monkeypatch.setattr(storage, "migration_files", lambda: files)
 
     return add
 
