@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from logging import LogRecord
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json
@@ -56,11 +55,11 @@ def run_settings(arguments: argparse.Namespace) -> Iterator[Settings]:
 
 
 def conclude(
-    arguments: argparse.Namespace, report: Report, notes: list[LogRecord], summary: list[str]
+    arguments: argparse.Namespace, report: Report, notes: list[str], summary: list[str]
 ) -> None:
     """Print the report, and raise if any of the run failed."""
     if arguments.format == "json":
-        print_json({**asdict(report), "notes": [record.getMessage() for record in notes]})
+        print_json({**asdict(report), "notes": notes})
     if not arguments.quiet:
         note(*summary)
     note(*(f"Warning: {line}" for line in (report.alerts if arguments.quiet else report.warnings)))

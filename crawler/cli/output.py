@@ -28,20 +28,17 @@ def note(*lines: str) -> None:
         discard(sys.stderr)
 
 
-def show_record(record: LogRecord) -> None:
-    note(f"{'Warning: ' if record.levelno >= log.WARNING else ''}{record.getMessage()}")
-
-
 def logging_to_stderr(level: int) -> AbstractContextManager[None]:
     """Show what is logged during a command, and a repeated note only once."""
     shown: set[str] = set()
 
     def show(record: LogRecord) -> None:
-        if vars(record).get("repeats"):
-            show_record(record)
-        elif record.msg not in shown:
-            shown.add(record.getMessage())
-            show_record(record)
+        line = ("Warning: " if record.levelno >= log.WARNING else "") + record.getMessage()
+        if not vars(record).get("repeats"):
+            if line in shown:
+                return
+            shown.add(line)
+        note(line)
 
     return log.handled_by(show, level)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
 from crawler.cli import options
-from crawler.cli.output import note, print_lines, show_record
+from crawler.cli.output import note, print_lines
 from crawler.lookup.wheels import Lookup, look_up
 from crawler.model import log
 from crawler.model.absence import absence_error, may_be_more
@@ -54,8 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
             note(f"The newest match is from {found.latest}: {describe_age(found.latest)}.")
         has_listener = print_lines(WHEEL_FORMATS[arguments.format](shown(found.wheels)))
     if has_listener:
-        for record in () if settings.online else notes:
-            show_record(record)
+        note(*(() if settings.online else notes))
         note(*_caveats(found, states["unchecked"]))
     if found.absence:
         raise absence_error(found.absence, found.nearest)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 DEBUG, INFO, WARNING = 10, 20, 30  # As in `logging`.
 _MOST_WARNINGS = 10
 _handlers: list[tuple[Callable[[LogRecord], None], int]] = []
+_recorders: list[tuple[list[str], bool]] = []
 
 
 def debug(line: str) -> None:
@@ -32,7 +33,10 @@ def progress(*lines: str) -> None:
 
 def info(*lines: str) -> None:
     """Log a note. A command shows it once, however often it is logged."""
-    _log(INFO, lines)
+    notes, hold = _recorders[-1] if _recorders else ([], False)
+    notes += (line for line in lines if line not in notes)
+    if not hold:
+        _log(INFO, lines)
 
 
 def warning(problem: str) -> None:
@@ -59,19 +63,14 @@ def handled_by(handle: Callable[[LogRecord], None], level: int) -> Iterator[None
 
 
 @contextmanager
-def recorded(*, hold: bool = False) -> Iterator[list[LogRecord]]:
-    """Collect the notes and warnings of a block. With `hold`, the outer handler misses them."""
-    records: list[LogRecord] = []
-    outer, level = _handlers[-1] if _handlers else (lambda _: None, INFO)
-
-    def handle(record: LogRecord) -> None:
-        if record.levelno >= INFO:
-            records.append(record)
-        if record.levelno >= level and not (hold and record.levelno >= INFO):
-            outer(record)
-
-    with handled_by(handle, min(level, INFO)):
-        yield records
+def recorded(*, hold: bool = False) -> Iterator[list[str]]:
+    """Collect the lines that `info` gets in a block. With `hold`, they are not logged as well."""
+    notes: list[str] = []
+    _recorders.append((notes, hold))
+    try:
+        yield notes
+    finally:
+        _recorders.pop()
 
 
 def _log(level: int, lines: Iterable[str], *, repeats: bool = False) -> None:

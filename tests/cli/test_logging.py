@@ -102,7 +102,8 @@ def test_the_library_is_silent_until_logging_is_configured(caplog):
 def test_a_lookup_and_a_cached_run_do_not_import_logging(cli, delisted):
     cli(CRAWL)
     cli(f"{RUN} -- true")
-    for line in (f"query --date {ago(NEW)}", f"{RUN} -- true"):
+    with_a_note = "query --date 2023-06-01 --db never-crawled.db"
+    for line in (f"query --date {ago(NEW)}", with_a_note, f"{RUN} -- true"):
         command = [sys.executable, "-X", "importtime", "-m", "crawler", *line.split()]
         imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
         assert re.search(r"(?m)\| +crawler\.model\.log$", imported)
