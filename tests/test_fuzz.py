@@ -9,21 +9,21 @@ from hypothesis import strategies as st
 
 from crawler import InputError
 from crawler.catalog.reader import Reader
+from crawler.commands.pin.requirements_txt import RequirementsFile
+from crawler.commands.pin.uv_project import UvProject
 from crawler.commands.serve.routes import Redirect, Routes
 from crawler.index.ranges import MissingPiece, PartialFile, read_member
 from crawler.index.simple_pages import negotiate
 from crawler.lookup.answer import Inquiry
-from crawler.manifests.entries import NightlyIndex
 from crawler.manifests.mentions import find_mentions
-from crawler.manifests.other_requirements import is_requirements, read_requirements
-from crawler.manifests.requirements import RequirementsFile
+from crawler.manifests.pin_block import NightlyIndex
+from crawler.manifests.requirements_file import is_requirements, read_requirements
 from crawler.manifests.user_text import decode
-from crawler.manifests.uv_project import UvProject
 from crawler.manifests.wheel_urls import parse_wheel_urls
 from crawler.model import selectors
 from crawler.model.gpus import architectures_in, fit_of, parse_driver, parse_gpu, parse_nvidia_smi
+from crawler.model.metadata import evaluate_requirements, parse_metadata
 from crawler.model.names import parse_wheel_path
-from crawler.model.requirements import parse_metadata, pins_for
 from crawler.model.settings import Settings
 from crawler.model.urls import LinkScope, parse_index_url
 from crawler.resolver.variants import describe_fit
@@ -122,7 +122,7 @@ def test_metadata(data):
     with suppress(InputError):
         requires = parse_metadata(data, "torch").requires
         assert "\n".join(requires).splitlines() == list(requires)
-        assert all(pin.name.isascii() for pin in pins_for(requires, {}).applicable)
+        assert all(pin.name.isascii() for pin in evaluate_requirements(requires, {}).applicable)
 
 
 @given(damaged(wheels.wheel(PATH)))
@@ -157,9 +157,7 @@ PROJECT = (
 def test_pasted_texts(text):
     with suppress(InputError):
         found = find_mentions(text, {"torch"})
-        assert all(
-            set(pin.limit.package + (pin.limit.version or "")) <= INERT for pin in found.pins
-        )
+        assert all(set(pin.name + (pin.version or "")) <= INERT for pin in found.pins)
         assert all(set(variant) <= INERT for variant in found.variants)
 
 
@@ -175,8 +173,7 @@ def test_a_users_file_can_be_written_back_as_it_was(data):
 def test_pin_files(kind, data):
     with suppress(InputError):
         assert all(
-            set(e.limit.package) <= INERT
-            for e in kind(decode(data).text, NightlyIndex({"torch"})).entries
+            set(e.name) <= INERT for e in kind(decode(data).text, NightlyIndex({"torch"})).entries
         )
 
 
@@ -187,7 +184,7 @@ def test_other_requirements(data):
         if is_requirements(text := decode(data).text):
             lines = read_requirements("r.txt", text).lines
             assert all("\n" not in line.text for line in lines)
-            assert all(set(line.entry.limit.package) <= INERT for line in lines if line.entry)
+            assert all(set(line.requirement.name) <= INERT for line in lines if line.requirement)
 
 
 @given(damaged_text("sm_86", "535.104.05", "A100, 8.0, 535.1\n", wheels.cuda_header("sm_80")))

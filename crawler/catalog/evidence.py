@@ -76,7 +76,7 @@ class Evidence:
         return self.reader.covered_spans(), self.reader.unreadable_days()
 
     def coverage(self, selection: Selection) -> Coverage:
-        if (key := selection.on(None)._replace(limits=())) not in self._coverage:
+        if (key := selection.on(None)._replace(constraints=())) not in self._coverage:
             self._coverage[key] = Coverage(*self._covered, key)
         return self._coverage[key]
 

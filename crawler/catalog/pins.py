@@ -7,7 +7,8 @@ from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 from crawler.catalog.reader import Reader
-from crawler.model.selection import Limit, Selection
+from crawler.model.requirements import Requirement
+from crawler.model.selection import Selection
 
 if TYPE_CHECKING:
     from crawler.catalog.writer import Writer
@@ -20,11 +21,13 @@ class ImportedPin(NamedTuple):
 
     @property
     def selection(self) -> Selection:
-        limit, variants = (
-            Limit(self.package, f"=={self.version}"),
+        constraint, variants = (
+            Requirement(self.package, f"=={self.version}"),
             tuple(filter(None, [self.variant])),
         )
-        return Selection(packages=(self.package,), variants=variants, limits=(limit,)).on(limit.day)
+        return Selection(packages=(self.package,), variants=variants, constraints=(constraint,)).on(
+            constraint.day
+        )
 
 
 def pending_pins(reader: Reader) -> list[ImportedPin]:
@@ -61,4 +64,4 @@ def _keys(selection: Selection) -> list[tuple[str, ...]]:
     if not (pin := selection.pin):
         return []
     targets = product(selection.variants, selection.pythons, selection.platforms)
-    return [(pin.package, str(pin.version), *map(str, target), str(pin.day)) for target in targets]
+    return [(pin.name, str(pin.version), *map(str, target), str(pin.day)) for target in targets]

@@ -15,7 +15,8 @@ from crawler.catalog.coverage import CoveredSpan, Scope, Unreadable
 from crawler.catalog.storage import damage_error, open_for_reading, storage_errors
 from crawler.model.days import EARLIEST_DAY, LATEST_DAY, Span, tomorrow
 from crawler.model.names import WheelPath, local_version, numbers_in, parse_wheel_path
-from crawler.model.selection import Limit, Selection
+from crawler.model.requirements import Requirement
+from crawler.model.selection import Selection
 from crawler.model.settings import catalog_path
 from crawler.model.tags import Python, Tags, pythons_built_for
 from crawler.model.variants import plain_variant, variant_order, variant_spellings
@@ -109,19 +110,15 @@ class Reader:
             accepted = ", ".join(str(key) for key, *tag in tags if selection.accepts_tags(*tag))
             # The plus keeps SQLite from trying each tag against each release.
             clauses.append(f"+tag_id IN ({accepted})")
-        clauses += map(self._within, selection.limits)
+        clauses += map(self._within, selection.constraints)
         return " AND ".join(clauses), parameters
 
-    def _within(self, limit: Limit) -> str:
-        from crawler.model.requirements import (
-            satisfies,  # A plain lookup must work without packaging.
-        )
-
+    def _within(self, constraint: Requirement) -> str:
         sql = "SELECT id, version FROM releases WHERE package = ?1 AND (?2 IS NULL OR day = ?2)"
-        releases = self.rows(sql, (limit.package, limit.day and str(limit.day)))
-        accepted = (str(key) for key, version in releases if satisfies(version, limit.specifier))
+        releases = self.rows(sql, (constraint.name, constraint.day and str(constraint.day)))
+        accepted = (str(key) for key, version in releases if constraint.accepts(version))
         # A package's name has passed a pattern that admits no quote.
-        return f"(package != '{limit.package}' OR release_id IN ({', '.join(accepted)}))"
+        return f"(package != '{constraint.name}' OR release_id IN ({', '.join(accepted)}))"
 
     def wheels(self, selection: Selection) -> Iterator[Wheel]:
         """Yield the matching wheels, oldest first.

@@ -103,7 +103,7 @@ def known_architectures(reader: Reader, selection: Selection) -> list[Built]:
 
     One Python's wheel speaks for the others of its build and platform.
     """
-    condition, parameters = reader.where(selection.of("torch")._replace(pythons=(), limits=()))
+    condition, parameters = reader.where(selection.of("torch")._replace(pythons=(), constraints=()))
     rows = reader.rows(
         f"""SELECT DISTINCT day, variant, version, platform, names
         FROM file_facts CROSS JOIN architectures ON file_id = id

@@ -161,7 +161,7 @@ def selection_from(arguments: argparse.Namespace) -> Selection:
         day = resolve_date(settings_from(arguments), "latest", request.selection)
         return request.selection.on(day)
     arguments.latest = request.latest
-    return request.selection._replace(limits=())
+    return request.selection._replace(constraints=())
 
 
 def add_index_url(parser: argparse.ArgumentParser) -> None:

@@ -32,8 +32,7 @@ from crawler.cli.output import note, print_json, print_lines
 from crawler.files import SQLITE_HEADER
 from crawler.index.client import fetch_document
 from crawler.index.retries import FetchError, TooLargeError
-from crawler.manifests.mentions import MAX_MENTIONS_BYTES, MAX_PINS
-from crawler.manifests.other_builds import other_builds_in
+from crawler.manifests.mentions import MAX_MENTIONS_BYTES, MAX_PINS, other_builds_in
 from crawler.manifests.user_text import decode
 from crawler.manifests.wheel_urls import describe_skipped, parse_wheel_urls
 from crawler.model.days import tomorrow
@@ -170,13 +169,13 @@ def _imported_pins(
     mentions = mentions_in(name, text, nightlies)
     located = {(wheel.package, public_version(wheel.version)) for wheel in wheels}
     imported_pins = (
-        ImportedPin(limit.package, limit.version, variant)
-        for limit, own, *_ in mentions.pins
-        if limit.version
-        and limit.day
-        and limit.day <= tomorrow()
-        and (limit.package, public_version(limit.version)) not in located
-        for variant in ([own] if own else mentions.variants or [""])
+        ImportedPin(pin.name, pin.version, variant)
+        for pin in mentions.pins
+        if pin.version
+        and pin.day
+        and pin.day <= tomorrow()
+        and (pin.name, public_version(pin.version)) not in located
+        for variant in ([pin.variant] if pin.variant else mentions.variants or [""])
     )
     return list(dict.fromkeys(imported_pins))
 

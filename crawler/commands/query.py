@@ -73,7 +73,7 @@ def _caveats(found: Lookup, unchecked: int) -> Iterator[str]:
             " as PyTorch purges old nightlies."
         )
     for absence in found.missing:
-        names = ", ".join(map(str, absence.selection.limits or absence.selection.packages))
+        names = ", ".join(map(str, absence.selection.constraints or absence.selection.packages))
         yield from f"{names}: {absence_error(absence)}".splitlines()
     if found.doubt:
         yield may_be_more(found.doubt)

@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.hashes and arguments.format == "uv":
         note("The sources have no hashes, as uv refuses them there. uv.lock will have them.")
     settings, request = options.settings_from(arguments), options.request_from(arguments)
-    if request.selection.limits:  # Of the days that a range of versions allows.
+    if request.selection.constraints:  # Of the days that a range of versions allows.
         request = request.or_latest()
     selection, asked = request.selection, {"strict": arguments.strict, "hashes": arguments.hashes}
     if request.latest:

@@ -21,8 +21,8 @@ from crawler.index.client import Client
 from crawler.index.ranges import RemoteWheel
 from crawler.index.retries import Budget, BudgetSpent, FetchError, TransientError
 from crawler.model.errors import CrawlerError, InputError
+from crawler.model.metadata import MAX_METADATA_BYTES, is_metadata, parse_metadata
 from crawler.model.names import WheelPath
-from crawler.model.requirements import MAX_METADATA_BYTES, is_metadata, parse_metadata
 from crawler.model.selection import Selection
 from crawler.model.text import count
 from crawler.model.wheel import Content, Dependencies

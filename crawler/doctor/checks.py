@@ -21,9 +21,10 @@ from crawler.environment.installed import Build, installed_build, missing_files
 from crawler.environment.interpreter import Interpreter
 from crawler.environment.nvidia import libraries_of, split_name
 from crawler.environment.ownership import sharing_files_with
+from crawler.model.metadata import Evaluated, evaluate_requirements
 from crawler.model.names import base_version, build_date
 from crawler.model.packages import COMPANIONS, CORE_PACKAGES, is_triton
-from crawler.model.requirements import Pin, Pins, pins_for, satisfies
+from crawler.model.requirements import Requirement, satisfies
 from crawler.model.text import count
 
 
@@ -64,7 +65,7 @@ class Doctor:
         ]
         return sorted(found, key=lambda problem: problem.severity)
 
-    def _pins(self) -> Iterator[tuple[str, Pin]]:
+    def _pins(self) -> Iterator[tuple[str, Requirement]]:
         for pin in self._pins_of("torch").applicable:
             if pin.specifier or pin.name.startswith(("nvidia-", "cuda-")) or is_triton(pin.name):
                 yield "torch", pin
@@ -73,14 +74,14 @@ class Doctor:
                 # Another toolkit's versions are not the ones that torch was built for.
                 is_pinned = pin.accepts(bundle.version)
                 for library in dict.fromkeys(library for pins in extras for library in pins):
-                    yield pin.name, library if is_pinned else Pin(library.name, "")
+                    yield pin.name, library if is_pinned else Requirement(library.name, "")
         for name in self._installed if self.build else ():
             own = (pin for pin in self._pins_of(name).applicable if pin.name == "torch")
             yield from ((name, pin) for pin in own if pin.specifier or name in COMPANIONS)
 
-    def _pins_of(self, name: str, extra: str = "") -> Pins:
+    def _pins_of(self, name: str, extra: str = "") -> Evaluated:
         requires = self._installed[name].requires if name in self._installed else []
-        return pins_for(requires, {**self._interpreter.markers, "extra": extra})
+        return evaluate_requirements(requires, {**self._interpreter.markers, "extra": extra})
 
     def _unreadable_pins(self, fixes: Fixes) -> Iterator[Problem]:
         for name in (*CORE_PACKAGES, "cuda-toolkit"):

@@ -28,7 +28,7 @@ from crawler.model.packages import (
     VARIANT_NEUTRAL_PACKAGES,
     built_by,
 )
-from crawler.model.requirements import Pin
+from crawler.model.requirements import Requirement
 from crawler.model.text import count
 from crawler.model.variants import variant_named_by
 
@@ -54,7 +54,7 @@ def installed_companions(installed: Mapping[str, Installed]) -> list[str]:
     return [name for name in sorted(installed) if name != "torch" and is_companion(name)]
 
 
-def mismatches(torch: Build, companion: Installed, pins: list[Pin]) -> Iterator[Mismatch]:
+def mismatches(torch: Build, companion: Installed, pins: list[Requirement]) -> Iterator[Mismatch]:
     """`pins` are the companion's pins on torch."""
     name, own = companion.name, installed_build(companion)
     is_compiled = _is_compiled(companion, own)
@@ -69,7 +69,7 @@ def mismatches(torch: Build, companion: Installed, pins: list[Pin]) -> Iterator[
     if torch.variant and own.variant not in fitting and is_bound:
         message = f"{name} is built for {own.variant}, but torch for {torch.variant}."
         yield Mismatch(message, name in COMPANIONS or own.variant != "cpu")
-    if not own.date or own.date == torch.date or any(pin.exact for pin in pins):
+    if not own.date or own.date == torch.date or any(pin.version for pin in pins):
         return  # An exact pin says more than a day does, and is checked with the other pins.
     if not torch.date:
         if is_compiled:
@@ -142,12 +142,12 @@ class PinCheck(NamedTuple):
     status: PinStatus
 
 
-def check_pin(by: str, pin: Pin, installed: Installed | None) -> PinCheck:
+def check_pin(by: str, pin: Requirement, installed: Installed | None) -> PinCheck:
     version = installed.version if installed else None
     return PinCheck(pin.name, by, pin.constraint, version, _status(pin, installed))
 
 
-def _status(pin: Pin, installed: Installed | None) -> PinStatus:
+def _status(pin: Requirement, installed: Installed | None) -> PinStatus:
     if installed is None:
         return "missing"
     # torch is pinned by many, and its files are checked once, by themselves.

@@ -19,9 +19,9 @@ from crawler.install.installer.process import write_requirements
 from crawler.install.private import PrivateEnvironment
 from crawler.install.sets import ResolvedSet, _log_set_aside
 from crawler.install.spec import install_url, without_damaged_wheels, without_nightlies
-from crawler.manifests.other_requirements import Line
+from crawler.manifests.requirements_file import RequirementLine
 from crawler.model import log
-from crawler.model.requirements import pins_for
+from crawler.model.metadata import evaluate_requirements
 from crawler.model.settings import Settings
 from crawler.model.text import redact
 from crawler.workers import run_until_stopped
@@ -101,9 +101,9 @@ def _add_reported(
     spec: InstallSpec,
 ) -> InstallSpec:
     """Install a report's packages together, or else each that can be. Return the wider spec."""
-    asked = {entry.limit.package for line in spec.others if (entry := Line(line, "").entry)}
+    asked = {entry.name for line in spec.others if (entry := RequirementLine(line, "").requirement)}
     unasked = (
-        line for line in spec.reported if line.entry and line.entry.limit.package not in asked
+        line for line in spec.reported if line.requirement and line.requirement.name not in asked
     )
     lines = list(without_nightlies(unasked, resolved))
     # NVIDIA's libraries for another CUDA would overwrite those that this torch has brought.
@@ -133,6 +133,6 @@ def report_side_effects(interpreter: Interpreter, spec: InstallSpec) -> None:
     for name in sorted(ours - spec.nightlies.keys()):
         log.info(f"Note: {name} is needed too, so its nightly is added: {installed[name].version}.")
     for name in sorted(installed.keys() - ours):
-        for pin in pins_for(installed[name].requires, interpreter.markers).applicable:
+        for pin in evaluate_requirements(installed[name].requires, interpreter.markers).applicable:
             if pin.name in ours and not pin.accepts(installed[pin.name].version):
                 _log_set_aside(str(pin), name)

@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from crawler.manifests.other_requirements import (
-    Line,
+from crawler.manifests.requirements_file import (
+    RequirementLine,
     is_requirements,
     read_requirements,
     stray_line,
@@ -16,6 +16,7 @@ from crawler.model import log
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
 from crawler.model.packages import CORE_PACKAGES
+from crawler.model.requirements import Requirement
 from crawler.model.settings import Settings
 from crawler.model.text import redact
 from crawler.model.variants import AUTO
@@ -28,11 +29,13 @@ class ExtraRequirements(NamedTuple):
     """What `--with` and `-r` add to the nightlies."""
 
     companions: tuple[str, ...] = ()  # Nightlies to install beside those that were named.
-    lines: Sequence[Line] = ()
+    lines: Sequence[RequirementLine] = ()
     files: Sequence[str] = ()  # That the lines came from.
     as_of_day: bool = False
     extras: Mapping[str, frozenset[str]] = {}  # As in `torch[opt-einsum]`.
-    reported: Sequence[Line] = ()  # The other packages of a bug report, which may not be public.
+    reported: Sequence[
+        RequirementLine
+    ] = ()  # The other packages of a bug report, which may not be public.
 
 
 def interpret_install(settings: Settings, raw: RawArguments) -> tuple[Request, ExtraRequirements]:
@@ -61,7 +64,7 @@ def read_extra_requirements(
     texts: Mapping[str, str],
 ) -> ExtraRequirements:
     """Read `--with`, and those of the texts that are requirements files or bug reports."""
-    lines = [Line(text, "--with") for text in _split_commas(raw.with_requirements)]
+    lines = [RequirementLine(text, "--with") for text in _split_commas(raw.with_requirements)]
     for line in lines:
         if (
             line.text.startswith("-")
@@ -85,13 +88,13 @@ def read_extra_requirements(
     lines += (line for one in read for line in one.lines)
     files = [file for one in read for file in one.files]
     # A stable torchvision never loads beside a nightly torch, whatever version a file asks for.
-    asked = (line.entry for line in lines if not line.is_constraint)
-    companions += (e.limit.package for e in asked if e and e.limit.package in CORE_PACKAGES)
+    asked = (line.requirement for line in lines if not line.is_constraint)
+    companions += (e.name for e in asked if e and e.name in CORE_PACKAGES)
     prose = {name: text for name, text in texts.items() if not is_requirements(text)}
     wanted = (line.text for line in lines if not line.is_constraint)
     extras = _extras_in((*raw.what, *wanted, *prose.values()), nightlies)
     reported = [
-        Line(requirement, "standard input" if name == "-" else name)
+        RequirementLine(requirement, "standard input" if name == "-" else name)
         for name, text in prose.items()
         for requirement in _packages_of_report(text)
     ]
@@ -123,6 +126,8 @@ def _split_commas(arguments: Sequence[str]) -> Iterator[str]:
         yield from filter(None, map(str.strip, text.split(","))) if is_list else [text]
 
 
-def _bare_nightly(line: Line, nightlies: Collection[str]) -> str | None:
-    name, specifier = line.entry.limit if line.entry and not line.entry.url else ("", "")
+def _bare_nightly(line: RequirementLine, nightlies: Collection[str]) -> str | None:
+    name, specifier, _ = (
+        line.requirement.bare if line.requirement and not line.requirement.url else Requirement("")
+    )
     return name if name in nightlies and not specifier else None

@@ -113,20 +113,18 @@ def resolved_set_of(
             records[name] if records and records.get("torch") == chosen.get("torch") else None
         )
     known = filter(None, map(resolver.candidates.pins, found.records))
-    pinned = {pin.name: pin.exact for pins in known for pin in pins.applicable if pin.exact}
+    pinned = {pin.name: pin.version for pins in known for pin in pins.applicable if pin.version}
     return ResolvedSet(found, companions, pinned)
 
 
 def optional_companions_for(requirements: ExtraRequirements) -> tuple[str, ...]:
     """Return the companions that the other requirements might turn out to need."""
     entries = (
-        line.entry
+        line.requirement
         for line in (*requirements.lines, *requirements.reported)
         if not line.is_constraint
     )
-    has_others = any(
-        not entry or entry.limit.package not in requirements.companions for entry in entries
-    )
+    has_others = any(not entry or entry.name not in requirements.companions for entry in entries)
     return COMPANIONS if has_others else ()
 
 

@@ -16,9 +16,9 @@ from crawler.install.installer import (
 from crawler.install.installer.settings import standing_constraints
 from crawler.install.request import ExtraRequirements
 from crawler.install.sets import ResolvedSet, _log_set_aside
-from crawler.manifests.other_requirements import Line, read_requirements
+from crawler.manifests.requirements_file import RequirementLine, read_requirements
 from crawler.model.packages import is_triton
-from crawler.model.requirements import satisfies
+from crawler.model.requirements import Requirement, satisfies
 from crawler.model.settings import Settings
 from crawler.model.urls import IndexAddress, origin_of
 from crawler.model.wheel import Record
@@ -63,7 +63,9 @@ def _with_login(index: IndexAddress | None, url: str) -> str:
     return url.replace("://", f"://{login}@", 1)
 
 
-def without_nightlies(lines: Iterable[Line], resolved: ResolvedSet) -> Iterator[Line]:
+def without_nightlies(
+    lines: Iterable[RequirementLine], resolved: ResolvedSet
+) -> Iterator[RequirementLine]:
     """Drop the lines that the set decides, and report those that it contradicts."""
     records = (*resolved.found.records, *filter(None, resolved.optional_companions.values()))
     versions = {
@@ -72,7 +74,7 @@ def without_nightlies(lines: Iterable[Line], resolved: ResolvedSet) -> Iterator[
     }
     has_triton = any(map(is_triton, versions))
     for line in lines:
-        name, specifier = line.entry.limit if line.entry else ("", "")
+        name, specifier, _ = line.requirement.bare if line.requirement else Requirement("")
         is_toolkit = "cuda-toolkit" in resolved.pinned and re.match("nvidia-(cu|nv|npp)", name)
         is_other_triton = is_triton(name) and (has_triton or name != "triton" or "+" in specifier)
         if not (name in versions or is_other_triton or is_toolkit):

@@ -1,5 +1,7 @@
 """Answering from the catalog, and with `--online`, fetching what the answer lacked."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
@@ -8,7 +10,7 @@ from crawler.catalog.crawls import last_crawl
 from crawler.catalog.evidence import Evidence
 from crawler.catalog.reader import Reader
 from crawler.model import log
-from crawler.model.absence import PROGRAM
+from crawler.model.absence import PROGRAM, Absence
 from crawler.model.days import now
 from crawler.model.errors import InputError
 from crawler.model.gaps import Gaps
@@ -31,7 +33,7 @@ class Inquiry(NamedTuple):
     gaps: Gaps
 
     @classmethod
-    def of(cls, reader: Reader, settings: Settings, *, was_online: bool = False) -> "Inquiry":
+    def of(cls, reader: Reader, settings: Settings, *, was_online: bool = False) -> Inquiry:
         source = None
         if settings.wheelhouse:
             from crawler.wheelhouse.kept import with_kept_wheels  # A lookup has no use for it.
@@ -117,3 +119,16 @@ def check_names(reader: Reader, selection: Selection, settings: Settings) -> Non
                 built = set(reader.variants_with(Selection(packages=("torch",), states=LIVE)))
                 hint = variant_suggestion(variant, built or known)
                 log.info(f"The catalog has no variant {variant!r}.{hint}")
+
+
+def search_widely(inquiry: Inquiry, selection: Selection) -> Absence | None:
+    """Have one day's builds found for every machine. Returns the doubt, while there is one."""
+    reader, evidence, gaps = inquiry
+    if reader.newest_day(selection._replace(states=("listed",))):
+        return None
+    if not (doubt := evidence.doubt(selection._replace(constraints=()))):
+        return None
+    if selection.pin and not reader.newest_day(selection):
+        gaps.pins.add(selection)
+    gaps.need_days(doubt)
+    return doubt

@@ -47,7 +47,7 @@ def _look_up(inquiry: Inquiry, selection: Selection, latest: bool) -> Lookup:
         if first := next(wheels, None):
             found.append(chain([first], wheels))
             if part.first and evidence.has_crawled and not _names_one_file(part):
-                doubt = doubt or evidence.doubt(part._replace(limits=()))
+                doubt = doubt or evidence.doubt(part._replace(constraints=()))
         else:
             missing.append(evidence.absence(part))
     for absence in filter(None, (*missing, doubt)):
@@ -55,14 +55,19 @@ def _look_up(inquiry: Inquiry, selection: Selection, latest: bool) -> Lookup:
     if found:
         return Lookup(chain(*found), doubt=doubt, latest=newest, missing=tuple(missing))
     absence = min(missing, key=lambda one: one.is_certain)
-    return Lookup(iter(()), absence, _nearest_days(reader, absence.selection._replace(limits=())))
+    return Lookup(
+        iter(()), absence, _nearest_days(reader, absence.selection._replace(constraints=()))
+    )
 
 
 def _parts(selection: Selection) -> list[Selection]:
     """Each pin is looked up on its own day."""
-    exact = [limit for limit in selection.limits if limit.version]
-    parts = [selection.of(limit.package).on(limit.day)._replace(limits=(limit,)) for limit in exact]
-    others = [name for name in selection.packages if all(name != pin.package for pin in exact)]
+    exact = [constraint for constraint in selection.constraints if constraint.version]
+    parts = [
+        selection.of(constraint.name).on(constraint.day)._replace(constraints=(constraint,))
+        for constraint in exact
+    ]
+    others = [name for name in selection.packages if all(name != pin.name for pin in exact)]
     return [*parts, selection.of(*others)] if others or not exact else parts
 
 

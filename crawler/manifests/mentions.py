@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from crawler.manifests.requirements import ParsedRequirement, requirement_of_wheel
 from crawler.manifests.user_text import tidy
 from crawler.manifests.wheel_urls import parse_wheel_urls
 from crawler.model.errors import InputError
@@ -24,14 +25,12 @@ from crawler.model.names import (
     parse_wheel_path,
     public_version,
 )
-from crawler.model.packages import is_triton, other_maker
-from crawler.model.selection import Limit
+from crawler.model.packages import describe_other_build, is_triton, other_maker
 from crawler.model.urls import LinkScope
-from crawler.model.variants import plain_variant, variant_named_by, variant_of
+from crawler.model.variants import plain_variant, variant_named_by
 
 MAX_MENTIONS_BYTES = 16 * 2**20
 MAX_PINS = 5000
-
 _LOCAL = r"(?:\+[a-z0-9]+(?:\.[a-z0-9]+)*)"
 _VERSION = re.compile(
     r"(?<![a-z0-9.+])v?(?:"
@@ -59,18 +58,22 @@ _INDEX = re.compile(r"(?:/nightly/|torch[-_]backend[= ])([a-z][\w.-]*\w)")
 _BUILD_STRING = re.compile(r"[= \t]+py[\d.]+_(?:cuda(\d+)\.(\d)|(cpu))")
 _DAY = re.compile(r"(?<![a-z])dev[._-]?(20\d{6})(?!\d)")
 _LOOK_BACK = 150
-
-
-class Mention(NamedTuple):
-    limit: Limit
-    variant: str | None = None
-    marker: str = ""
-    wheel: WheelPath | None = None
+# A version with a local part, and the name before it, if any: in a pin, a table or a file name.
+_WITH_LOCAL = re.compile(
+    r"(?<![a-z0-9.+])v?([0-9]{1,4}(?:\.[0-9]{1,4}){1,3}(?:(?:a|b|rc|\.dev|\.post)[0-9]{1,8}){0,2}"
+    r"\+[a-z0-9]{1,60}(?:[._][a-z0-9]{1,60}){0,9})"
+)
+_NAME_BEFORE = re.compile(
+    r"""(?<![\w.-])([a-z][\w.-]{0,60}?)(?:\[[\w, -]*])?"""
+    r"""(?:["']?,?[\s._-]{1,20}["']?(?:__)?version(?:__)?)?[\s"'|:=,(@-]{1,80}v?$"""
+)
+_NAME_LOOK_BACK = 160
+_MOST_VERSIONS = 5000
 
 
 @dataclass
 class Mentions:
-    pins: list[Mention] = field(default_factory=list)
+    pins: list[ParsedRequirement] = field(default_factory=list)
     variants: list[str] = field(default_factory=list)  # Of index URLs, or of a report's header.
     days: list[dt.date] = field(default_factory=list)  # Of pins that a script puts together.
 
@@ -90,18 +93,13 @@ def find_mentions(text: str, nightlies: Collection[str]) -> Mentions:
     return _scan(_COMMENT.sub("", text), nightlies) or _scan(text, nightlies)
 
 
-def mention_of(wheel: WheelPath) -> Mention:
-    variant = variant_of(wheel.folder) or variant_named_by(local_version(wheel.version))
-    return Mention(Limit(wheel.package, f"=={wheel.version}"), variant, wheel=wheel)
-
-
 def index_variants(text: str) -> list[str]:
     names = _INDEX.findall(re.sub(r"\S+\.whl\b", "", text))
     return list(dict.fromkeys(name for name in names if plain_variant(name)))
 
 
 def _scan(text: str, nightlies: Collection[str]) -> Mentions:
-    pins = [mention_of(wheel) for wheel in _files(text)]
+    pins = [requirement_of_wheel(wheel) for wheel in _files(text)]
     text = _NOT_PINS.sub("", _FILE.sub(" ", re.sub(r"(?i)%(25)?2b", "+", text).lower()))
     unowned = []
     for number, match in enumerate(_VERSION.finditer(text)):
@@ -118,12 +116,12 @@ def _scan(text: str, nightlies: Collection[str]) -> Mentions:
     return found
 
 
-def _loose_days(text: str, pins: list[Mention]) -> list[dt.date]:
+def _loose_days(text: str, pins: list[ParsedRequirement]) -> list[dt.date]:
     """Dates outside any whole pin, as a script that puts its pins together has them."""
     stamps = set(_DAY.findall(text))
     if re.search(r"""dev["']?(?:[$%{]|\s*\+)""", text):
         stamps.update(re.findall(r"(?<![\w.-])20\d{6}(?!\w)", text))
-    stamps.difference_update(*(_DAY.findall(pin.limit.specifier) for pin in pins))
+    stamps.difference_update(*(_DAY.findall(pin.specifier) for pin in pins))
     return sorted(filter(None, (build_date("", f"0.dev{stamp}") for stamp in stamps)))
 
 
@@ -135,7 +133,9 @@ def _files(text: str) -> list[WheelPath]:
     return [*located, *(wheel for wheel in bare if wheel.filename not in names)]
 
 
-def _mention_at(text: str, match: re.Match[str], nightlies: Collection[str]) -> Mention | None:
+def _mention_at(
+    text: str, match: re.Match[str], nightlies: Collection[str]
+) -> ParsedRequirement | None:
     """None if nothing says whose version it is."""
     before = text[max(0, match.start() - _LOOK_BACK) : match.start()]
     _, _, line = before.rpartition("\n")
@@ -155,7 +155,9 @@ def _mention_at(text: str, match: re.Match[str], nightlies: Collection[str]) -> 
     if built := _BUILD_STRING.match(rest):
         variant = built[3] or f"cu{built[1]}{built[2]}"
     marker = re.match(r"\s*;\s*(\(*\s*(?:python|platform|sys|os|implementation)_[^\\]*)", rest)
-    return Mention(Limit(name, operator + version), variant, _marker(marker[1]) if marker else "")
+    return ParsedRequirement(
+        name, operator + version, _marker(marker[1]) if marker else "", variant=variant
+    )
 
 
 def _public(match: re.Match[str]) -> str:
@@ -185,8 +187,8 @@ def _package(label: str, text: str, match: re.Match[str]) -> str | None:
     ) or None
 
 
-def _is_ours(pin: Mention, nightlies: Collection[str]) -> bool:
-    package, version = pin.limit.package, pin.limit.specifier.lstrip("=<>!")
+def _is_ours(pin: ParsedRequirement, nightlies: Collection[str]) -> bool:
+    package, version = pin.name, pin.specifier.lstrip("=<>!")
     if is_triton(package):
         return bool(local_version(version))
     is_on_index = package in nightlies or bool(pin.wheel and pin.variant)
@@ -201,3 +203,26 @@ def _reported_variant(text: str) -> list[str]:
         r"cuda used to build pytorch: *none\s+rocm used to build pytorch: *n/a", text
     )
     return ["cpu"] if is_cpu and "+xpu" not in text else []
+
+
+class OtherBuild(NamedTuple):
+    package: str
+    version: str
+    maker: str
+
+    def __str__(self) -> str:
+        return describe_other_build(self.package, self.version) or ""
+
+
+def other_builds_in(text: str, packages: Collection[str]) -> list[OtherBuild]:
+    """Those of these packages, outside comments. A version that stands alone is torch's."""
+    text = re.sub(r"(?:^|(?<=\s))#.*", "", re.sub("%(25)?2b", "+", text.lower())).strip()
+    found = {}
+    for match, _ in zip(_WITH_LOCAL.finditer(text), range(_MOST_VERSIONS), strict=False):
+        label = _NAME_BEFORE.search(text[max(0, match.start() - _NAME_LOOK_BACK) : match.start()])
+        name = "torch" if match[0] == text else normalize_name(label[1]) if label else ""
+        name = "torch" if name == "pytorch" else name
+        version = match[1].removesuffix(".dist")
+        if name in packages and (maker := other_maker(name, version)):
+            found[name, version] = OtherBuild(name, version, maker)
+    return list(found.values())

@@ -1,170 +1,228 @@
-"""Requirements and constraints files.
-
-Mending adds one block of `name @ URL ; marker` lines. It stands above the user's pins, because pip
-takes a URL for a pin only if it has read the URL first.
-"""
+"""The lines of a requirements file, as pip reads them, each with its place in the text."""
 
 from __future__ import annotations
 
+import datetime as dt
+import optparse
+import os
 import re
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple, NoReturn
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
-from crawler.manifests.entries import (
-    HEADING,
-    SIGNATURE,
-    Addition,
-    Entry,
-    Moves,
-    NightlyIndex,
-    PinOptions,
-    WheelUrls,
-    additions_for,
-    entry_of,
-    is_addition,
-    is_library_page,
+import packaging.requirements
+from packaging.requirements import InvalidRequirement
+from packaging.version import InvalidVersion, Version
+
+from crawler.manifests.wheel_urls import parse_wheel_urls
+from crawler.model.names import (
+    WheelPath,
+    exact_version,
+    local_version,
+    normalize_name,
 )
-from crawler.manifests.mentions import find_mentions, index_variants
-from crawler.manifests.requirement_lines import (
-    INDEX_OPTIONS,
-    VARIABLE,
-    Include,
-    LogicalLine,
-    expand_variables,
-    logical_lines,
+from crawler.model.requirements import Requirement
+from crawler.model.urls import LinkScope
+from crawler.model.variants import variant_named_by, variant_of
+
+VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
+INDEX_OPTIONS = ("--index-url", "--extra-index-url", "--find-links")
+REQUIREMENT_OPTIONS = ("--hash", "--config-settings", "--global-option", "--install-option")
+_WITH_VALUE = (
+    *("-i --pypi-url --index-url", "--extra-index-url", "-f --find-links", "--trusted-host"),
+    *("-r --requirement", "-c --constraint", "-e --editable", "--use-feature"),
+    *("--no-binary", "--only-binary", "--all-releases", "--only-final"),
+    *("--hash", "-C --config-settings", "--global-option", "--install-option"),
 )
-from crawler.manifests.rewriting import check_moved, moved_index, moving, with_day
-from crawler.model.errors import InputError
-from crawler.model.names import normalize_name
-from crawler.model.packages import is_triton
-from crawler.model.requirements import applies
-from crawler.model.target import Target, marker_environment
-from crawler.model.text import redact
-
-MAX_PIN_FILE_BYTES = 4 * 2**20
-_END = f"# end of {SIGNATURE}"
+_FLAGS = ("--no-index", "--prefer-binary", "--pre", "--require-hashes", "--no-require-hashes")
 
 
-class RequirementsFile:
-    def __init__(self, text: str, index: NightlyIndex) -> None:
-        self._index = index
-        self.text, heading = without_block(text, index)
-        self.options = PinOptions.parse(heading)
-        self._lines = list(logical_lines(self.text))
-        parsed = {line: line.parsed for line in self._lines if line.text}
-        self._entries = {
-            line: entry for line in parsed if (entry := self._entry(parsed[line].requirement))
-        }
-        self.entries = list(self._entries.values())
-        options = [option.name for one in parsed.values() for option in one.options]
-        self.checks_hashes = "--hash" in options or "--require-hashes" in options
-        urls = (url for one in parsed.values() for url in one.values(*INDEX_OPTIONS))
-        self.index_variants = index_variants("\n".join(urls))
+class ParsedRequirement(NamedTuple):
+    """A requirement as a file or a pasted text gives it, before its marker is evaluated."""
 
-    def _entry(self, requirement: str) -> Entry | None:
-        if not requirement or (entry := entry_of(requirement)):
-            return entry if requirement else None
-        shown, name = redact(requirement)[:80], re.split(r"[^\w.-]", requirement)[0]
-        if (unset := VARIABLE.search(requirement)) and normalize_name(name) in self._index.packages:
-            raise InputError(f"{shown!r} needs {unset[0]}, which is not set")
-        if find_mentions(requirement, self._index.packages):
-            raise InputError(f"{shown!r} is not a requirement")
+    name: str  # Normalized.
+    specifier: str = ""  # For a wheel's URL, `==` and the wheel's version.
+    marker: str = ""
+    url: str | None = None
+    variant: str | None = None
+    wheel: WheelPath | None = None  # That the URL names.
+    group: str = ""  # The key and name of an extra or a dependency group, as a uv source has them.
+
+    @property
+    def bare(self) -> Requirement:
+        """Its name and specifier alone."""
+        return Requirement(self.name, self.specifier)
+
+    @property
+    def version(self) -> str | None:
+        return self.bare.version
+
+    @property
+    def day(self) -> dt.date | None:
+        return self.bare.day
+
+
+def parse_requirement(line: str) -> ParsedRequirement | None:
+    """From a requirement, or from a wheel's bare URL."""
+    if bare := re.fullmatch(r"(https?://\S+\.whl(?:#\S*?)?)(?:\s*;\s*(.*))?", line):
+        return _from_url(bare[1], bare[2] or "")
+    try:
+        wanted = packaging.requirements.Requirement(line)
+    except (InvalidRequirement, RecursionError):
+        return None
+    name, marker = normalize_name(wanted.name), str(wanted.marker or "")
+    if wanted.url:
+        return _from_url(wanted.url, marker) or ParsedRequirement(name, "", marker, wanted.url)
+    specifier = _canonical(str(wanted.specifier))
+    variant = variant_named_by(local_version(exact_version(specifier) or ""))
+    return ParsedRequirement(name, specifier, marker, variant=variant)
+
+
+def _from_url(url: str, marker: str) -> ParsedRequirement | None:
+    for wheel in parse_wheel_urls(url, LinkScope()).wheels:
+        return requirement_of_wheel(wheel)._replace(marker=marker, url=url)
+    return None
+
+
+def _canonical(specifier: str) -> str:
+    with suppress(InvalidVersion):
+        version = Version(exact_version(specifier) or "")
+        return f"=={version}"
+    return specifier
+
+
+def requirement_of_wheel(wheel: WheelPath) -> ParsedRequirement:
+    variant = variant_of(wheel.folder) or variant_named_by(local_version(wheel.version))
+    return ParsedRequirement(wheel.package, f"=={wheel.version}", variant=variant, wheel=wheel)
+
+
+class Option(NamedTuple):
+    name: str  # In its long form.
+    value: str | None = None
+
+
+class Parsed(NamedTuple):
+    """What a line says. A line with an option that pip rejects is all `requirement`."""
+
+    requirement: str
+    options: list[Option]
+
+    def values(self, *names: str) -> list[str]:
+        return [value for name, value in self.options if name in names and value]
+
+
+class Include(NamedTuple):
+    name: str  # A path, or a URL that is not local.
+    is_constraint: bool
+
+
+class LogicalLine(NamedTuple):
+    """One or more lines that backslashes join."""
+
+    text: str  # Without its comment, and with its variables as they are written.
+    start: int
+    end: int  # After its line end.
+    pieces: tuple[range, ...]  # Where the characters stand, from the first of `text` on.
+
+    @property
+    def parsed(self) -> Parsed:
+        return parse_line(expand_variables(self.text))
+
+    def include(self, folder: str) -> Include | None:
+        """The file that it includes. pip reads only the first, and nothing else of the line."""
+        parsed = self.parsed
+        if parsed.requirement or parsed.values("--editable"):
+            return None
+        required = parsed.values("--requirement")
+        for name in required or parsed.values("--constraint"):
+            return Include(local_name(name, folder), not required)
         return None
 
-    def includes(self, folder: str) -> list[Include]:
-        return list(filter(None, (line.include(folder) for line in self._lines)))
-
-    def entries_for(self, target: Target, group: str) -> list[Entry] | None:
-        environment = marker_environment(target.python, target.platform)
-        return [entry for entry in self.entries if applies(entry.marker, environment)]
-
-    def moved(self, moves: Moves) -> RequirementsFile:
-        text = "".join(self._moved_line(line, moves) for line in self._lines)
-        file = RequirementsFile(with_day(text, moves.day), self._index)
-        check_moved(self.entries, file.entries, moves)
-        file.options = self.options
-        return file
-
-    def _moved_line(self, line: LogicalLine, moves: Moves) -> str:
-        source = self.text[line.start : line.end]
-        if move := moves.of(self._entries.get(line)):
-            if not move.to:
-                return "".join(f"# {part}" for part in source.splitlines(keepends=True))
-            return line.replaced(
-                self.text, *moving(line.text, self._entries[line], move.to, move.url)
-            )
-        for url in line.parsed.values(*INDEX_OPTIONS):
-            source = source.replace(url, moved_index(url, moves, self._index))
-        return source
-
-    def mended(self, sets: Sequence[WheelUrls], options: PinOptions) -> str:
-        pages = dict.fromkeys(page for one in sets for page in one.find_links)
-        added = [f"--find-links {page}" for page in pages]
-        added += map(self._line, additions_for(self, sets))
-        if not added:
-            return self.text
-        ending = next((end for end in ("\r\n", "\n", "\r") if end in self.text), "\n")
-        block = "".join(line + ending for line in (f"# {options}", *added, _END))
-        place = self._place_for_block()
-        text = self.text[:place] + block + self.text[place:]
-        read = {line.text for line in logical_lines(text)}
-        if without_block(text, self._index)[0] != self.text or not read.issuperset(added):
-            raise InputError("the URLs that it needs would not be read back as they were written")
-        return text
-
-    def _place_for_block(self) -> int:
-        """Comments stay with the line that they are about, unless they head the file."""
-        comments_start = None
-        for line in self._lines:
-            if line.include("") or self._may_be_located(self._entries.get(line)):
-                return comments_start or line.start
-            if not self.text.startswith("#", line.start):
-                comments_start = None
-            elif comments_start is None:
-                comments_start = line.start
-        return 0
-
-    def _may_be_located(self, entry: Entry | None) -> bool:
-        name = entry.limit.package if entry else ""
-        return bool(entry and (name in self._index.packages or is_triton(name) or entry.limit.day))
-
-    def _line(self, addition: Addition) -> str:
-        line = f"{addition.package} @ {addition.url} ; {addition.marker}"
-        _, _, digest = addition.url.partition("#sha256=")
-        return f"{line} --hash=sha256:{digest}" if self.checks_hashes else line
+    def replaced(self, source: str, start: int, end: int, new: str) -> str:
+        """Its part of `source`, with `new` for `text[start:end]`. Its breaks and comment stay."""
+        old = [place for piece in self.pieces for place in piece][start:end]
+        changes = {**dict.fromkeys(old, ""), old[0]: new}
+        return "".join(changes.get(place, source[place]) for place in range(self.start, self.end))
 
 
-def without_block(text: str, index: NightlyIndex) -> tuple[str, str]:
-    """The text less the lines that mending wrote, and the block's heading."""
-    if SIGNATURE not in text:
-        return text, ""
-    lines = [text[line.start : line.end] for line in logical_lines(text)]
-    ours = set(_block_lines([line.rstrip() for line in lines], index))
-    own = "".join(line for number, line in enumerate(lines) if number not in ours)
-    return own, lines[min(ours)] if ours else ""
+def logical_lines(text: str) -> Iterator[LogicalLine]:
+    """Every line, so that they add up to the text. A comment or a blank line has no `text`."""
+    start = end = 0
+    pieces: list[range] = []
+    for line in text.splitlines(keepends=True):
+        [content] = line.splitlines()
+        first, end = end, end + len(line)
+        is_comment = content.lstrip().startswith("#")
+        continues = content.endswith("\\") and not is_comment
+        if continues:
+            first += len(content) - len(content.lstrip("\\"))
+            content = content.strip("\\")
+        if not is_comment:
+            pieces.append(range(first, first + len(content)))
+        if not continues or end == len(text):
+            yield _joined(text, start, end, pieces)
+            start, pieces = end, []
 
 
-def _block_lines(lines: list[str], index: NightlyIndex) -> Iterator[int]:
-    """The numbers of those that mending wrote. People type between them, and delete some."""
-    block: list[int] = []
-    for number, line in enumerate(lines):
-        if HEADING.fullmatch(line) and len(block) <= 1:
-            block = [number]  # An earlier one with nothing of ours below it is a user's comment.
-        elif block and line == _END:
-            yield from (*block, number)
-            block = []
-        elif block and _is_written_by_mending(line, index):
-            block.append(number)
-    # With the end gone, only an unbroken run of lines is known to be a block.
-    run = [number for offset, number in enumerate(block) if number == block[0] + offset]
-    yield from run if len(run) > 1 else ()
+def _joined(text: str, start: int, end: int, pieces: list[range]) -> LogicalLine:
+    whole = "".join(text[piece.start : piece.stop] for piece in pieces)
+    indent = len(whole) - len(whole.lstrip())
+    for number, piece in enumerate(pieces):
+        pieces[number], indent = piece[indent:], max(0, indent - len(piece))
+    content, *_ = re.split(r"(?:^|\s)#", whole, maxsplit=1)
+    return LogicalLine(content.strip(), start, end, tuple(pieces))
 
 
-def _is_written_by_mending(line: str, index: NightlyIndex) -> bool:
-    if line.startswith("--find-links "):
-        return is_library_page(line.removeprefix("--find-links "))
-    return is_addition(re.sub(r" --hash=sha256:\w+$", "", line), index)
+def expand_variables(text: str) -> str:
+    """Fill in each `${NAME}`. One that is unset or empty stays as it is."""
+    return VARIABLE.sub(lambda match: os.environ.get(match[1]) or match[0], text)
 
 
-def scannable(text: str) -> str:
-    """The lines as pip sees them: joined, without comments, and with variables filled in."""
-    return "\n".join(expand_variables(line.text) for line in logical_lines(text))
+def local_name(name: str, folder: str) -> str:
+    if name.lower().startswith("file:"):
+        return url2pathname(urlsplit(name).path)
+    return name if is_remote(name) else os.path.join(folder, name)
+
+
+def is_remote(name: str) -> bool:
+    return name.lower().startswith(("http:", "https:"))
+
+
+def parse_line(text: str) -> Parsed:
+    """The options start at the first word with a dash, and are quoted as in a shell."""
+    if not (dash := re.search("(?:^| )-", text)):
+        return Parsed(text, [])
+    try:
+        found, _ = _parser().parse_args(
+            shlex.split(text[dash.start() :]), optparse.Values({"options": []})
+        )
+    except ValueError:
+        return Parsed(text, [])
+    return Parsed(text[: dash.start()].strip(), found.options)
+
+
+class _Parser(optparse.OptionParser):
+    def error(self, msg: str) -> NoReturn:
+        raise ValueError(msg)
+
+
+@cache
+def _parser() -> _Parser:
+    """pip uses optparse too, so that abbreviations such as `--extra-index` mean the same."""
+
+    def note(_: object, __: str, value: str | None, parser: _Parser, name: str) -> None:
+        assert parser.values is not None
+        parser.values.options.append(Option(name, value))
+
+    parser = _Parser(add_help_option=False)
+    for spellings in (*_WITH_VALUE, *_FLAGS):
+        names = spellings.split()
+        kind = None if spellings in _FLAGS else "string"
+        parser.add_option(
+            *names, action="callback", type=kind, callback=note, callback_args=(names[-1],)
+        )
+    return parser

@@ -36,7 +36,7 @@ class Gaps:
         if selection.pin and days:
             self.pins.add(selection)
         elif doubt.remedy and doubt.remedy.action in ("probe", "crawl", "wait", "stale"):
-            self.days.update(selection.on(day)._replace(limits=()) for day in days)
+            self.days.update(selection.on(day)._replace(constraints=()) for day in days)
 
     @contextmanager
     def ignoring(self) -> Iterator[None]:

@@ -1,34 +1,24 @@
-"""Requirements, as they apply to one environment."""
+"""A requirement: a package, and the versions of it that will do.
 
-from __future__ import annotations
+A plain lookup imports this module, so `packaging` is imported only to compare versions.
+"""
 
-import re
-from collections.abc import Iterable, Mapping
+import datetime as dt
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from packaging.markers import Marker
-from packaging.metadata import parse_email
-from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
-from packaging.version import Version
+from crawler.model.names import build_date, exact_version
+from crawler.model.packages import other_maker
 
-from crawler.model.errors import InputError
-from crawler.model.names import exact_version, normalize_name
-from crawler.model.tags import Python
-from crawler.model.wheel import Dependencies
-
-_OF_ONE_MACHINE = ("platform_release", "platform_version")
-_specifiers = lru_cache(maxsize=8192)(SpecifierSet)
-_version = lru_cache(maxsize=8192)(Version)
-MAX_METADATA_BYTES = 4 * 2**20
-MAX_REQUIREMENTS = 2000
-_MAX_REQUIREMENT_LENGTH = 2000
+if TYPE_CHECKING:
+    from packaging.specifiers import SpecifierSet
 
 
-class Pin(NamedTuple):
-    name: str
-    specifier: str  # Such as `==2.29.7`; empty for any version.
+class Requirement(NamedTuple):
+    """A requirement whose marker, if it had one, is known to hold."""
+
+    name: str  # Normalized.
+    specifier: str = ""  # Such as `==2.29.7`; empty for any version.
     extras: tuple[str, ...] = ()
 
     def __str__(self) -> str:
@@ -36,88 +26,37 @@ class Pin(NamedTuple):
 
     @property
     def constraint(self) -> str:
+        """All that follows the name, such as `[cublas]==13.0`."""
         return (f"[{','.join(self.extras)}]" if self.extras else "") + self.specifier
 
     @property
-    def exact(self) -> str | None:
-        """The one version that it names."""
+    def version(self) -> str | None:
+        """The version that it pins with `==`, if it does."""
         return exact_version(self.specifier)
+
+    @property
+    def day(self) -> dt.date | None:
+        """The build date of the PyTorch nightly that it pins, if it pins one."""
+        version = self.version or ""
+        return None if other_maker(self.name, version) else build_date(self.name, version)
 
     def accepts(self, version: str) -> bool:
         return satisfies(version, self.specifier)
 
 
-class Pins(NamedTuple):
-    applicable: tuple[Pin, ...]
-    unreadable: tuple[str, ...]  # Lines that may or may not apply.
-
-
 @lru_cache(maxsize=2**16)
 def satisfies(version: str, specifier: str) -> bool:
+    """Test a version against a specifier. Pre-releases count, and what is invalid never matches."""
+    from packaging.version import Version
+
     try:
-        return _specifiers(specifier).contains(_version(version), prereleases=True)
+        return _specifier_set(specifier).contains(Version(version), prereleases=True)
     except ValueError:
         return False
 
 
-def pins_for(requires: Iterable[str], environment: Mapping[str, str]) -> Pins:
-    """`environment` has the marker variables, `extra` among them."""
-    applicable, unreadable = [], []
-    variables = tuple(environment.items())
-    for line in requires:
-        try:
-            if pin := _evaluate(line, variables):
-                applicable.append(pin)
-        except (ValueError, KeyError, RecursionError):
-            unreadable.append(line)
-    return Pins(tuple(dict.fromkeys(applicable)), tuple(unreadable))
-
-
 @lru_cache(maxsize=8192)
-def _evaluate(line: str, variables: tuple[tuple[str, str], ...]) -> Pin | None:
-    pin, marker = _parse(line)
-    environment = dict(variables)
-    if any(name in str(marker) and not environment[name] for name in _OF_ONE_MACHINE):
-        raise ValueError("it depends on the operating system's release, which a target lacks")
-    return pin if not marker or marker.evaluate(environment) else None
+def _specifier_set(specifier: str) -> "SpecifierSet":
+    from packaging.specifiers import SpecifierSet
 
-
-@lru_cache(maxsize=8192)
-def _parse(line: str) -> tuple[Pin, Marker | None]:
-    # torch has shipped `python_version != "3.13t"`. No Python reports that version, and releases
-    # of packaging differ on whether it is an error, so it is compared as one that cannot exist.
-    requirement = Requirement(re.sub(r"""([!=]= ?["'])3\.\d+t(["'])""", r"\g<1>0\2", line))
-    name, extras = normalize_name(requirement.name), tuple(sorted(requirement.extras))
-    return Pin(name, str(requirement.specifier), extras), requirement.marker
-
-
-def applies(marker: str, environment: Mapping[str, str]) -> bool:
-    """One that cannot be read, or that a target cannot answer, may apply."""
-    return not marker or any(pins_for([f"any ; {marker}"], environment))
-
-
-def accepts_python(python: Python, requires_python: str) -> bool:
-    """With no micro version given, any release of the series will do."""
-    versions = (f"{python.major}.{python.minor}.{n}" for n in {python.micro, python.micro or 99})
-    return any(satisfies(version, requires_python) for version in versions)
-
-
-def parse_metadata(data: bytes, package: str) -> Dependencies:
-    """Raises InputError unless the text is this package's metadata."""
-    headers = data.replace(b"\r\n", b"\n").partition(b"\n\n")[0]
-    # Not packaging's validating Metadata class, which rejects real torchvision wheels.
-    fields, unparsed = parse_email(headers.decode("utf-8-sig", "replace"))
-    if normalize_name(fields.get("name", "").strip()) != package:
-        raise InputError(f"it is not the metadata of {package}")
-    requires = tuple(" ".join(line.split()) for line in fields.get("requires_dist", []))
-    if "requires-dist" in unparsed:
-        raise InputError("its requirements cannot be read")
-    if len(requires) > MAX_REQUIREMENTS or any(len(r) > _MAX_REQUIREMENT_LENGTH for r in requires):
-        raise InputError("it has too many requirements, or too long a one")
-    requires_python = " ".join(fields.get("requires_python", "").split())
-    return Dependencies(tuple(filter(None, requires)), requires_python[:200] or None)
-
-
-def is_metadata(member: str) -> bool:
-    """Whether that file of a wheel is its METADATA."""
-    return re.fullmatch(r"[^/]+\.dist-info/METADATA", member) is not None
+    return SpecifierSet(specifier)

@@ -5,32 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from crawler.model.days import each_day, utc_today
-from crawler.model.names import build_date, exact_version
-from crawler.model.packages import CORE_PACKAGES, other_maker
+from crawler.model.packages import CORE_PACKAGES
+from crawler.model.requirements import Requirement
 from crawler.model.tags import Platform, Python
 from crawler.model.variants import variant_spellings
 from crawler.model.wheel import State
-
-
-class Limit(NamedTuple):
-    """The versions of one package that will do."""
-
-    package: str
-    specifier: str
-
-    def __str__(self) -> str:
-        return self.package + self.specifier
-
-    @property
-    def version(self) -> str | None:
-        """The one version that it names."""
-        return exact_version(self.specifier)
-
-    @property
-    def day(self) -> dt.date | None:
-        """None unless it names one of PyTorch's nightlies."""
-        version = self.version or ""
-        return None if other_maker(self.package, version) else build_date(self.package, version)
 
 
 class Selection(NamedTuple):
@@ -43,7 +22,7 @@ class Selection(NamedTuple):
     pythons: tuple[Python, ...] = ()
     platforms: tuple[Platform, ...] = ()
     states: tuple[State, ...] = ()
-    limits: tuple[Limit, ...] = ()
+    constraints: tuple[Requirement, ...] = ()
 
     @property
     def folders(self) -> tuple[str, ...]:
@@ -64,10 +43,10 @@ class Selection(NamedTuple):
         return len(self.variants) == len(self.pythons) == len(self.platforms) == 1
 
     @property
-    def pin(self) -> Limit | None:
+    def pin(self) -> Requirement | None:
         """The exact nightly, if that is all that is selected."""
-        own = (limit for limit in self.limits if self.packages == (limit.package,))
-        return next((limit for limit in own if limit.day), None)
+        own = (constraint for constraint in self.constraints if self.packages == (constraint.name,))
+        return next((constraint for constraint in own if constraint.day), None)
 
     def days(self) -> list[dt.date]:
         """With no last day, they end today. With no first day, none can be named."""

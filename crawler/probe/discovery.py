@@ -228,7 +228,7 @@ async def ask_for_pins(
 def _is_whole_name(session: Session, selection: Selection) -> bool:
     """False if the pin leaves out a build number that the name would have."""
     known = partial(session.reader.local_versions, selection.first_package)
-    return any("+" in limit.specifier for limit in selection.limits) or all(
+    return any("+" in constraint.specifier for constraint in selection.constraints) or all(
         is_guessable(variant, known(variant)) for variant in selection.variants
     )
 

@@ -9,7 +9,8 @@ import datetime as dt
 
 from crawler.model.days import describe_days
 from crawler.model.errors import InputError
-from crawler.model.selection import Limit, Selection
+from crawler.model.requirements import Requirement
+from crawler.model.selection import Selection
 from crawler.model.selectors import DateLike, parse_date, parse_days
 from crawler.model.settings import Settings
 from crawler.model.variants import AUTO
@@ -39,7 +40,9 @@ def resolve_dates(settings: Settings, request: Request) -> Request:
     )
     first, last = parse_days(date, start, end, raw.last)
     if release := parse_release(raw.date):  # Its last day can have the next release's first too.
-        selection = selection._replace(limits=(*selection.limits, Limit("torch", f"=={release}.*")))
+        selection = selection._replace(
+            constraints=(*selection.constraints, Requirement("torch", f"=={release}.*"))
+        )
     if not selection.first:
         return request._replace(selection=selection.between(first, last), is_one_day=bool(date))
     if raw.latest or not selection.between(first, last).includes(selection.first):

@@ -104,7 +104,7 @@ def refuse_other_builds(*values: DateLike | None) -> None:
     """Refuse another maker's version, which would pass for a release or a day of PyTorch's."""
     for value in values:
         if isinstance(value, str) and ("+" in value or "%2" in value):
-            from crawler.manifests.other_builds import other_builds_in
+            from crawler.manifests.mentions import other_builds_in
 
             for build in other_builds_in(value.strip("'\" "), KNOWN_NIGHTLIES):
                 if build.maker != SOURCE:  # The index has a few undated builds that look like one.

@@ -12,7 +12,8 @@ from crawler.model import log
 from crawler.model.days import ONE_DAY, each_day, utc_today
 from crawler.model.errors import CannotTellError
 from crawler.model.names import WheelPath, nightly_version
-from crawler.model.selection import Limit, Selection
+from crawler.model.requirements import Requirement
+from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.tags import Tags, platform_of_tag, pythons_built_for
 from crawler.model.wheel import Wheel
@@ -58,8 +59,8 @@ def last_nightly_of(settings: Settings, release: str) -> dt.date:
 def _last_nightly(inquiry: Inquiry, release: str) -> dt.date | None:
     reader, evidence, gaps = inquiry
     torch = Selection(packages=("torch",))
-    own = torch._replace(limits=(Limit("torch", f"=={release}.*"),))
-    higher = torch._replace(limits=(Limit("torch", f">={release}.999.dev0"),))
+    own = torch._replace(constraints=(Requirement("torch", f"=={release}.*"),))
+    higher = torch._replace(constraints=(Requirement("torch", f">={release}.999.dev0"),))
     if not evidence.has_read_pages(torch):
         gaps.need_pages(["torch"], ())
     if not (last := reader.newest_day(own)):
@@ -99,7 +100,7 @@ def _names_to_probe(reader: Reader, higher: Selection, release: str) -> Iterator
     """Yield wheels to ask for, a few weeks apart, on days before the next known release."""
     if not (before := reader.oldest_day(higher)):
         return
-    lower = Selection(packages=("torch",), limits=(Limit("torch", f"<{release}.dev0"),))
+    lower = Selection(packages=("torch",), constraints=(Requirement("torch", f"<{release}.dev0"),))
     after = reader.newest_day(lower.between(None, before)) or _OLDEST_NIGHTLY
     wheels = list(reader.wheels(higher.on(before)))
     series = _plainest_series(wheels)

@@ -8,20 +8,21 @@ from contextlib import suppress
 from itertools import dropwhile, product
 from typing import NamedTuple
 
-from packaging.requirements import InvalidRequirement, Requirement
+import packaging.requirements
+from packaging.requirements import InvalidRequirement
 
 from crawler.catalog.reader import Reader
-from crawler.manifests.mentions import MAX_MENTIONS_BYTES, Mention, Mentions, find_mentions
-from crawler.manifests.other_builds import other_builds_in
-from crawler.manifests.other_requirements import is_requirements, read_requirements
-from crawler.manifests.requirements import scannable
+from crawler.manifests.mentions import MAX_MENTIONS_BYTES, Mentions, find_mentions, other_builds_in
+from crawler.manifests.requirements import ParsedRequirement
+from crawler.manifests.requirements_file import is_requirements, read_requirements, scannable
 from crawler.manifests.user_text import read_user_text, tidy
 from crawler.model import log
 from crawler.model.errors import InputError
+from crawler.model.metadata import applies
 from crawler.model.names import WheelPath, local_version, normalize_name, public_version
 from crawler.model.packages import KNOWN_NIGHTLIES, VARIANT_NEUTRAL_PACKAGES, is_triton
-from crawler.model.requirements import applies
-from crawler.model.selection import Limit, Selection
+from crawler.model.requirements import Requirement
+from crawler.model.selection import Selection
 from crawler.model.selectors import tidy_value
 from crawler.model.settings import Settings
 from crawler.model.tags import Tags, platform_of_tag, pythons_built_for
@@ -57,7 +58,7 @@ def with_pasted(
     """Return the narrowed selection and each file's text. Only a pin gives it a day."""
     nightlies = nightly_packages(settings)
     found, texts = read_mentions(arguments, files, nightlies)
-    has_torch = has_day or any(pin.limit.package == "torch" for pin in found.pins)
+    has_torch = has_day or any(pin.name == "torch" for pin in found.pins)
     needed = () if has_torch else ("torch",) if found else nightlies
     name_other_builds(texts.values(), nightlies, refused=needed)
     if not (found or has_day):
@@ -114,13 +115,13 @@ def _mentions_in_requirements(
     if not follow:
         return found
     read = read_requirements(name, text)
-    entries = (line.entry for line in read.lines if not line.is_constraint)
-    required = {"torch", *(entry.limit.package for entry in entries if entry)}
+    entries = (line.requirement for line in read.lines if not line.is_constraint)
+    required = {"torch", *(entry.name for entry in entries if entry)}
     for (other, is_constraint), own in sorted(read.texts.items(), key=lambda item: item[0][1]):
         more = mentions_in(other, scannable(own), nightlies)
         if is_constraint and found:  # A shared constraints file may be for another day.
-            pinned = {pin.limit.package for pin in found.pins if pin.limit.version}
-            more.pins = [pin for pin in more.pins if pin.limit.package in required - pinned]
+            pinned = {pin.name for pin in found.pins if pin.version}
+            more.pins = [pin for pin in more.pins if pin.name in required - pinned]
             has_variant = found.variants or any(pin.variant for pin in found.pins)
             more = Mentions(more.pins, [] if has_variant else more.variants)
         found.add(more)
@@ -142,11 +143,13 @@ def mentions_in(name: str, text: str, nightlies: Collection[str]) -> Mentions:
 def mentions_in_argument(argument: str, nightlies: Collection[str]) -> Mentions:
     """Parse a typed pin, even of a package that is not known to have nightlies."""
     with suppress(InvalidRequirement):
-        wanted = Requirement(tidy_value(argument))
-        limit = Limit(normalize_name(wanted.name), str(wanted.specifier))
-        nightlies = {*nightlies, limit.package}
-        if limit.specifier and not (limit.version and find_mentions(argument, nightlies).pins):
-            return Mentions([Mention(limit)])
+        wanted = packaging.requirements.Requirement(tidy_value(argument))
+        requirement = Requirement(normalize_name(wanted.name), str(wanted.specifier))
+        nightlies = {*nightlies, requirement.name}
+        if requirement.specifier and not (
+            requirement.version and find_mentions(argument, nightlies).pins
+        ):
+            return Mentions([ParsedRequirement(requirement.name, requirement.specifier)])
     if not (found := find_mentions(argument, nightlies)):
         raise InputError(f"{argument!r} is not a package, a day, a pin or a nightly wheel's name")
     return found
@@ -156,19 +159,19 @@ def _narrowed(selection: Selection, found: Mentions, has_day: bool) -> Selection
     selection = _with_target_of_files(selection, [pin.wheel for pin in found.pins if pin.wheel])
     pins = _applicable(found.pins, selection)
     variants = _variants(selection.variants, pins, found.variants)
-    limits = _limits([pin for pin in pins if _binding_variant(pin) in (None, *variants)])
-    exact = {limit.package: day for limit in limits if (day := limit.day)}
+    constraints = _constraints([pin for pin in pins if _binding_variant(pin) in (None, *variants)])
+    exact = {requirement.name: day for requirement in constraints if (day := requirement.day)}
     days = list(exact.values())[:1] if "torch" not in exact else [exact["torch"]]
     if not exact and len(days := [] if has_day else found.days) > 1:
         raise InputError(f"Two days are named: {days[0]} and {days[1]}. Give one with --date.")
     # The package that gives the day goes first. triton follows from torch, so it is only a limit.
     first = ["torch"] if "torch" in exact else list(exact)[:1]
-    pinned = [limit.package for limit in limits if not is_triton(limit.package)]
+    pinned = [requirement.name for requirement in constraints if not is_triton(requirement.name)]
     packages = tuple(dict.fromkeys((*first, *selection.packages, *pinned)))
-    selection = selection._replace(variants=variants, limits=limits)
-    return selection.of(*packages or (() if days else (limit.package for limit in limits))).on(
-        next(iter(days), None)
-    )
+    selection = selection._replace(variants=variants, constraints=constraints)
+    return selection.of(
+        *packages or (() if days else (requirement.name for requirement in constraints))
+    ).on(next(iter(days), None))
 
 
 def _with_target_of_files(selection: Selection, wheels: list[WheelPath]) -> Selection:
@@ -186,7 +189,7 @@ def _with_target_of_files(selection: Selection, wheels: list[WheelPath]) -> Sele
     )
 
 
-def _applicable(pins: list[Mention], selection: Selection) -> list[Mention]:
+def _applicable(pins: list[ParsedRequirement], selection: Selection) -> list[ParsedRequirement]:
     """Return the pins whose markers hold for the selection's targets, or all if none do."""
     if not any(pin.marker for pin in pins):
         return pins
@@ -195,11 +198,13 @@ def _applicable(pins: list[Mention], selection: Selection) -> list[Mention]:
     return [pin for pin in pins if any(applies(pin.marker, one) for one in environments)] or pins
 
 
-def _binding_variant(pin: Mention) -> str | None:
-    return None if pin.limit.package in VARIANT_NEUTRAL_PACKAGES else pin.variant
+def _binding_variant(pin: ParsedRequirement) -> str | None:
+    return None if pin.name in VARIANT_NEUTRAL_PACKAGES else pin.variant
 
 
-def _variants(given: tuple[str, ...], pins: list[Mention], of_text: list[str]) -> tuple[str, ...]:
+def _variants(
+    given: tuple[str, ...], pins: list[ParsedRequirement], of_text: list[str]
+) -> tuple[str, ...]:
     own = list(dict.fromkeys(filter(None, map(_binding_variant, pins))))
     mentioned = list(dict.fromkeys((*own, *of_text)))
     if given in ((), (AUTO,)):
@@ -213,20 +218,20 @@ def _variants(given: tuple[str, ...], pins: list[Mention], of_text: list[str]) -
     return tuple(dropwhile(lambda variant: mentioned and variant not in mentioned, given))
 
 
-def _limits(pins: list[Mention]) -> tuple[Limit, ...]:
-    exact: dict[str, Limit] = {}
-    ranges = [pin.limit for pin in pins if not pin.limit.version]
+def _constraints(pins: list[ParsedRequirement]) -> tuple[Requirement, ...]:
+    exact: dict[str, Requirement] = {}
+    ranges = [pin.bare for pin in pins if not pin.version]
     for pin in pins:
-        if not (version := pin.limit.version):
+        if not (version := pin.version):
             continue
-        package = pin.limit.package
+        package = pin.name
         # The variant carries a plain local part, and some of its wheels have none.
         if plain_variant(local_version(version)) == local_version(version):
             version = public_version(version)
         other = (exact[package].version or "") if package in exact else version
         if public_version(other) != public_version(version) and not is_triton(package):
             raise InputError(f"Two versions of {package} are named: {other} and {version}.")
-        exact[package] = Limit(package, f"=={max(other, version, key=len)}")
+        exact[package] = Requirement(package, f"=={max(other, version, key=len)}")
     return tuple(dict.fromkeys((*exact.values(), *ranges)))
 
 
@@ -249,18 +254,21 @@ def find_conflict(text: str, nightlies: Collection[str]) -> Conflict | None:
     ]
     # With no torch asked for, two companions differ, and the first has its way.
     wanted = [*_ASKED.findall(_DEPENDS.sub("", unwrapped)), *(needs for _, _, needs in dependents)]
-    torch = next((one for one in wanted if Limit("torch", f"=={one}").day), "")
+    torch = next((one for one in wanted if Requirement("torch", f"=={one}").day), "")
     clash = next((d for d in dependents if public_version(d[2]) != public_version(torch)), None)
     if not (torch and clash):
         return None
     mentioned = find_mentions(text, nightlies)
-    own = Limit("torch", f"=={public_version(torch)}")
+    own = Requirement("torch", f"=={public_version(torch)}")
     pins = [
         pin
         for pin in mentioned.pins
-        if pin.limit.package == "torch" and public_version(pin.limit.version or "") == own.version
+        if pin.name == "torch" and public_version(pin.version or "") == own.version
     ]
     variants = [*mentioned.variants, *filter(None, (pin.variant for pin in mentioned.pins))]
-    companions = dict.fromkeys(Mention(Limit(name, "")) for name, _, _ in dependents)
-    mentions = Mentions([*(pins or [Mention(own)]), *companions], list(dict.fromkeys(variants)))
+    companions = dict.fromkeys(ParsedRequirement(name) for name, _, _ in dependents)
+    mentions = Mentions(
+        [*(pins or [ParsedRequirement(own.name, own.specifier)]), *companions],
+        list(dict.fromkeys(variants)),
+    )
     return Conflict(torch, *clash, mentions)

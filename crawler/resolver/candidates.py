@@ -12,9 +12,10 @@ from typing import NamedTuple
 from crawler.catalog.evidence import Evidence, WheelSource
 from crawler.model.days import tomorrow
 from crawler.model.gaps import Gaps
+from crawler.model.metadata import Evaluated, accepts_python, evaluate_requirements
 from crawler.model.names import local_version, normalize_name, numbers_in, public_version
 from crawler.model.packages import VARIANT_NEUTRAL_PACKAGES
-from crawler.model.requirements import Pin, Pins, accepts_python, pins_for
+from crawler.model.requirements import Requirement
 from crawler.model.selection import Selection
 from crawler.model.tags import Platform, Python, platform_of_tag
 from crawler.model.target import Target, marker_environment
@@ -24,11 +25,11 @@ from crawler.model.wheel import Dependencies, Record, Wheel
 
 
 class Needs(NamedTuple):
-    pins: Pins
+    pins: Evaluated
     unmet_python: str | None  # The wheel's Requires-Python, if it rules the target out.
 
 
-_UNREAD = Needs(Pins((), ()), None)
+_UNREAD = Needs(Evaluated((), ()), None)
 
 
 @lru_cache(maxsize=2**14)
@@ -37,7 +38,8 @@ def _needs_of(dependencies: Dependencies, python: Python, platform: Platform) ->
     requires, wanted = dependencies
     is_met = not wanted or accepts_python(python, wanted)
     return Needs(
-        pins_for(requires, marker_environment(python, platform)), None if is_met else wanted
+        evaluate_requirements(requires, marker_environment(python, platform)),
+        None if is_met else wanted,
     )
 
 
@@ -93,7 +95,7 @@ class Candidates:
     def best_first(self, records: list[Record]) -> list[Record]:
         return sorted(records, key=self._preference, reverse=True) if len(records) > 1 else records
 
-    def pins(self, record: Record) -> Pins | None:
+    def pins(self, record: Record) -> Evaluated | None:
         """None until the wheel's metadata has been read."""
         return self.needs(record.metadata_id).pins if record.metadata_id else None
 
@@ -137,7 +139,7 @@ class OutsideLibraries:
     variant: str
     gaps: Gaps
 
-    def needed_by(self, pins: Iterable[Pin]) -> Needed:
+    def needed_by(self, pins: Iterable[Requirement]) -> Needed:
         """Every such page, since what these libraries need in turn is not known."""
         if not (pinned := sorted({pin.name for pin in pins if _is_outside(pin.name)})):
             return Needed()

@@ -102,7 +102,12 @@ def resolvers_for(inquiry: Inquiry, selection: Selection, strict: bool = False) 
     packages = selection.or_core_packages().packages
     return [
         Resolver(
-            inquiry.evidence, target, packages, inquiry.gaps, strict=strict, limits=selection.limits
+            inquiry.evidence,
+            target,
+            packages,
+            inquiry.gaps,
+            strict=strict,
+            constraints=selection.constraints,
         )
         for target in preferred_targets(inquiry.evidence, selection)
     ]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from crawler.lookup.answer import Inquiry, answer
 from crawler.model.absence import Absence
 from crawler.model.days import Span
-from crawler.model.requirements import Pin
+from crawler.model.requirements import Requirement
 from crawler.model.selection import Selection
 from crawler.model.sets import Diff, PinChange, VersionChange
 from crawler.model.settings import Settings
@@ -125,7 +125,7 @@ def build_of(candidates: Candidates, package: str, day: dt.date) -> Record | Non
     return max(records, key=lambda r: r.wheel.state != "gone" or bool(r.metadata_id), default=None)
 
 
-def _constraints_of(pins: Iterable[Pin]) -> Constraints:
+def _constraints_of(pins: Iterable[Requirement]) -> Constraints:
     by_name = defaultdict(list)
     for pin in pins:
         by_name[pin.name].append(pin.constraint)

@@ -11,7 +11,7 @@ from crawler.model.absence import Absence, Remedy
 from crawler.model.days import ONE_DAY, each_day, utc_today
 from crawler.model.gaps import Gaps
 from crawler.model.names import build_date
-from crawler.model.selection import Limit
+from crawler.model.requirements import Requirement
 from crawler.resolver.candidates import Candidates
 from crawler.resolver.outcomes import Absent, Demand, NoSet, Obstacle
 
@@ -32,10 +32,10 @@ class Obstacles:
     def absent(self, name: str, day: dt.date, exact: Demand | None, obstacle: Obstacle) -> NoSet:
         """For a package with no wheel at all. `exact` is the pin that asks for one."""
         candidates = self.candidates
-        built = build_date(name, exact.pin.exact or "") if exact else day
+        built = build_date(name, exact.pin.version or "") if exact else day
         selection = candidates.selection(name).on(built)
         if exact and built:
-            selection = selection._replace(limits=(Limit(name, exact.pin.specifier),))
+            selection = selection._replace(constraints=(Requirement(name, exact.pin.specifier),))
         if not exact and candidates.by_day(name) and not candidates.days(name):
             absence = Absence(selection, "undated")
         else:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from crawler.manifests.markers import marker_for
 from crawler.model.absence import Absence, Remedy
 from crawler.model.errors import CannotTellError
-from crawler.model.requirements import Pin
+from crawler.model.requirements import Requirement
 from crawler.model.tags import Platform, Python
 from crawler.model.target import Target
 from crawler.model.wheel import Record, Wheel
@@ -25,7 +25,7 @@ class Demand(NamedTuple):
     """A chosen package, or the `REQUEST`, and its pin on another."""
 
     by: str
-    pin: Pin
+    pin: Requirement
 
 
 class Pick(NamedTuple):
@@ -92,7 +92,7 @@ class PinsAnother(NamedTuple):
     """This wheel's pin rejects a chosen one."""
 
     wheel: Wheel
-    pin: Pin
+    pin: Requirement
     chosen: Wheel
 
 

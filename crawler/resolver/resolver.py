@@ -9,8 +9,7 @@ from itertools import chain
 from crawler.catalog.evidence import Evidence
 from crawler.model.gaps import Gaps
 from crawler.model.packages import TORCH_FAMILY
-from crawler.model.requirements import Pin
-from crawler.model.selection import Limit
+from crawler.model.requirements import Requirement
 from crawler.model.target import Target
 from crawler.resolver.candidates import Candidates, OutsideLibraries
 from crawler.resolver.obstacles import Obstacles
@@ -39,7 +38,7 @@ class Resolver:
         gaps: Gaps,
         *,
         strict: bool = False,
-        limits: Sequence[Limit] = (),
+        constraints: Sequence[Requirement] = (),
     ) -> None:
         self.evidence = evidence
         self.target = target
@@ -48,16 +47,20 @@ class Resolver:
         self.candidates = Candidates(evidence.source, target)
         self._gaps = gaps
         self._obstacles = Obstacles(self.candidates, evidence, gaps, self.packages, strict)
-        self._solver = Solver(self._obstacles, limits)
-        self._is_pinned = any(limit.package == self.first_package and limit.day for limit in limits)
+        self._solver = Solver(self._obstacles, constraints)
+        self._is_pinned = any(
+            constraint.name == self.first_package and constraint.day for constraint in constraints
+        )
         self._libraries = OutsideLibraries(evidence, target.variant, gaps)
         self._strict = strict
-        self._limits = limits
+        self._constraints = constraints
         self._outcomes: dict[dt.date, Outcome] = {}
 
     def with_package(self, package: str) -> Resolver:
         packages = (*self.packages, package)
-        return Resolver(self.evidence, self.target, packages, self._gaps, limits=self._limits)
+        return Resolver(
+            self.evidence, self.target, packages, self._gaps, constraints=self._constraints
+        )
 
     def on(self, day: dt.date) -> Outcome:
         if day not in self._outcomes:
@@ -99,7 +102,7 @@ class Resolver:
 
     def _as_set(self, day: dt.date, picks: Picks) -> Outcome:
         ordered = tuple([picks[name] for name in dict.fromkeys((*self.packages, *picks))])
-        unread, unreadable, pins = [], [], list[Pin]()
+        unread, unreadable, pins = [], [], list[Requirement]()
         for record, basis, _ in ordered:
             name = record.wheel.package
             if record.wheel.state == "unchecked":

@@ -9,8 +9,7 @@ from functools import lru_cache
 from crawler.model.days import ONE_DAY
 from crawler.model.names import build_date
 from crawler.model.packages import TORCH_FAMILY, is_triton
-from crawler.model.requirements import Pin
-from crawler.model.selection import Limit
+from crawler.model.requirements import Requirement
 from crawler.model.wheel import Record
 from crawler.resolver.obstacles import LONGEST_LAG, Obstacles
 from crawler.resolver.outcomes import (
@@ -32,8 +31,8 @@ Picks = dict[str, Pick]
 
 
 class Solver:
-    def __init__(self, obstacles: Obstacles, limits: Iterable[Limit]) -> None:
-        self._asked = [Demand(REQUEST, Pin(*limit)) for limit in limits]
+    def __init__(self, obstacles: Obstacles, constraints: Iterable[Requirement]) -> None:
+        self._asked = [Demand(REQUEST, constraint) for constraint in constraints]
         self._candidates = obstacles.candidates
         self._packages = obstacles.packages
         self._obstacles = obstacles
@@ -71,7 +70,7 @@ class Solver:
         loose = None
         for _, pin in pins:
             if pin.name not in picks and pin.name not in left_out and _is_followed(pin):
-                if pin.exact:
+                if pin.version:
                     return pin.name
                 loose = loose or pin.name
         for name in self._packages:
@@ -82,7 +81,7 @@ class Solver:
         tritons = (pin.name for _, pin in self._asked if is_triton(pin.name))
         return next((name for name in tritons if name not in left_out), None)
 
-    def _pins(self, record: Record) -> tuple[Pin, ...]:
+    def _pins(self, record: Record) -> tuple[Requirement, ...]:
         return self._candidates.needs(record.metadata_id).pins.applicable
 
     def _options(
@@ -128,11 +127,11 @@ class Solver:
             if loose := next((d for d in (*own, *demands) if _is_loose(d, name)), None):
                 yield Pick(record, "earlier", loose)
 
-    def _pinned(self, pin: Pin) -> list[Record]:
-        day = build_date(pin.name, pin.exact or "")
+    def _pinned(self, pin: Requirement) -> list[Record]:
+        day = build_date(pin.name, pin.version or "")
         records = self._candidates.by_day(pin.name).get(day, [])
         # `==3.5.0` accepts every `3.5.0+git...` too, but does not say which commit was meant.
-        if same := [record for record in records if record.wheel.version == pin.exact]:
+        if same := [record for record in records if record.wheel.version == pin.version]:
             return same
         is_unambiguous = day or _lives_only_here(pin)
         return [
@@ -146,7 +145,7 @@ class Solver:
     def _tie(self, record: Record, picks: Picks) -> Demand | None:
         """Its exact pin on a chosen nightly: the only proof that two builds belong together."""
         for pin in self._pins(record):
-            if pin.exact and pin.name in picks and picks[pin.name].record.wheel.date:
+            if pin.version and pin.name in picks and picks[pin.name].record.wheel.date:
                 return Demand(record.wheel.package, pin)
         return None
 
@@ -180,13 +179,13 @@ class Solver:
 
 
 @lru_cache(maxsize=2**14)
-def _demands_of(by: str, pins: tuple[Pin, ...]) -> list[Demand]:
+def _demands_of(by: str, pins: tuple[Requirement, ...]) -> list[Demand]:
     return [Demand(by, pin) for pin in pins]
 
 
 def _exact(demands: list[Demand]) -> Demand | None:
     for demand in demands:
-        if demand.pin.exact:
+        if demand.pin.version:
             return demand
     return None
 
@@ -195,26 +194,28 @@ def _is_loose(demand: Demand, name: str) -> bool:
     """A bare `torch` says nothing of which builds a companion's compiled code fits."""
     return (
         demand.by != REQUEST
-        and not demand.pin.exact
+        and not demand.pin.version
         and (bool(demand.pin.specifier) or demand.by != name)
     )
 
 
-def _needs_a_nightly(pin: Pin) -> bool:
+def _needs_a_nightly(pin: Requirement) -> bool:
     """Left to itself, an installer would put a stable torch beside a nightly companion."""
-    return _lives_only_here(pin) or (pin.name == "torch" and not pin.exact)
+    return _lives_only_here(pin) or (pin.name == "torch" and not pin.version)
 
 
-def _lives_only_here(pin: Pin) -> bool:
+def _lives_only_here(pin: Requirement) -> bool:
     """Public registries take no local versions, and have no nightlies or PyTorch's own tritons."""
-    if not pin.exact:
+    if not pin.version:
         return False
     is_own_triton = is_triton(pin.name) and pin.name != "triton"
-    return "+" in pin.exact or is_own_triton or build_date(pin.name, pin.exact) is not None
+    return "+" in pin.version or is_own_triton or build_date(pin.name, pin.version) is not None
 
 
 @lru_cache(maxsize=4096)
-def _is_followed(pin: Pin) -> bool:
+def _is_followed(pin: Requirement) -> bool:
     return (
-        _lives_only_here(pin) or pin.name in TORCH_FAMILY or bool(pin.exact and is_triton(pin.name))
+        _lives_only_here(pin)
+        or pin.name in TORCH_FAMILY
+        or bool(pin.version and is_triton(pin.name))
     )

@@ -43,8 +43,12 @@ def judge_variants(
 ) -> list[VariantFit] | Absence:
     """Each variant's torch of the selected day, or else its newest. Newest variant first."""
     _, python, platform = one_target(selection._replace(variants=("cpu",)))
-    limits = tuple(limit for limit in selection.limits if limit.package == "torch")
-    torch = selection.of("torch")._replace(pythons=(python,), platforms=(platform,), limits=limits)
+    constraints = tuple(
+        constraint for constraint in selection.constraints if constraint.name == "torch"
+    )
+    torch = selection.of("torch")._replace(
+        pythons=(python,), platforms=(platform,), constraints=constraints
+    )
     question = partial(_judge, torch=torch, hardware=hardware)
     return answer(settings, torch, question, needs_crawl=True)
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from crawler.model.errors import InputError
+from crawler.model.metadata import MAX_METADATA_BYTES, is_metadata
 from crawler.model.names import WheelPath, parse_wheel_path
-from crawler.model.requirements import MAX_METADATA_BYTES, is_metadata
 from crawler.model.settings import Settings
 from crawler.wheelhouse.integrity import ZIP_ERRORS, DamagedWheelError
 

@@ -11,7 +11,7 @@ from urllib.request import url2pathname
 
 from crawler.model import log
 from crawler.model.errors import InputError
-from crawler.model.requirements import is_metadata
+from crawler.model.metadata import is_metadata
 from crawler.model.wheel import Record
 
 ZIP_ERRORS = (

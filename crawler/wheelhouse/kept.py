@@ -6,8 +6,9 @@ import zipfile
 
 from crawler.catalog.evidence import WheelSource
 from crawler.catalog.reader import Reader
+from crawler.model.metadata import parse_metadata
 from crawler.model.names import WheelPath
-from crawler.model.requirements import parse_metadata, satisfies
+from crawler.model.requirements import satisfies
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.variants import cuda_of, variant_of
@@ -64,12 +65,12 @@ def with_kept_wheels(reader: Reader, settings: Settings) -> WheelSource:
 
 def _is_selected(wheel: WheelPath, selection: Selection) -> bool:
     has_days = selection.first or selection.last
-    own = (limit for limit in selection.limits if limit.package == wheel.package)
+    own = (constraint for constraint in selection.constraints if constraint.name == wheel.package)
     return (
         (not selection.packages or wheel.package in selection.packages)
         and (not has_days or (wheel.date is not None and selection.includes(wheel.date)))
         and selection.accepts_tags(wheel.python, wheel.abi, wheel.platform)
-        and all(satisfies(wheel.version, limit.specifier) for limit in own)
+        and all(satisfies(wheel.version, constraint.specifier) for constraint in own)
     )
 
 

@@ -16,7 +16,7 @@ URL = f"https://mirror.example/x/nightly/cu128/torch-{V}%2Bcu128-cp312-cp312-win
 def found(text):
     mentions = find_mentions(text, KNOWN_NIGHTLIES)
     variants = {pin.variant for pin in mentions.pins} - {None} or set(mentions.variants)
-    return {public_version(str(pin.limit)) for pin in mentions.pins}, variants, mentions.days
+    return {public_version(str(pin.bare)) for pin in mentions.pins}, variants, mentions.days
 
 
 @pytest.mark.parametrize(
@@ -99,4 +99,4 @@ def test_a_file_is_written_back_as_it_was_saved(encoding, text):
 )
 def test_a_version_finds_its_package_on_either_side(text):
     pins = find_mentions(text, {"torch"}).pins
-    assert [str(pin.limit) for pin in pins] == ["torch==2.10.0.dev20251101"]
+    assert [str(pin.bare) for pin in pins] == ["torch==2.10.0.dev20251101"]

@@ -11,8 +11,8 @@ from packaging.markers import Marker
 from pip._internal.req.req_file import RequirementsFileParser, get_line_parser
 
 from crawler.manifests.markers import none_of
-from crawler.manifests.other_requirements import is_requirements, read_requirements
-from crawler.manifests.requirement_lines import logical_lines
+from crawler.manifests.requirements import logical_lines
+from crawler.manifests.requirements_file import is_requirements, read_requirements
 from crawler.manifests.user_text import decode
 from crawler.model.errors import InputError
 from crawler.model.settings import Settings

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from crawler.manifests.other_builds import other_builds_in
+from crawler.manifests.mentions import other_builds_in
 from tests.support.days import ago
 from tests.support.wheels import nightly
 

@@ -19,8 +19,7 @@ from crawler.commands.bisect.nightlies import build_of, resolve_ends
 from crawler.commands.bisect.report import BisectReport
 from crawler.commands.bisect.state import BisectConfig
 from crawler.install.request import ExtraRequirements, read_extra_requirements
-from crawler.manifests.other_requirements import is_requirements, stray_line
-from crawler.manifests.requirements import MAX_PIN_FILE_BYTES
+from crawler.manifests.requirements_file import MAX_PIN_FILE_BYTES, is_requirements, stray_line
 from crawler.manifests.user_text import read_user_text
 from crawler.model.absence import PROGRAM
 from crawler.model.errors import InputError

@@ -50,7 +50,7 @@ class Nightlies:
         resolutions = resolved(map(self.resolver.on, self._days))
         records = (record for found in resolutions for record in found.records)
         known = filter(None, map(self.resolver.candidates.pins, records))
-        return {pin.name for pins in known for pin in pins.applicable if pin.exact}
+        return {pin.name for pins in known for pin in pins.applicable if pin.version}
 
 
 @contextmanager

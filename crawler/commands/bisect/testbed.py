@@ -25,8 +25,9 @@ from crawler.install.sets import ResolvedSet
 from crawler.install.spec import spec_for
 from crawler.model import log
 from crawler.model.errors import InputError
+from crawler.model.metadata import evaluate_requirements
 from crawler.model.names import normalize_name, public_version
-from crawler.model.requirements import pins_for, satisfies
+from crawler.model.requirements import satisfies
 from crawler.model.settings import Settings
 
 MAX_OUTPUT_BYTES = 2**26  # Of a run's output, the last so many are judged.
@@ -165,10 +166,10 @@ def _versions_to_hold(
     installed: Mapping[str, Installed], moving: set[str], markers: Mapping[str, str]
 ) -> list[str]:
     """Pin everything but the nightlies and what they pin, directly or through cuda-toolkit."""
-    pins = pins_for(
+    pins = evaluate_requirements(
         (line for n in moving & installed.keys() for line in installed[n].requires), markers
     )
-    free = moving | {pin.name for pin in pins.applicable if pin.exact}
+    free = moving | {pin.name for pin in pins.applicable if pin.version}
     if toolkit := installed.get("cuda-toolkit"):
         free.update(normalize_name(re.split(r"[^\w.-]", line)[0]) for line in toolkit.requires)
     free |= {"pip", "setuptools"}  # venv's own, which may be too old for torch.

@@ -12,9 +12,10 @@ from typing import Literal, NamedTuple
 from crawler.environment.installed import Installed
 from crawler.install.sets import ResolvedSet, find_set
 from crawler.model import log
+from crawler.model.metadata import evaluate_requirements
 from crawler.model.names import build_date, local_version
 from crawler.model.packages import COMPANIONS, is_triton, other_maker
-from crawler.model.requirements import Pin, pins_for
+from crawler.model.requirements import Requirement
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.variants import variant_named_by
@@ -107,7 +108,7 @@ def _reason_to_stay(name: str, present: InstalledVersion) -> Reason | None:
 class UnmetRequirement(NamedTuple):
     package: str
     extra: str  # That has the requirement. Empty if the package always needs it.
-    pin: Pin
+    pin: Requirement
     version: str | None  # Of the requirement, after the install. None if it is removed.
 
 
@@ -138,12 +139,12 @@ def extras_in(requires: Iterable[str]) -> list[str]:
 
 def _requirements(
     package: Installed, installed: Mapping[str, Installed], markers: Mapping[str, str]
-) -> Iterator[tuple[str, Pin, bool]]:
+) -> Iterator[tuple[str, Requirement, bool]]:
     """Yield each requirement with its extra, and whether that extra is in use.
 
     Installers do not record extras, so one counts as used if all that it names is there.
     """
     for extra in ("", *extras_in(package.requires)):
-        pins = pins_for(package.requires, {**markers, "extra": extra}).applicable
+        pins = evaluate_requirements(package.requires, {**markers, "extra": extra}).applicable
         is_used = not extra or all(pin.name in installed for pin in pins)
         yield from ((extra, pin, is_used) for pin in pins)

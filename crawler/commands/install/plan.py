@@ -33,15 +33,15 @@ from crawler.install.request import interpret_install
 from crawler.install.sets import ResolvedSet, optional_companions_for
 from crawler.install.spec import spec_for, without_damaged_wheels
 from crawler.lookup.answer import Inquiry, answer
-from crawler.manifests.other_requirements import Line
+from crawler.manifests.requirements_file import RequirementLine
 from crawler.model import log
 from crawler.model.absence import Absence
 from crawler.model.errors import InputError
 from crawler.model.gpus import fit_of
 from crawler.model.names import build_date
 from crawler.model.packages import COMPANIONS
-from crawler.model.requirements import satisfies
-from crawler.model.selection import Limit, Selection
+from crawler.model.requirements import Requirement, satisfies
+from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.variants import cuda_of
 from crawler.model.wheel import Record, Wheel
@@ -211,7 +211,7 @@ def _require_editables_kept(
     added: Mapping[str, str], spec: InstallSpec, installed: Mapping[str, Installed]
 ) -> None:
     """Refuse to let another package's requirement replace an editable companion."""
-    asked = {entry.limit.package for line in spec.others if (entry := Line(line, "").entry)}
+    asked = {entry.name for line in spec.others if (entry := RequirementLine(line, "").requirement)}
     for name in sorted(added.keys() & installed.keys() & set(COMPANIONS) - asked):
         source = installed[name].editable_path
         if source and name not in spec.nightlies and source not in _local_folders(spec):
@@ -241,7 +241,9 @@ def _misfit(settings: Settings, resolved: ResolvedSet, raw: RawArguments) -> str
     if not (hardware := parse_hardware(raw)).made_by("nvidia"):
         return None
     own = target.selection("torch").on(build_date("torch", torch))
-    fits = judge_variants(settings, own._replace(limits=(Limit("torch", f"=={torch}"),)), hardware)
+    fits = judge_variants(
+        settings, own._replace(constraints=(Requirement("torch", f"=={torch}"),)), hardware
+    )
     known = [] if isinstance(fits, Absence) else [f for f in fits if f.variant == target.variant]
     fit = known[0].fit if known else fit_of(target.variant, None, hardware, target.platform.system)
     return describe_misfit(target.variant, fit, hardware) if fit.is_misfit else None

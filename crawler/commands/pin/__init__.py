@@ -14,7 +14,7 @@ from pathlib import Path
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
-from crawler.commands.pin.files import (
+from crawler.commands.pin.edits import (
     Bump,
     Edit,
     Unmendable,
@@ -22,7 +22,7 @@ from crawler.commands.pin.files import (
     needs_mending,
     plan_edits,
 )
-from crawler.manifests.entries import PinOptions
+from crawler.commands.pin.pin_file import PinOptions
 from crawler.model.absence import absence_error
 from crawler.model.errors import CrawlerError, NotFoundError
 from crawler.model.tags import Python

@@ -9,12 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from crawler.manifests.entries import Moves, NightlyIndex, PinFile
-from crawler.manifests.other_requirements import MAX_INCLUDED_FILES
-from crawler.manifests.requirement_lines import VARIABLE, is_remote
-from crawler.manifests.requirements import MAX_PIN_FILE_BYTES, RequirementsFile
+from crawler.commands.pin.pin_file import Moves, PinFile
+from crawler.commands.pin.requirements_txt import RequirementsFile
+from crawler.commands.pin.uv_project import UvProject
+from crawler.manifests.pin_block import NightlyIndex
+from crawler.manifests.requirements import VARIABLE, is_remote
+from crawler.manifests.requirements_file import MAX_INCLUDED_FILES, MAX_PIN_FILE_BYTES
 from crawler.manifests.user_text import UserText, read_user_text
-from crawler.manifests.uv_project import UvProject
 from crawler.model.errors import InputError
 
 _TO_REVIVE = "Leave it as it is, and run it as: torch-nightlies revive -- COMMAND"

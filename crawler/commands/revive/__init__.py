@@ -12,13 +12,13 @@ from collections.abc import Iterator
 
 from crawler.cli import options
 from crawler.cli.output import note
-from crawler.commands.revive.offer import Offer, Revived, plan_offer, revive
-from crawler.commands.revive.unmet_pins import Diagnosis, Unmet, diagnose
+from crawler.commands.revive.diagnosis import Diagnosis, Unmet, diagnose
+from crawler.commands.revive.select_wheels import Offer, Revived, plan_offer, revive
 from crawler.model.absence import PROGRAM, absence_error
 from crawler.model.days import describe_days
 from crawler.model.errors import CrawlerError, InputError
 from crawler.model.names import local_version, public_version
-from crawler.model.selection import Limit
+from crawler.model.requirements import Requirement
 from crawler.model.text import count
 from crawler.model.variants import variant_named_by
 from crawler.resolver.explain import reason_of
@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _explanation(diagnosis: Diagnosis, offer: Offer, revived: Revived) -> Iterator[str]:
-    yield from (_advice(limit, offer) for limit in diagnosis.not_offered)
+    yield from (_advice(pin, offer) for pin in diagnosis.not_offered)
     if diagnosis.unmet:
         yield _cause(diagnosis.unmet)
         yield from _nearest(diagnosis.unmet)
@@ -75,20 +75,20 @@ def _explanation(diagnosis: Diagnosis, offer: Offer, revived: Revived) -> Iterat
                 f" `revive` cannot add to it. This cures it: {PROGRAM} pin {shlex.quote(project)}"
             )
             return
-    for limit in () if diagnosis.unmet else diagnosis.refused:
+    for pin in () if diagnosis.unmet else diagnosis.refused:
         if revived.was_page_read:
-            pythons = ", ".join(sorted({wheel.abi for wheel in offer.wheels_for(limit)}))
-            yield f"{limit} was offered, for {pythons}. Check that the command uses such a Python."
+            pythons = ", ".join(sorted({wheel.abi for wheel in offer.wheels_for(pin)}))
+            yield f"{pin} was offered, for {pythons}. Check that the command uses such a Python."
         else:
             yield (
-                f"{limit} was offered, but the installer never looked. pip's --isolated, uv's own"
+                f"{pin} was offered, but the installer never looked. pip's --isolated, uv's own"
                 " --find-links, sudo and containers all drop PIP_FIND_LINKS or UV_FIND_LINKS."
                 f" `{PROGRAM} pin` writes the wheels into a requirements file instead."
             )
 
 
 def _cause(unmet: Unmet) -> str:
-    if isinstance(cause := unmet.cause, Limit):
+    if isinstance(cause := unmet.cause, Requirement):
         _, is_nightly, digits = public_version(cause.specifier).rpartition("dev")
         if not is_nightly:
             return f"{cause} is a release, which pins a release of torch, and no nightly."
@@ -103,20 +103,18 @@ def _nearest(unmet: Unmet | None) -> Iterator[str]:
         versions = {wheel.package: wheel.version for wheel in found.wheels}
         pins = (
             f"{name}=={versions[name] if '+' in specifier else public_version(versions[name])}"
-            for name, specifier in unmet.pins
+            for name, specifier, _ in unmet.pins
         )
         claim = "match by date, unverified" if found.unverified else "work"
         yield f"The nearest pins that {claim}: {' '.join(pins)}"
 
 
-def _advice(limit: Limit, offer: Offer) -> str:
-    variant = variant_named_by(local_version(limit.specifier)) or offer.variant
-    if (limit in offer.pins or limit.day in offer.whole_days) and variant == offer.variant:
-        return (
-            f"{limit} was not offered: the index has no such wheel for {variant} on this machine."
-        )
+def _advice(pin: Requirement, offer: Offer) -> str:
+    variant = variant_named_by(local_version(pin.specifier)) or offer.variant
+    if (pin in offer.pins or pin.day in offer.whole_days) and variant == offer.variant:
+        return f"{pin} was not offered: the index has no such wheel for {variant} on this machine."
 
     return (
-        f"{limit}, of {limit.day}, was not offered. Pass it, as in:"
-        f" {PROGRAM} revive {limit} --variant {variant} -- COMMAND"
+        f"{pin}, of {pin.day}, was not offered. Pass it, as in:"
+        f" {PROGRAM} revive {pin} --variant {variant} -- COMMAND"
     )

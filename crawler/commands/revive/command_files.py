@@ -12,7 +12,7 @@ from pathlib import Path
 
 from crawler.manifests.user_text import read_user_text
 from crawler.model.errors import InputError
-from crawler.model.requirements import is_metadata
+from crawler.model.metadata import is_metadata
 
 _MOST_FILES = 200
 _MAX_FILE_BYTES = 2**20

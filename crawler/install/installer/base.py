@@ -16,11 +16,12 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from crawler.environment.interpreter import Interpreter
 from crawler.install.installer.process import InstallError
-from crawler.manifests.other_requirements import Line
+from crawler.manifests.requirements_file import RequirementLine
 from crawler.model.days import ONE_DAY
+from crawler.model.metadata import evaluate_requirements
 from crawler.model.names import normalize_name, public_version
 from crawler.model.packages import is_triton
-from crawler.model.requirements import pins_for, satisfies
+from crawler.model.requirements import satisfies
 
 
 class InstallSpec(NamedTuple):
@@ -37,7 +38,7 @@ class InstallSpec(NamedTuple):
     # The version of each nightly that is installed already. Given its URL, uv would replace it.
     in_place: Mapping[str, str] = {}
     # The other packages of a bug report. A private environment gets those that can be installed.
-    reported: Sequence[Line] = ()
+    reported: Sequence[RequirementLine] = ()
 
     @property
     def excluded(self) -> list[str]:
@@ -157,7 +158,7 @@ def _with_extras_of_others(into: Interpreter, spec: InstallSpec) -> InstallSpec:
     """Add the nightlies' extras that other packages ask for, as overruling a pin drops them."""
     extras = dict(spec.extras)
     for name, one in into.installed.items() if spec.requirements else ():
-        for pin in pins_for(one.requires, into.markers).applicable:
+        for pin in evaluate_requirements(one.requires, into.markers).applicable:
             if pin.extras and pin.name in spec.nightlies and name not in spec.nightlies:
                 extras[pin.name] = extras.get(pin.name, frozenset()).union(pin.extras)
     return spec._replace(extras=extras)
@@ -182,6 +183,8 @@ def _unmet(into: Interpreter, spec: InstallSpec) -> Iterator[str]:
     for line in spec.requirements:
         with suppress(InvalidRequirement):
             wanted = Requirement(line.partition(" --")[0])
-            is_wanted = pins_for([str(wanted)], into.markers).applicable and not local_path(line)
+            is_wanted = evaluate_requirements(
+                [str(wanted)], into.markers
+            ).applicable and not local_path(line)
             if is_wanted and normalize_name(wanted.name) not in installed:
                 yield f"{wanted.name} is not installed."

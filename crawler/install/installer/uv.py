@@ -27,7 +27,7 @@ from crawler.install.installer.settings import (
     uv_sources,
 )
 from crawler.install.pip_config import is_true, pip_settings
-from crawler.manifests.other_requirements import read_requirements
+from crawler.manifests.requirements_file import read_requirements
 from crawler.model.names import normalize_name
 
 # Each would send the install elsewhere, cut it short, or replace the nightly. We pass on the

@@ -9,23 +9,24 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from crawler.commands.pin.pin_file import Move, Moves
+from crawler.commands.pin.targets import Pinned, Place, resolver_for
 from crawler.environment.nvidia import split_name
-from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
+from crawler.lookup.answer import Inquiry, answer, need_fresh_pages, search_widely
 from crawler.lookup.wheels import up_to_today
-from crawler.manifests.entries import Entry, Move, Moves
+from crawler.manifests.requirements import ParsedRequirement
 from crawler.model.absence import Absence
 from crawler.model.errors import InputError, NotFoundError
 from crawler.model.names import local_version, public_version
 from crawler.model.packages import is_triton
-from crawler.model.requirements import Pin
-from crawler.model.selection import Limit, Selection
+from crawler.model.requirements import Requirement
+from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.urls import with_credentials_of
 from crawler.model.wheel import Record
 from crawler.resolver.candidates import Candidates
 from crawler.resolver.days import need_hashes
 from crawler.resolver.outcomes import Blocked, NoSet, Resolution, url_of
-from crawler.resolver.pinned import Pinned, Place, resolver_for, search_widely
 from crawler.resolver.resolver import Resolver
 
 _RECENT_DAYS = 7  # Among so many, "the latest" is the newest that works on the most machines.
@@ -35,8 +36,10 @@ _LIBRARY = re.compile(r"(nvidia|cuda)-.*")
 class _Chosen(NamedTuple):
     day: dt.date
     sets: dict[Place, Resolution]
-    new_pins: dict[str, Pin]  # What the new nightlies need, on any of the targets.
-    old_pins: dict[str, Pin]  # And what the old ones pinned exactly, as far as that is known.
+    new_pins: dict[str, Requirement]  # What the new nightlies need, on any of the targets.
+    old_pins: dict[
+        str, Requirement
+    ]  # And what the old ones pinned exactly, as far as that is known.
 
 
 def bump(
@@ -53,10 +56,10 @@ def bump(
     if not isinstance(chosen, _Chosen):
         return chosen
     moves = {
-        (entry.limit, entry.url): move
+        (entry.bare, entry.url): move
         for one in pinned
         for entry in one.all_entries
-        if (move := _move(one, entry, chosen)) and move != (entry.limit, entry.url)
+        if (move := _move(one, entry, chosen)) and move != (entry.bare, entry.url)
     }
     old = [
         *variants,
@@ -70,7 +73,7 @@ def _choose(
 ) -> _Chosen | Blocked | Absence:
     places: list[Place] = []
     for one in pinned:
-        packages = [e.limit.package for e in one.entries if not is_triton(e.limit.package)]
+        packages = [e.name for e in one.entries if not is_triton(e.name)]
         lead = "torch" if "torch" in packages or not packages else packages[0]
         built = one.options.narrowing.of(lead)._replace(
             variants=(variant,) if variant else one.variants
@@ -112,53 +115,53 @@ def _choose(
         for place, found in sets.items()
         for pin in _pins_of(resolvers[place].candidates, found.records)
     }
-    names = (entry.limit.package for one in pinned for entry in one.all_entries)
+    names = (entry.name for one in pinned for entry in one.all_entries)
     old_pins = _old_pins(inquiry, places) if any(map(_LIBRARY.fullmatch, names)) else {}
     return _Chosen(day, sets, new_pins, old_pins)
 
 
 def _resolver(inquiry: Inquiry, place: Place, variant: str | None) -> Resolver:
     moved = place._replace(target=place.target._replace(variant=variant or place.target.variant))
-    ranges = [
-        entry.limit for entry in place.entries if entry.limit.specifier and not entry.limit.version
-    ]
+    ranges = [entry.bare for entry in place.entries if entry.specifier and not entry.version]
     return resolver_for(inquiry, moved, ranges, strict=False)
 
 
-def _old_pins(inquiry: Inquiry, places: Iterable[Place]) -> dict[str, Pin]:
-    pinned: dict[str, Pin] = {}
+def _old_pins(inquiry: Inquiry, places: Iterable[Place]) -> dict[str, Requirement]:
+    pinned: dict[str, Requirement] = {}
     for place in places:
-        for limit in (entry.limit for entry in place.entries):
-            if limit.day:
+        for requirement in (entry.bare for entry in place.entries):
+            if requirement.day:
                 # Resolving has the metadata fetched, even of a day that is no longer listed.
-                own = place._replace(entries=(Entry(limit),))
-                resolver = resolver_for(inquiry, own, [limit], strict=False)
-                found = resolver.on(limit.day)
-                records = resolver.candidates.on(limit.package, limit.day)
+                own = place._replace(
+                    entries=(ParsedRequirement(requirement.name, requirement.specifier),)
+                )
+                resolver = resolver_for(inquiry, own, [requirement], strict=False)
+                found = resolver.on(requirement.day)
+                records = resolver.candidates.on(requirement.name, requirement.day)
                 records = [*records, *(found.records if isinstance(found, Resolution) else ())]
-                pinned |= {p.name: p for p in _pins_of(resolver.candidates, records) if p.exact}
+                pinned |= {p.name: p for p in _pins_of(resolver.candidates, records) if p.version}
     return pinned
 
 
-def _pins_of(candidates: Candidates, records: Iterable[Record]) -> list[Pin]:
+def _pins_of(candidates: Candidates, records: Iterable[Record]) -> list[Requirement]:
     known = filter(None, map(candidates.pins, records))
     return [pin for pins in known for pin in pins.applicable]
 
 
-def _move(pinned: Pinned, entry: Entry, chosen: _Chosen) -> Move | None:
-    package, version = entry.limit.package, entry.limit.version
+def _move(pinned: Pinned, entry: ParsedRequirement, chosen: _Chosen) -> Move | None:
+    package, version = entry.name, entry.version
     if not version or (entry.url and not entry.wheel):
         return None
     if pinned.is_nightly(entry):
         return _move_nightly(entry, chosen)
     if new := chosen.new_pins.get(package):
-        return None if new.accepts(version) else Move(Limit(package, new.specifier))
+        return None if new.accepts(version) else Move(Requirement(package, new.specifier))
     if not (is_triton(package) or _was_pinned(package, chosen)):
         return None
     if renamed := next(
         (pin for pin in chosen.new_pins.values() if _is_renamed(package, pin.name)), None
     ):
-        return Move(Limit(renamed.name, renamed.specifier))
+        return Move(Requirement(renamed.name, renamed.specifier))
     # What the old torch pinned and the new one does not could only clash.
     return Move(None) if _LIBRARY.fullmatch(package) else None
 
@@ -173,13 +176,13 @@ def _was_pinned(package: str, chosen: _Chosen) -> bool:
     return package in chosen.old_pins
 
 
-def _move_nightly(entry: Entry, chosen: _Chosen) -> Move | None:
+def _move_nightly(entry: ParsedRequirement, chosen: _Chosen) -> Move | None:
     """To the version that most of the entry's targets have."""
-    package = entry.limit.package
+    package = entry.name
     records = [
         record
         for place, found in chosen.sets.items()
-        if any(own.limit == entry.limit and own.url == entry.url for own in place.entries)
+        if any(own.bare == entry.bare and own.url == entry.url for own in place.entries)
         for record in found.records
         if record.wheel.package == package or _is_renamed(package, record.wheel.package)
     ]
@@ -189,10 +192,10 @@ def _move_nightly(entry: Entry, chosen: _Chosen) -> Move | None:
         raise NotFoundError(f"{chosen.day} has no set with {package} for the machines that pin it.")
     [(version, _)] = Counter(record.wheel.version for record in records).most_common(1)
     record = next(record for record in records if record.wheel.version == version)
-    if not local_version(entry.limit.version or ""):
+    if not local_version(entry.version or ""):
         version = public_version(version)
     url = entry.url and with_credentials_of(entry.url, url_of(record, "#sha256=" in entry.url))
-    return Move(Limit(record.wheel.package, f"=={version}"), url)
+    return Move(Requirement(record.wheel.package, f"=={version}"), url)
 
 
 def _is_renamed(old: str, new: str) -> bool:

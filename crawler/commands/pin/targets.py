@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 from crawler.catalog.evidence import Evidence
 from crawler.catalog.reader import Reader
+from crawler.commands.pin.pin_file import PinFile, PinOptions
 from crawler.lookup.answer import Inquiry
-from crawler.manifests.entries import Entry, PinFile, PinOptions
-from crawler.model.absence import Absence
+from crawler.manifests.requirements import ParsedRequirement
 from crawler.model.errors import InputError
 from crawler.model.names import local_version
 from crawler.model.packages import TORCH_FAMILY, VARIANT_NEUTRAL_PACKAGES, is_triton
-from crawler.model.selection import Limit, Selection
+from crawler.model.requirements import Requirement
+from crawler.model.selection import Selection
 from crawler.model.tags import (
     Platform,
     Python,
@@ -34,7 +35,7 @@ class Place(NamedTuple):
 
     target: Target
     group: str
-    entries: tuple[Entry, ...]  # The nightlies that apply there.
+    entries: tuple[ParsedRequirement, ...]  # The nightlies that apply there.
 
 
 @dataclass(frozen=True)
@@ -46,23 +47,21 @@ class Pinned:
     nightlies: Collection[str]
     fallback_variants: tuple[str, ...]
 
-    def is_nightly(self, entry: Entry) -> bool:
+    def is_nightly(self, entry: ParsedRequirement) -> bool:
         """A companion with no exact version counts, or an installer would take its newest."""
-        package, version = entry.limit.package, entry.limit.version
+        package, version = entry.name, entry.version
         if is_triton(package):
             return bool(local_version(version or ""))
         if version:
-            return entry.limit.day is not None and (
-                package in self.nightlies or bool(entry.variant)
-            )
+            return entry.day is not None and (package in self.nightlies or bool(entry.variant))
         return package in TORCH_FAMILY and not entry.url
 
     @cached_property
-    def all_entries(self) -> list[Entry]:
+    def all_entries(self) -> list[ParsedRequirement]:
         return [entry for file in self.files for entry in file.entries]
 
     @cached_property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ParsedRequirement]:
         return list(filter(self.is_nightly, self.all_entries))
 
     @property
@@ -107,13 +106,15 @@ class Pinned:
 
 
 def resolver_for(
-    inquiry: Inquiry, place: Place, limits: Sequence[Limit], *, strict: bool
+    inquiry: Inquiry, place: Place, constraints: Sequence[Requirement], *, strict: bool
 ) -> Resolver:
     """The package that gives the day goes first."""
-    dated = [limit.package for limit in limits if limit.day]
-    names = [entry.limit.package for entry in place.entries]
+    dated = [requirement.name for requirement in constraints if requirement.day]
+    names = [entry.name for entry in place.entries]
     names = [
-        name for name in names if not is_triton(name) or any(name == one.package for one in limits)
+        name
+        for name in names
+        if not is_triton(name) or any(name == one.name for one in constraints)
     ]
     packages = sorted(
         dict.fromkeys(names), key=lambda name: (name not in dated, name != "torch", is_triton(name))
@@ -124,25 +125,12 @@ def resolver_for(
         packages or ["torch"],
         inquiry.gaps,
         strict=strict,
-        limits=limits,
+        constraints=constraints,
     )
 
 
-def search_widely(inquiry: Inquiry, selection: Selection) -> Absence | None:
-    """Have one day's builds found for every machine. Returns the doubt, while there is one."""
-    reader, evidence, gaps = inquiry
-    if reader.newest_day(selection._replace(states=("listed",))):
-        return None
-    if not (doubt := evidence.doubt(selection._replace(limits=()))):
-        return None
-    if selection.pin and not reader.newest_day(selection):
-        gaps.pins.add(selection)
-    gaps.need_days(doubt)
-    return doubt
-
-
-def _binds_variant(entry: Entry) -> bool:
-    return entry.limit.package not in VARIANT_NEUTRAL_PACKAGES
+def _binds_variant(entry: ParsedRequirement) -> bool:
+    return entry.name not in VARIANT_NEUTRAL_PACKAGES
 
 
 def _built_for(
@@ -150,7 +138,7 @@ def _built_for(
 ) -> tuple[list[Python], list[Platform]]:
     """A wheel that suits any Python or machine follows torch's of that day."""
     tags = reader.tags_with(built)
-    of_torch = reader.tags_with(built.of("torch")._replace(limits=()))
+    of_torch = reader.tags_with(built.of("torch")._replace(constraints=()))
     pythons = pythons_built_for(tags) or pythons_built_for(of_torch) or [running_python().series]
     machines = _machines(tags) or _machines(of_torch) or [LINUX, WINDOWS]
     return list(narrowing.pythons) or pythons, platforms_for(

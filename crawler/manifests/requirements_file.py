@@ -12,19 +12,24 @@ from typing import NamedTuple
 
 from crawler.catalog.index import index_of
 from crawler.catalog.reader import Reader
-from crawler.manifests.entries import Entry, NightlyIndex, entry_of, is_library_page
-from crawler.manifests.requirement_lines import (
+from crawler.manifests.pin_block import (
+    NightlyIndex,
+    is_library_page,
+    without_block,
+)
+from crawler.manifests.requirements import (
     INDEX_OPTIONS,
     REQUIREMENT_OPTIONS,
     VARIABLE,
     Option,
+    ParsedRequirement,
     expand_variables,
     is_remote,
     local_name,
     logical_lines,
     parse_line,
+    parse_requirement,
 )
-from crawler.manifests.requirements import MAX_PIN_FILE_BYTES, without_block
 from crawler.manifests.user_text import read_user_text
 from crawler.model import log
 from crawler.model.errors import InputError
@@ -37,9 +42,10 @@ MAX_INCLUDED_FILES = 100
 _PATH_OR_URL = re.compile(r"[./~$]\S*|[\w+.-]+://\S+|[A-Za-z]:\\.*|[\w./\\+-]+\.(whl|zip|tar\.gz)")
 # pip looks for it in the first two lines.
 _CODING = re.compile(r"(?:.*\n)??#.*?coding[:=]\s*([-\w.]+)")
+MAX_PIN_FILE_BYTES = 4 * 2**20
 
 
-class Line(NamedTuple):
+class RequirementLine(NamedTuple):
     """One requirement or one option, in a form that pip and uv both read from another file."""
 
     text: str  # A variable in a URL is left for the installer, as it may hold a password.
@@ -47,15 +53,17 @@ class Line(NamedTuple):
     is_constraint: bool = False
 
     @property
-    def entry(self) -> Entry | None:
+    def requirement(self) -> ParsedRequirement | None:
         requirement = parse_line(expand_variables(self.text)).requirement
         if wheel := re.search(r"(?:^|[\\/])([\w.]+)-(\d[^-]*)-[\w.-]+\.whl$", requirement):
-            return entry_of(requirement) or entry_of(f"{normalize_name(wheel[1])}=={wheel[2]}")
-        return entry_of(requirement)
+            return parse_requirement(requirement) or parse_requirement(
+                f"{normalize_name(wheel[1])}=={wheel[2]}"
+            )
+        return parse_requirement(requirement)
 
 
 class Requirements(NamedTuple):
-    lines: list[Line]
+    lines: list[RequirementLine]
     files: list[str]  # All that were read.
     texts: dict[tuple[str, bool], str]  # By a file's name, and whether it gives constraints.
 
@@ -85,7 +93,7 @@ def _is_requirement(line: str) -> bool:
     is_place = _PATH_OR_URL.fullmatch(place) or ("/" in place and os.path.exists(place))
     # The installer says best what is wrong with an option, or with a variable that is not set.
     named = VARIABLE.sub("0", requirement.partition(" --")[0])
-    return bool(re.match("--?[a-z]", line) or entry_of(named) or is_place)
+    return bool(re.match("--?[a-z]", line) or parse_requirement(named) or is_place)
 
 
 def read_requirements(
@@ -112,9 +120,11 @@ class _Reader:
         self._seen: set[tuple[str, bool]] = set()
         self.texts: dict[tuple[str, bool], str] = {}
 
-    def lines(self, name: str, text: str | None, constraints: bool) -> Iterator[Line]:
+    def lines(self, name: str, text: str | None, constraints: bool) -> Iterator[RequirementLine]:
         if is_remote(name := local_name(name, "")):
-            yield Line(f"{'-c' if constraints else '-r'} {name}", redact(name), constraints)
+            yield RequirementLine(
+                f"{'-c' if constraints else '-r'} {name}", redact(name), constraints
+            )
             return
         text = read_user_text(name, MAX_PIN_FILE_BYTES).text if text is None else text
         if (key := (os.path.realpath(name), constraints)) in self._seen:
@@ -128,13 +138,13 @@ class _Reader:
             if (include := line.include(folder)) and is_remote(include.name):
                 flag = "-c" if include.is_constraint else "-r"
                 [option, *_] = parse_line(line.text).options or [Option(flag, include.name)]
-                yield Line(f"{flag} {option.value}", source, include.is_constraint)
+                yield RequirementLine(f"{flag} {option.value}", source, include.is_constraint)
             elif include:
                 yield from self.lines(include.name, None, include.is_constraint)
             elif line.text:
                 for own in self._restated(_as_declared(line.text, text, source), folder, source):
                     # That option is about the whole install, wherever it stands.
-                    yield Line(own, source, constraints and own != "--require-hashes")
+                    yield RequirementLine(own, source, constraints and own != "--require-hashes")
 
     def _restated(self, text: str, folder: str, source: str) -> Iterator[str]:
         """The line for another file. uv reads one option a line, and no abbreviations."""
@@ -195,3 +205,8 @@ def _as_declared(line: str, text: str, source: str) -> str:
     with suppress(LookupError, UnicodeError):
         return line.encode(errors="surrogateescape").decode(declared[1] if declared else "utf-8")
     raise InputError(f"{source} is not UTF-8, and declares no encoding for {redact(line)[:80]!r}")
+
+
+def scannable(text: str) -> str:
+    """The lines as pip sees them: joined, without comments, and with variables filled in."""
+    return "\n".join(expand_variables(line.text) for line in logical_lines(text))

@@ -19,15 +19,15 @@ from crawler.commands.revive.command_files import locks_that_name, texts_of_comm
 from crawler.environment.foreground import run_in_foreground
 from crawler.index.simple_pages import files_html, link_to
 from crawler.install.find_links import Document, Redirect, Resource, environ_with_links, serving
-from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
+from crawler.lookup.answer import Inquiry, answer, need_fresh_pages, search_widely
 from crawler.manifests.mentions import Mentions
 from crawler.model import log
 from crawler.model.absence import Absence
 from crawler.model.days import EARLIEST_DAY, spans_of
 from crawler.model.errors import InputError
 from crawler.model.packages import COMPANIONS, CORE_PACKAGES, VARIANT_NEUTRAL_PACKAGES, is_triton
-from crawler.model.requirements import satisfies
-from crawler.model.selection import Limit, Selection
+from crawler.model.requirements import Requirement, satisfies
+from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.tags import Tags, pythons_built_for
 from crawler.model.target import (
@@ -51,7 +51,6 @@ from crawler.request.pasted import (
 )
 from crawler.resolver.candidates import suits_variant
 from crawler.resolver.outcomes import Resolution, find_links_of, resolved
-from crawler.resolver.pinned import search_widely
 from crawler.resolver.resolver import Resolver
 from crawler.wheelhouse.integrity import DamagedWheelError, checked, file_of
 
@@ -64,7 +63,7 @@ class Offer(NamedTuple):
     selection: Selection  # Of one variant.
     days: list[dt.date]  # With none, all that the catalog has.
     whole_days: list[dt.date]  # Those not named by a pin, for which any version is offered.
-    pins: list[Limit]
+    pins: list[Requirement]
     records: Sequence[Record] = ()
     find_links: Sequence[str] = ()
     absence: Absence | None = None
@@ -73,8 +72,8 @@ class Offer(NamedTuple):
     def variant(self) -> str:
         return self.selection.variants[0]
 
-    def wheels_for(self, pin: Limit) -> list[Wheel]:
-        own = (record.wheel for record in self.records if record.wheel.package == pin.package)
+    def wheels_for(self, pin: Requirement) -> list[Wheel]:
+        own = (record.wheel for record in self.records if record.wheel.package == pin.name)
         return [wheel for wheel in own if satisfies(wheel.version, pin.specifier)]
 
 
@@ -98,7 +97,7 @@ def plan_offer(settings: Settings, named: RawArguments, command: Sequence[str]) 
     has_ours = found or given or request.selection.first or request.latest
     name_other_builds(texts.values(), nightlies, refused=() if has_ours else nightlies)
     variant = _variant(request.selection, given, found, _bare_variants(command, texts.values()))
-    selection = request.selection._replace(variants=(variant,), limits=())
+    selection = request.selection._replace(variants=(variant,), constraints=())
     selection = selection._replace(platforms=selection.platforms or (running_platform().machine,))
     if request.latest:
         selection = selection.on(latest_day(settings, selection))
@@ -169,9 +168,7 @@ def _variant(selection: Selection, given: Mentions, found: Mentions, bare: list[
 
 
 def _variants_of(mentions: Mentions) -> list[str]:
-    own = (
-        pin.variant for pin in mentions.pins if pin.limit.package not in VARIANT_NEUTRAL_PACKAGES
-    )
+    own = (pin.variant for pin in mentions.pins if pin.name not in VARIANT_NEUTRAL_PACKAGES)
     return list(dict.fromkeys(filter(None, own))) or mentions.variants
 
 
@@ -194,17 +191,17 @@ def _offer(
 ) -> Offer:
     reader, evidence, gaps = inquiry
     [variant] = selection.variants
-    pins = [pin.limit for pin in mentions.pins if pin.limit.day]
+    pins = [pin.bare for pin in mentions.pins if pin.day]
     whole_days = sorted({*selection.days(), *mentions.days})
-    wanted = [selection.of(limit.package).on(limit.day)._replace(limits=(limit,)) for limit in pins]
+    wanted = [selection.of(pin.name).on(pin.day)._replace(constraints=(pin,)) for pin in pins]
     wanted += (selection.of(name).on(day) for day in whole_days for name in selection.packages)
-    unpinned = [name for name in mentioned if all(name != limit.package for limit in pins)]
-    wanted += (selection.of(name).on(limit.day) for limit in pins for name in unpinned)
+    unpinned = [name for name in mentioned if all(name != pin.name for pin in pins)]
+    wanted += (selection.of(name).on(pin.day) for pin in pins for name in unpinned)
     source = evidence.source
     for one in wanted:
         if not any(record.is_kept for record in source.records(one)):
             search_widely(inquiry, one)
-    days = sorted({*whole_days, *filter(None, (limit.day for limit in pins))})
+    days = sorted({*whole_days, *filter(None, (pin.day for pin in pins))})
     if not days:
         need_fresh_pages(inquiry, selection)
     anything = selection.on(None).of()._replace(states=(*LIVE, "unchecked"))

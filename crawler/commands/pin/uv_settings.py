@@ -8,112 +8,17 @@ install.
 
 from __future__ import annotations
 
-import json
 import re
-import tomllib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import tomlkit
-from tomlkit.items import Array, InlineTable
-
-from crawler.manifests.entries import HEADING, Addition, Entry, WheelUrls, additions_for, entry_of
+from crawler.commands.pin.pin_file import Addition, WheelUrls, additions_for
+from crawler.commands.pin.uv_arrays import ELSEWHERE, element
 from crawler.manifests.markers import all_of, marker_for, none_of, platform_markers
+from crawler.manifests.requirements import ParsedRequirement, parse_requirement
 
 if TYPE_CHECKING:
-    from crawler.manifests.uv_project import UvProject
-
-_WAS = "# was: "
-# After an element whose form alone does not show that mending wrote it.
-ELSEWHERE = "# for the machines that have no nightly"
-
-
-def element(value: str | Mapping[str, str], comment: str = "") -> str:
-    """One line of an array."""
-    if isinstance(value, str):
-        return f"{json.dumps(value)}, {comment}".rstrip()
-    fields = ", ".join(f"{key} = {json.dumps(text)}" for key, text in value.items())
-    return f"{{ {fields} }}, {comment}".rstrip()
-
-
-def write_array(table: Any, key: str, heading: str, elements: Iterable[str]) -> None:
-    had = table.get(key)
-    was = "" if had is None else _one_value(had)
-    table[key] = _array([heading, *(_WAS + line for line in was.splitlines()), *elements])
-
-
-def heading_of(value: Any) -> str | None:
-    """The array's heading, if mending wrote it."""
-    lines = _lines(value) if isinstance(value, Array) else []
-    return next(filter(HEADING.fullmatch, lines), None)
-
-
-def restore_replaced(table: Any, key: str, is_ours: Callable[[Any], bool]) -> list[str]:
-    """Put the user's value back. Returns the lines that they have typed among ours since."""
-    was, typed = _users_part(table[key], is_ours)
-    if was:
-        table[key] = tomlkit.value(was)
-    else:
-        del table[key]
-    return typed
-
-
-def restore_extended(table: Any, key: str, is_ours: Callable[[Any], bool]) -> None:
-    """Take our elements out of an array that also has the user's, who may have edited those."""
-    was, lines = _users_part(table[key], is_ours)
-    old: Any = tomlkit.value(was) if was else None
-    if lines != [element(str(value)) for value in dict.fromkeys(old or ())]:
-        table[key] = _array([*_comments(was), *lines])
-    elif old is not None:
-        table[key] = old
-    else:
-        del table[key]
-
-
-def _users_part(array: Array, is_ours: Callable[[Any], bool]) -> tuple[str, list[str]]:
-    lines = _lines(array)
-    lines.remove(heading_of(array) or "")
-    was = re.findall(rf"(?m)^[ \t]*{_WAS.rstrip()} ?(.*)$", array.as_string())
-    typed = [
-        line
-        for line in lines
-        if not (line.startswith(_WAS.rstrip()) or line.endswith(ELSEWHERE) or _is(line, is_ours))
-    ]
-    return "\n".join(was), typed
-
-
-def _is(line: str, is_ours: Callable[[Any], bool]) -> bool:
-    """Whether it is one of our elements and no more: a comment after it makes it the user's."""
-    try:
-        [value] = tomllib.loads(f"line = [{line}]")["line"]
-    except ValueError:
-        return False
-    return is_ours(value)
-
-
-def _lines(array: Array) -> list[str]:
-    return list(filter(None, map(str.strip, array.as_string()[1:-1].splitlines())))
-
-
-def _array(lines: Iterable[str]) -> Array:
-    return tomlkit.array("[\n" + "".join(f"    {line}\n" for line in lines) + "]")
-
-
-def _one_value(item: Any) -> str:
-    """A source can also be written as a table of its own, which has no text as a value."""
-    if isinstance(item, Array | InlineTable | str):
-        return item.as_string()  # type: ignore[union-attr]
-    values = item.unwrap()
-    inline = tomlkit.array()
-    inline.extend(values if isinstance(values, list) else [values])
-    comments = _comments(tomlkit.dumps({"source": item}))
-    if not comments:
-        return inline.as_string()
-    return _array([*comments, f"{inline.as_string()[1:-1]},"]).as_string()
-
-
-def _comments(text: str) -> list[str]:
-    return list(filter(None, re.findall(r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'|(#.*)""", text)))
+    from crawler.commands.pin.uv_project import UvProject
 
 
 class Source(NamedTuple):
@@ -122,13 +27,13 @@ class Source(NamedTuple):
     fields: Mapping[str, Any]  # Those that say where the package comes from.
     marker: str
     group: str
-    located: Entry | None  # If it gives a URL.
+    located: ParsedRequirement | None  # If it gives a URL.
 
     @classmethod
     def of(cls, name: str, source: Mapping[str, Any]) -> Source:
         group = next((f"{key} {source[key]}" for key in ("extra", "group") if key in source), "")
         fields = {k: v for k, v in source.items() if k not in ("marker", "extra", "group")}
-        located = entry_of(f"{name} @ {source['url']}") if "url" in source else None
+        located = parse_requirement(f"{name} @ {source['url']}") if "url" in source else None
         return cls(fields, source.get("marker", "").strip(), group, located)
 
     def line(self, comment: str = "") -> str:
@@ -148,7 +53,7 @@ def settings_for(
         return {}
     workspace = project.workspace
     # uv reads a source only for a direct dependency. A constraint's URL holds for any.
-    declared = {entry.limit.package for member in workspace for entry in member.declared}
+    declared = {entry.name for member in workspace for entry in member.declared}
     indirect = [one for one in additions_for(project, sets) if one.package not in declared]
     pages = [page for one in sets for page in one.find_links]
     if not (indirect or pages or any(sources_for(member, sets) for member in workspace)):
@@ -182,11 +87,11 @@ def _environments(root: UvProject, sets: Sequence[WheelUrls]) -> Iterator[str]:
         yield from (element(all_of(own, rest), ELSEWHERE) for own in root.environments or [""])
 
 
-def _nightlies(project: UvProject) -> Iterator[Entry]:
+def _nightlies(project: UvProject) -> Iterator[ParsedRequirement]:
     """A pin needs its nightly wherever it applies, and a URL source only where that does."""
     for entry in project.declared:
-        sourced = [one for one in project.by_source(entry) if one.limit.day]
-        yield from [entry] if entry.limit.day else sourced
+        sourced = [one for one in project.by_source(entry) if one.day]
+        yield from [entry] if entry.day else sourced
 
 
 def _needed(workspace: Sequence[UvProject]) -> list[str]:
@@ -216,7 +121,7 @@ def _stand_ins(sets: Sequence[WheelUrls]) -> Mapping[str, str]:
 
 def sources_for(project: UvProject, sets: Sequence[WheelUrls]) -> dict[str, list[str]]:
     """The elements of `tool.uv.sources`, for each direct dependency that needs a URL."""
-    direct = {entry.limit.package for entry in project.declared if not entry.url}
+    direct = {entry.name for entry in project.declared if not entry.url}
     additions = [one for one in additions_for(project, sets) if one.package in direct]
     return {
         package: list(_sources(project, sets, [one for one in additions if one.package == package]))
@@ -230,12 +135,12 @@ def _sources(
     """Our URLs, and then what holds on the other machines and in the other groups."""
     package = additions[0].package
     yield from (Source({"url": one.url}, one.marker, one.group, None).line() for one in additions)
-    entries = [entry for entry in project.declared if entry.limit.package == package]
+    entries = [entry for entry in project.declared if entry.name == package]
     is_everywhere = "" in _needed(project.workspace)
     for group in dict.fromkeys(entry.group for entry in entries):
         own = [entry for entry in entries if entry.group == group]
         served = [one.marker for one in additions if one.group == group]
-        pinned = [e.marker for e in own if served and (e.limit.day or not e.limit.version)]
+        pinned = [e.marker for e in own if served and (e.day or not e.version)]
         if pinned and _needs_stand_ins(project.workspace):
             url = _stand_ins([one for one in sets if one.group == group] or sets).get(package)
             where = "" if "" in pinned else " or ".join(pinned)

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crawler.commands.revive.command_files import texts_of_command
-from crawler.commands.revive.offer import Offer, likely_target
+from crawler.commands.revive.select_wheels import Offer, likely_target
 from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
 from crawler.manifests.mentions import find_mentions
 from crawler.model.days import EARLIEST_DAY, ONE_DAY, utc_today
 from crawler.model.names import build_date, local_version, normalize_name, public_version
 from crawler.model.packages import is_triton
-from crawler.model.selection import Limit
+from crawler.model.requirements import Requirement
 from crawler.model.settings import Settings
 from crawler.model.variants import variant_named_by
 from crawler.request.pasted import nightly_packages
@@ -38,8 +38,8 @@ _NOT_FOUND = re.compile(
 
 
 class Unmet(NamedTuple):
-    pins: list[Limit]
-    cause: NoSet | Limit  # The latter has no day: it is a release, or its date is mistyped.
+    pins: list[Requirement]
+    cause: NoSet | Requirement  # The latter has no day: it is a release, or its date is mistyped.
     nearest: Resolution | None
 
 
@@ -47,8 +47,8 @@ class Diagnosis(NamedTuple):
     """What may explain a failed command."""
 
     unmet: Unmet | None
-    not_offered: list[Limit]  # Pins that only its output names.
-    refused: list[Limit]  # Offered, but the installer says that it found none.
+    not_offered: list[Requirement]  # Pins that only its output names.
+    refused: list[Requirement]  # Offered, but the installer says that it found none.
     own_index: list[tuple[str, str]]  # A uv project, and a nightly that it takes from one index.
 
 
@@ -61,12 +61,12 @@ def diagnose(settings: Settings, offer: Offer, command: Sequence[str], output: s
     pins = _one_for_each_package(offer.pins, searched)
     misdated = _misdated(" ".join((output, *texts.values())), nightlies)
     releases = [
-        Limit(name, found[1])
+        Requirement(name, found[1])
         for name in sorted(set(_RELEASE.findall(output)).intersection(nightlies))
         if (found := re.search(rf"(?<![\w-]){name}(==[\d.]*\d)(?![\w.])", output))
     ]
     undated = (*misdated, *releases) if pins else misdated
-    pins = list({pin.package: pin for pin in (*pins, *undated)}.values())
+    pins = list({pin.name: pin for pin in (*pins, *undated)}.values())
     unmet = _unmet(settings, offer, pins) if pins else None
     # An installer that backtracks names every listed version on its way.
     lacking = [pin for pin in named if not offer.wheels_for(pin)]
@@ -82,44 +82,46 @@ def diagnose(settings: Settings, offer: Offer, command: Sequence[str], output: s
     )
 
 
-def _exact_pins(text: str, nightlies: Collection[str]) -> list[Limit]:
+def _exact_pins(text: str, nightlies: Collection[str]) -> list[Requirement]:
     pins = find_mentions(text, nightlies).pins
-    return list(dict.fromkeys(pin.limit for pin in pins if pin.limit.day and not pin.wheel))
+    return list(dict.fromkeys(pin.bare for pin in pins if pin.day and not pin.wheel))
 
 
-def _suits(pin: Limit, offer: Offer) -> bool:
+def _suits(pin: Requirement, offer: Offer) -> bool:
     return variant_named_by(local_version(pin.specifier)) in (None, offer.variant)
 
 
-def _one_for_each_package(written: list[Limit], printed: list[Limit]) -> list[Limit]:
+def _one_for_each_package(
+    written: list[Requirement], printed: list[Requirement]
+) -> list[Requirement]:
     """A script may pin a package several times, and then its output shows which pin failed."""
-    packages = [pin.package for pin in written]
-    chosen: dict[str, Limit] = {}
-    for pin in (*(pin for pin in written if packages.count(pin.package) == 1), *printed):
-        chosen.setdefault(pin.package, pin)
+    packages = [pin.name for pin in written]
+    chosen: dict[str, Requirement] = {}
+    for pin in (*(pin for pin in written if packages.count(pin.name) == 1), *printed):
+        chosen.setdefault(pin.name, pin)
     return list(chosen.values())
 
 
-def _misdated(text: str, nightlies: Collection[str]) -> list[Limit]:
+def _misdated(text: str, nightlies: Collection[str]) -> list[Requirement]:
     pins = (
-        Limit(normalize_name(name), f"=={version}")
+        Requirement(normalize_name(name), f"=={version}")
         for name, version in _DEV_PIN.findall(re.sub(r"(?m)^\s*#.*", "", text))
     )
-    return [pin for pin in pins if pin.package in nightlies and not pin.day]
+    return [pin for pin in pins if pin.name in nightlies and not pin.day]
 
 
-def _unmet(settings: Settings, offer: Offer, pins: list[Limit]) -> Unmet | None:
-    pins = sorted(pins, key=lambda pin: (pin.package != "torch", is_triton(pin.package)))
-    packages = [pin.package for pin in pins]
+def _unmet(settings: Settings, offer: Offer, pins: list[Requirement]) -> Unmet | None:
+    pins = sorted(pins, key=lambda pin: (pin.name != "torch", is_triton(pin.name)))
+    packages = [pin.name for pin in pins]
     target = likely_target(offer.selection, offer.records)
     undated = next((pin for pin in pins if not pin.day), None)
     day = next((pin.day for pin in pins if pin.day), None)
 
     def question(inquiry: Inquiry) -> Unmet | None:
         evidence, gaps = inquiry.evidence, inquiry.gaps
-        cause: NoSet | Resolution | Limit | None = undated
+        cause: NoSet | Resolution | Requirement | None = undated
         if day and not undated:
-            cause = Resolver(evidence, target, packages, gaps, limits=pins).on(day)
+            cause = Resolver(evidence, target, packages, gaps, constraints=pins).on(day)
         if cause is None or isinstance(cause, Resolution):
             return None
         need_fresh_pages(inquiry, offer.selection.of(*packages).on(None))
@@ -130,7 +132,7 @@ def _unmet(settings: Settings, offer: Offer, pins: list[Limit]) -> Unmet | None:
     return answer(settings, offer.selection, question)
 
 
-def _days_one_digit_from(pin: Limit) -> list[dt.date]:
+def _days_one_digit_from(pin: Requirement) -> list[dt.date]:
     """Return the days that a date with one digit too many or too few may mean, newest first."""
     _, _, digits = public_version(pin.specifier).rpartition("dev")
     places = range(len(digits) + 1)

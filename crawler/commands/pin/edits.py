@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crawler.commands.pin.file_sets import FileSet, PinFiles, connected
-from crawler.commands.pin.mend import Mending, find_mending
-from crawler.commands.pin.move import bump
+from crawler.commands.pin.find_urls import Mending, find_mending
+from crawler.commands.pin.move_versions import bump
+from crawler.commands.pin.pin_file import Moves, PinFile, PinOptions, WheelUrls
+from crawler.commands.pin.targets import Pinned
+from crawler.commands.pin.uv_project import UvProject
 from crawler.files import replacing
-from crawler.manifests.entries import Moves, NightlyIndex, PinFile, PinOptions, WheelUrls
-from crawler.manifests.other_requirements import nightly_index
+from crawler.manifests.pin_block import NightlyIndex
+from crawler.manifests.requirements_file import nightly_index
 from crawler.manifests.user_text import UserText
-from crawler.manifests.uv_project import UvProject
 from crawler.model import log
 from crawler.model.absence import Absence
 from crawler.model.errors import CrawlerError, InputError
@@ -26,7 +28,6 @@ from crawler.model.tags import Python
 from crawler.model.target import Target
 from crawler.request.pasted import name_other_builds
 from crawler.resolver.outcomes import Blocked, NoSet, Resolution
-from crawler.resolver.pinned import Pinned
 
 _USUAL_NAMES = ("*requirements*.txt", "*constraints*.txt", "pyproject.toml")
 
@@ -75,7 +76,7 @@ def plan_edits(
         return failure
     mendings: dict[FileSet, Mending] = {}
     for one, pinned in _pinned_sets(files, options, index).items():
-        if not any(entry.limit.day for entry in pinned.entries):
+        if not any(entry.day for entry in pinned.entries):
             continue
         with _naming(one.paths[0]):
             if not one.is_included:
@@ -115,7 +116,7 @@ def _pinned_sets(files: PinFiles, given: PinOptions, index: NightlyIndex) -> dic
         outer = [n for o in pinned if one.paths[0] in o.paths for n in pinned[o].variants]
         indexes = [name for file in own for name in file.index_variants]
         named = list(dict.fromkeys(indexes or outer or shared))
-        is_open = any(not e.variant for file in own for e in file.entries if e.limit.day)
+        is_open = any(not e.variant for file in own for e in file.entries if e.day)
         if not options.narrowing.variants and len(named) > 1 and is_open:
             with _naming(one.paths[0]):
                 raise InputError(
@@ -131,7 +132,7 @@ def _switched_variant(pinned: Pinned, *, can_switch: bool) -> str | None:
     if not pinned.variants:
         raise InputError("it does not say which variant it is for: give --variant, such as cu130")
     given = pinned.options.narrowing.variants
-    own = {entry.variant for entry in pinned.entries if entry.limit.package == "torch"} - {None}
+    own = {entry.variant for entry in pinned.entries if entry.name == "torch"} - {None}
     switch = given[0] if given and own.isdisjoint(given) else None
     if own and switch and not can_switch:
         raise InputError(
@@ -147,7 +148,7 @@ def _move_all(
     """Move the files' pins. Sets that share a file with a pin go to the same day."""
     with_pins: dict[FileSet, list[Path]] = {}
     for one, pinned in sets.items():
-        dated = {entry for entry in pinned.entries if entry.limit.day}
+        dated = {entry for entry in pinned.entries if entry.day}
         if dated and not one.is_included:
             with_pins[one] = [p for p in one.paths if dated.intersection(files.files[p].entries)]
         elif pinned.entries and not (dated or one.is_included):
@@ -198,7 +199,7 @@ def _urls_for(path: Path, file: PinFile, mendings: Mapping[FileSet, Mending]) ->
     for one, mending in mendings.items():
         for place in mending.solutions:
             entries = file.entries_for(place.target, place.group) or []
-            named = {entry.limit.package for entry in entries if entry in place.entries}
+            named = {entry.name for entry in entries if entry in place.entries}
             urls = mending.urls(place, named if len(one.paths) > 1 else None)
             machine = place.target._replace(variant="")
             if not urls.urls:

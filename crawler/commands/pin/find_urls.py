@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from crawler.lookup.answer import Inquiry, answer
-from crawler.manifests.entries import WheelUrls
+from crawler.commands.pin.pin_file import WheelUrls
+from crawler.commands.pin.targets import Pinned, Place, resolver_for
+from crawler.lookup.answer import Inquiry, answer, search_widely
 from crawler.manifests.markers import marker_for
 from crawler.model.absence import Absence
 from crawler.model.names import WheelPath
@@ -24,7 +25,6 @@ from crawler.resolver.outcomes import (
     Unverified,
     url_of,
 )
-from crawler.resolver.pinned import Pinned, Place, resolver_for, search_widely
 from crawler.resolver.resolver import Resolver
 
 
@@ -81,22 +81,29 @@ def _resolve(
     narrowing = pinned.options.narrowing
     outcomes: dict[Place, Solution | NoSet] = {}
     exact = [
-        narrowing.of(limit.package)
-        .on(limit.day)
-        ._replace(variants=(variant,) if variant else pinned.variants, limits=(limit,))
-        for limit, _, variant, *_ in pinned.entries
-        if limit.day
+        narrowing.of(entry.name)
+        .on(entry.day)
+        ._replace(
+            variants=(entry.variant,) if entry.variant else pinned.variants,
+            constraints=(entry.bare,),
+        )
+        for entry in pinned.entries
+        if entry.day
     ]
     is_narrow = narrowing.pythons and narrowing.platforms
-    located = {entry.limit for entry in pinned.entries if entry.wheel}
+    located = {entry.bare for entry in pinned.entries if entry.wheel}
     inquiry.gaps.names.update(_unknown_files(inquiry, pinned))
     wide = [one for one in exact if not is_narrow and one.pin not in located]
     if doubts := list(filter(None, [search_widely(inquiry, one) for one in wide])):
         return doubts[0]
     for place in dict.fromkeys(p for one in exact for p in pinned.places(inquiry.evidence, one)):
-        limits = [entry.limit for entry in place.entries if entry.limit.specifier]
-        resolver = resolver_for(inquiry, place, limits, strict=True)
-        own = (limit.day for limit in limits if limit.package == resolver.first_package)
+        constraints = [entry.bare for entry in place.entries if entry.specifier]
+        resolver = resolver_for(inquiry, place, constraints, strict=True)
+        own = (
+            requirement.day
+            for requirement in constraints
+            if requirement.name == resolver.first_package
+        )
         if day := next(filter(None, own), None):
             outcome = resolver.on(day)
             if isinstance(outcome, NoSet) and _must_not_be_skipped(outcome, narrowing):
@@ -117,9 +124,7 @@ def _solved(resolver: Resolver, found: Resolution) -> Solution:
 
 def _unknown_files(inquiry: Inquiry, pinned: Pinned) -> Iterator[WheelPath]:
     for entry in pinned.entries:
-        wanted = Selection(packages=(entry.limit.package,), limits=(entry.limit,)).on(
-            entry.limit.day
-        )
+        wanted = Selection(packages=(entry.name,), constraints=(entry.bare,)).on(entry.day)
         if entry.wheel and entry.wheel not in (r.path for r in inquiry.reader.records(wanted)):
             yield entry.wheel
 

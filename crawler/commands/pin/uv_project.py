@@ -15,33 +15,22 @@ from typing import Any, NamedTuple
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from crawler.manifests.entries import (
-    SIGNATURE,
-    Entry,
-    Moves,
-    NightlyIndex,
-    PinOptions,
-    WheelUrls,
-    entry_of,
-    is_addition,
-    is_library_page,
-)
-from crawler.manifests.markers import all_of, ends_with_targets
-from crawler.manifests.mentions import find_mentions, index_variants
-from crawler.manifests.rewriting import check_moved
-from crawler.manifests.uv_moves import as_list, dependency_lists, moved_project
-from crawler.manifests.uv_settings import (
-    Source,
+from crawler.commands.pin.pin_file import Moves, PinOptions, WheelUrls
+from crawler.commands.pin.rewrite_pins import as_list, check_moved, dependency_lists, moved_project
+from crawler.commands.pin.uv_arrays import (
     heading_of,
     restore_extended,
     restore_replaced,
-    settings_for,
-    sources_for,
     write_array,
 )
+from crawler.commands.pin.uv_settings import Source, settings_for, sources_for
+from crawler.manifests.markers import all_of, ends_with_targets
+from crawler.manifests.mentions import find_mentions, index_variants
+from crawler.manifests.pin_block import SIGNATURE, NightlyIndex, is_addition, is_library_page
+from crawler.manifests.requirements import ParsedRequirement, parse_requirement
 from crawler.model.errors import InputError
+from crawler.model.metadata import accepts_python, applies
 from crawler.model.names import normalize_name
-from crawler.model.requirements import accepts_python, applies
 from crawler.model.target import Target, marker_environment
 from crawler.model.text import redact
 
@@ -63,7 +52,7 @@ class UvProject:
         with _reading():
             self.text = self._without_ours(text.replace("\r\n", "\n")).replace("\n", self._ending)
             self._read(tomllib.loads(self.text))
-        is_pinned = any(entry.limit.day for entry in self._own_entries())
+        is_pinned = any(entry.day for entry in self._own_entries())
         if not is_pinned and find_mentions(self.text, index.packages).pins:
             raise InputError("its nightly pins are not among the dependencies that uv reads")
 
@@ -90,12 +79,12 @@ class UvProject:
                 entry._replace(group=group)
                 for group, lines in dependency_lists(project, is_root=is_root)
                 for line in lines
-                if isinstance(line, str) and (entry := entry_of(line))
+                if isinstance(line, str) and (entry := parse_requirement(line))
             ]
             for is_root in (True, False)
         }
 
-    def _own_entries(self) -> Iterator[Entry]:
+    def _own_entries(self) -> Iterator[ParsedRequirement]:
         yield from self._declared[True]
         yield from (s.located for own in self._sources.values() for s in own if s.located)
 
@@ -113,24 +102,24 @@ class UvProject:
         return self.workspace[0] is self
 
     @property
-    def declared(self) -> list[Entry]:
+    def declared(self) -> list[ParsedRequirement]:
         """Its requirements as they are written. uv reads constraints only from the root."""
         return self._declared[self.is_root]
 
-    def sources_of(self, entry: Entry) -> list[Source]:
+    def sources_of(self, entry: ParsedRequirement) -> list[Source]:
         """A member that gives a package no source has the root's."""
-        package = entry.limit.package
+        package = entry.name
         sources = self._sources.get(package, self.workspace[0]._sources.get(package, []))
         return [source for source in sources if source.group in ("", entry.group)]
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ParsedRequirement]:
         return [one for entry in self.declared for one in self.by_source(entry)]
 
-    def by_source(self, entry: Entry) -> list[Entry]:
+    def by_source(self, entry: ParsedRequirement) -> list[ParsedRequirement]:
         return [self._with_source(entry, source) for source in self.sources_of(entry)] or [entry]
 
-    def _with_source(self, entry: Entry, source: Source) -> Entry:
+    def _with_source(self, entry: ParsedRequirement, source: Source) -> ParsedRequirement:
         marker = all_of(entry.marker, source.marker)
         if source.located:
             return source.located._replace(marker=marker, group=entry.group)
@@ -138,7 +127,7 @@ class UvProject:
         variant = entry.variant or next(iter(index_variants(url)), None)
         return entry._replace(marker=marker, variant=variant)
 
-    def entries_for(self, target: Target, group: str) -> list[Entry] | None:
+    def entries_for(self, target: Target, group: str) -> list[ParsedRequirement] | None:
         environment = marker_environment(target.python, target.platform)
         allowed = self.workspace[0].environments or [""]
         is_allowed = any(applies(marker, environment) for marker in allowed)
@@ -157,7 +146,7 @@ class UvProject:
         project = UvProject(text.replace("\n", self._ending), self._index)
         # A dependency without a version goes where its source goes, which is checked instead.
         before, after = (
-            [entry for entry in one._own_entries() if entry.url or entry.limit.day]
+            [entry for entry in one._own_entries() if entry.url or entry.day]
             for one in (self, project)
         )
         kept = [e for e in before if not ((move := moves.of(e)) and e.url and not move.to)]
