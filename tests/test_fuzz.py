@@ -173,7 +173,8 @@ def test_a_users_file_can_be_written_back_as_it_was(data):
 def test_pin_files(kind, data):
     with suppress(InputError):
         assert all(
-            set(e.name) <= INERT for e in kind(decode(data).text, NightlyIndex({"torch"})).entries
+            set(e.name) <= INERT
+            for e in kind(decode(data).text, NightlyIndex({"torch"})).requirements
         )
 
 

@@ -53,6 +53,8 @@ EXAMPLE = "uv.lock"
 
 @dataclass
 class Imported:
+    """What one file added to the catalog."""
+
     name: str
     total: int
     new: int = 0
@@ -72,7 +74,7 @@ class _Source(NamedTuple):
 def import_files(
     settings: Settings, names: Sequence[str], *, damaged: bool = False
 ) -> list[Imported]:
-    """With `damaged`, each is a catalog of which only the readable part is taken."""
+    """Import every file, or none. With `damaged`, take the readable part of each catalog."""
     with Reader(settings.db) as reader:
         scope = LinkScope(index_of(reader, settings).root)
     nightlies = nightly_packages(settings)
@@ -89,7 +91,7 @@ def import_files(
 
 
 def _open(name: str, settings: Settings, cleanup: ExitStack) -> tuple[str, IO[bytes]]:
-    """The name to show, and the content."""
+    """Open a file or a URL, and return the name to show and the content."""
     if re.match("https?://", name, re.IGNORECASE):
         return _fetched(name, settings, cleanup)
     try:
@@ -99,7 +101,7 @@ def _open(name: str, settings: Settings, cleanup: ExitStack) -> tuple[str, IO[by
 
 
 class _Spool(io.FileIO):
-    """Stops a text at its own limit, which is far below a catalog's."""
+    """A download file that stops a text at its own limit, which is far below a catalog's."""
 
     def write(self, chunk: Any, /) -> int:
         if self.tell() <= MAX_TEXT_BYTES < self.tell() + len(chunk):
@@ -111,7 +113,7 @@ class _Spool(io.FileIO):
 
 
 def _fetched(url: str, settings: Settings, cleanup: ExitStack) -> tuple[str, IO[bytes]]:
-    """A folder's URL means the catalog that an export put there, and a wheel's URL names it."""
+    """Download a URL. A folder's means the catalog exported there, and a wheel's only names it."""
     url += "catalog.db" if url.endswith("/") else ""
     name = without_query(without_credentials(url))
     if re.search(r"\.whl(#|$)", name):

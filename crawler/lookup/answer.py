@@ -122,7 +122,7 @@ def check_names(reader: Reader, selection: Selection, settings: Settings) -> Non
 
 
 def search_widely(inquiry: Inquiry, selection: Selection) -> Absence | None:
-    """Have one day's builds found for every machine. Returns the doubt, while there is one."""
+    """Ask for one day's builds for every machine, and return the doubt while there is one."""
     reader, evidence, gaps = inquiry
     if reader.newest_day(selection._replace(states=("listed",))):
         return None

@@ -1,1 +1,1 @@
-"""Read and rewrite users' files."""
+"""Read what users hand us: requirements files, lock files, logs and other pasted text."""

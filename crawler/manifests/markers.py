@@ -1,4 +1,4 @@
-"""Environment markers that pick out targets."""
+"""Write, combine and negate the environment markers that pick out targets."""
 
 from __future__ import annotations
 
@@ -29,13 +29,16 @@ _MACHINE = (
 
 
 def marker_for(targets: Iterable[Target]) -> str:
-    """In single quotes, which suit a requirements file and a TOML string alike."""
+    """Write the marker that holds on these targets.
+
+    It uses single quotes, which suit a requirements file and a TOML string alike.
+    """
     clauses = platform_markers(targets)
     return " or ".join(f"({clause})" if len(clauses) > 1 else clause for clause in clauses)
 
 
 def platform_markers(targets: Iterable[Target]) -> list[str]:
-    """One for each platform, with its Pythons."""
+    """Write one marker for each platform, with its Pythons."""
     pythons: dict[Platform, set[tuple[int, int]]] = defaultdict(set)
     for _, python, platform in targets:
         pythons[platform.machine].add((python.major, python.minor))
@@ -46,23 +49,26 @@ def platform_markers(targets: Iterable[Target]) -> list[str]:
 
 
 def told_apart(one: Target, other: Target) -> bool:
-    """No marker shows a free-threaded Python, or the version of the C library."""
+    """Tell whether a marker can distinguish the two targets.
+
+    No marker shows a free-threaded Python, or the version of the C library.
+    """
     return marker_for([one]) != marker_for([other])
 
 
 def ends_with_targets(marker: str) -> bool:
-    """Whether it ends as one that `marker_for` made."""
+    """Tell whether a marker ends as those of `marker_for` do."""
     return re.search(rf"{_MACHINE}\)*$", marker[-1000:]) is not None
 
 
 def all_of(*markers: str) -> str:
-    """An empty marker holds everywhere."""
+    """Join markers with `and`. An empty marker holds everywhere."""
     present = [marker for marker in dict.fromkeys(markers) if marker]
     return " and ".join(f"({marker})" if len(present) > 1 else marker for marker in present)
 
 
 def none_of(*markers: str) -> str:
-    """The marker that holds where none of these does. Markers have no `not`."""
+    """Write the marker that holds where none of these does. Markers have no `not`."""
     alternatives: list[list[list[str]]] = [[[]]]  # For each open bracket: an `or` of `and`s.
     for token in _TOKEN.finditer(" or ".join(dict.fromkeys(markers))):
         if token[0] == "(":

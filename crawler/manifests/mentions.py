@@ -1,4 +1,4 @@
-"""The nightlies that a text names, whatever kind of text it is.
+"""Find the builds that any kind of text names: PyTorch's nightlies, and other makers' builds.
 
 Formats are too many to parse one by one, so it finds the versions, and reads each one's package
 from the words before it.
@@ -14,7 +14,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from crawler.manifests.requirements import ParsedRequirement, requirement_of_wheel
-from crawler.manifests.user_text import tidy
+from crawler.manifests.user_text import clean_pasted
 from crawler.manifests.wheel_urls import parse_wheel_urls
 from crawler.model.errors import InputError
 from crawler.model.names import (
@@ -68,11 +68,12 @@ _NAME_BEFORE = re.compile(
     r"""(?:["']?,?[\s._-]{1,20}["']?(?:__)?version(?:__)?)?[\s"'|:=,(@-]{1,80}v?$"""
 )
 _NAME_LOOK_BACK = 160
-_MOST_VERSIONS = 5000
 
 
 @dataclass
 class Mentions:
+    """The nightly pins, variants and days that were found in some texts."""
+
     pins: list[ParsedRequirement] = field(default_factory=list)
     variants: list[str] = field(default_factory=list)  # Of index URLs, or of a report's header.
     days: list[dt.date] = field(default_factory=list)  # Of pins that a script puts together.
@@ -87,13 +88,14 @@ class Mentions:
 
 
 def find_mentions(text: str, nightlies: Collection[str]) -> Mentions:
-    """`nightlies` are the packages that count: others' `.dev` builds are not on this index."""
-    text = tidy(text)
+    """Scan a text for pins of the `nightlies` packages, and for variants and days."""
+    text = clean_pasted(text)
     # A line that is commented out is no pin, but `#` also starts a heading or root's prompt.
     return _scan(_COMMENT.sub("", text), nightlies) or _scan(text, nightlies)
 
 
 def index_variants(text: str) -> list[str]:
+    """Return the variants that the text's index URLs and `--torch-backend` options name."""
     names = _INDEX.findall(re.sub(r"\S+\.whl\b", "", text))
     return list(dict.fromkeys(name for name in names if plain_variant(name)))
 
@@ -117,7 +119,7 @@ def _scan(text: str, nightlies: Collection[str]) -> Mentions:
 
 
 def _loose_days(text: str, pins: list[ParsedRequirement]) -> list[dt.date]:
-    """Dates outside any whole pin, as a script that puts its pins together has them."""
+    """Return the dates outside any whole pin, as in a script that puts its pins together."""
     stamps = set(_DAY.findall(text))
     if re.search(r"""dev["']?(?:[$%{]|\s*\+)""", text):
         stamps.update(re.findall(r"(?<![\w.-])20\d{6}(?!\w)", text))
@@ -136,7 +138,7 @@ def _files(text: str) -> list[WheelPath]:
 def _mention_at(
     text: str, match: re.Match[str], nightlies: Collection[str]
 ) -> ParsedRequirement | None:
-    """None if nothing says whose version it is."""
+    """Make a pin of a matched version, or return None if nothing says whose it is."""
     before = text[max(0, match.start() - _LOOK_BACK) : match.start()]
     _, _, line = before.rpartition("\n")
     if not (label := _LABEL.search(line)) and (cell := _NEXT_CELL.match(text, match.end())):
@@ -168,7 +170,7 @@ def _public(match: re.Match[str]) -> str:
 
 
 def _marker(text: str) -> str:
-    """In the case that markers need, which was lost in scanning."""
+    """Restore the letter case that a marker needs, which was lost in scanning."""
     for spelling in ("Linux", "Windows", "Darwin"):
         text = re.sub(
             rf"(platform_system\s*[!=]=\s*.){spelling.lower()}", rf"\g<1>{spelling}", text
@@ -196,7 +198,7 @@ def _is_ours(pin: ParsedRequirement, nightlies: Collection[str]) -> bool:
 
 
 def _reported_variant(text: str) -> list[str]:
-    """collect_env's header, which matters where the version has no local part."""
+    """Read the variant from collect_env's header, for versions with no local part."""
     if cuda := re.search(r"cuda used to build pytorch: *(\d+)\.(\d)", text):
         return [f"cu{cuda[1]}{cuda[2]}"]
     is_cpu = re.search(
@@ -206,6 +208,8 @@ def _reported_variant(text: str) -> list[str]:
 
 
 class OtherBuild(NamedTuple):
+    """A build that someone other than PyTorch made."""
+
     package: str
     version: str
     maker: str
@@ -215,10 +219,13 @@ class OtherBuild(NamedTuple):
 
 
 def other_builds_in(text: str, packages: Collection[str]) -> list[OtherBuild]:
-    """Those of these packages, outside comments. A version that stands alone is torch's."""
+    """Find other makers' builds of these packages, outside comments.
+
+    A version that stands alone is torch's.
+    """
     text = re.sub(r"(?:^|(?<=\s))#.*", "", re.sub("%(25)?2b", "+", text.lower())).strip()
     found = {}
-    for match, _ in zip(_WITH_LOCAL.finditer(text), range(_MOST_VERSIONS), strict=False):
+    for match, _ in zip(_WITH_LOCAL.finditer(text), range(MAX_PINS), strict=False):
         label = _NAME_BEFORE.search(text[max(0, match.start() - _NAME_LOOK_BACK) : match.start()])
         name = "torch" if match[0] == text else normalize_name(label[1]) if label else ""
         name = "torch" if name == "pytorch" else name

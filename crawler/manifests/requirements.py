@@ -1,4 +1,4 @@
-"""The lines of a requirements file, as pip reads them, each with its place in the text."""
+"""Parse a requirement, and the lines of a requirements file, as pip does."""
 
 from __future__ import annotations
 
@@ -19,12 +19,7 @@ from packaging.requirements import InvalidRequirement
 from packaging.version import InvalidVersion, Version
 
 from crawler.manifests.wheel_urls import parse_wheel_urls
-from crawler.model.names import (
-    WheelPath,
-    exact_version,
-    local_version,
-    normalize_name,
-)
+from crawler.model.names import WheelPath, exact_version, local_version, normalize_name
 from crawler.model.requirements import Requirement
 from crawler.model.urls import LinkScope
 from crawler.model.variants import variant_named_by, variant_of
@@ -54,7 +49,7 @@ class ParsedRequirement(NamedTuple):
 
     @property
     def bare(self) -> Requirement:
-        """Its name and specifier alone."""
+        """The requirement without its marker and URL."""
         return Requirement(self.name, self.specifier)
 
     @property
@@ -67,7 +62,7 @@ class ParsedRequirement(NamedTuple):
 
 
 def parse_requirement(line: str) -> ParsedRequirement | None:
-    """From a requirement, or from a wheel's bare URL."""
+    """Parse a requirement, or a wheel's bare URL. Return None for anything else."""
     if bare := re.fullmatch(r"(https?://\S+\.whl(?:#\S*?)?)(?:\s*;\s*(.*))?", line):
         return _from_url(bare[1], bare[2] or "")
     try:
@@ -105,8 +100,11 @@ class Option(NamedTuple):
     value: str | None = None
 
 
-class Parsed(NamedTuple):
-    """What a line says. A line with an option that pip rejects is all `requirement`."""
+class ParsedLine(NamedTuple):
+    """The requirement and the options of one line.
+
+    A line with an option that pip rejects is all `requirement`.
+    """
 
     requirement: str
     options: list[Option]
@@ -116,12 +114,14 @@ class Parsed(NamedTuple):
 
 
 class Include(NamedTuple):
+    """A file that `-r` or `-c` names."""
+
     name: str  # A path, or a URL that is not local.
     is_constraint: bool
 
 
 class LogicalLine(NamedTuple):
-    """One or more lines that backslashes join."""
+    """One or more lines that backslashes join, and where they stand in the text."""
 
     text: str  # Without its comment, and with its variables as they are written.
     start: int
@@ -129,11 +129,11 @@ class LogicalLine(NamedTuple):
     pieces: tuple[range, ...]  # Where the characters stand, from the first of `text` on.
 
     @property
-    def parsed(self) -> Parsed:
+    def parsed(self) -> ParsedLine:
         return parse_line(expand_variables(self.text))
 
     def include(self, folder: str) -> Include | None:
-        """The file that it includes. pip reads only the first, and nothing else of the line."""
+        """Return the file that the line includes. pip reads only the first, and nothing else."""
         parsed = self.parsed
         if parsed.requirement or parsed.values("--editable"):
             return None
@@ -143,14 +143,14 @@ class LogicalLine(NamedTuple):
         return None
 
     def replaced(self, source: str, start: int, end: int, new: str) -> str:
-        """Its part of `source`, with `new` for `text[start:end]`. Its breaks and comment stay."""
+        """Return its part of `source`, with `new` for `text[start:end]`, keeping its comment."""
         old = [place for piece in self.pieces for place in piece][start:end]
         changes = {**dict.fromkeys(old, ""), old[0]: new}
         return "".join(changes.get(place, source[place]) for place in range(self.start, self.end))
 
 
 def logical_lines(text: str) -> Iterator[LogicalLine]:
-    """Every line, so that they add up to the text. A comment or a blank line has no `text`."""
+    """Yield every line, so that they add up to the text. Comments and blanks have no `text`."""
     start = end = 0
     pieces: list[range] = []
     for line in text.splitlines(keepends=True):
@@ -183,6 +183,7 @@ def expand_variables(text: str) -> str:
 
 
 def local_name(name: str, folder: str) -> str:
+    """Turn an included file's name into a path, unless it is a remote URL."""
     if name.lower().startswith("file:"):
         return url2pathname(urlsplit(name).path)
     return name if is_remote(name) else os.path.join(folder, name)
@@ -192,17 +193,17 @@ def is_remote(name: str) -> bool:
     return name.lower().startswith(("http:", "https:"))
 
 
-def parse_line(text: str) -> Parsed:
-    """The options start at the first word with a dash, and are quoted as in a shell."""
+def parse_line(text: str) -> ParsedLine:
+    """Split a line at the first word with a dash, and parse the options as a shell quotes them."""
     if not (dash := re.search("(?:^| )-", text)):
-        return Parsed(text, [])
+        return ParsedLine(text, [])
     try:
         found, _ = _parser().parse_args(
             shlex.split(text[dash.start() :]), optparse.Values({"options": []})
         )
     except ValueError:
-        return Parsed(text, [])
-    return Parsed(text[: dash.start()].strip(), found.options)
+        return ParsedLine(text, [])
+    return ParsedLine(text[: dash.start()].strip(), found.options)
 
 
 class _Parser(optparse.OptionParser):
@@ -212,7 +213,7 @@ class _Parser(optparse.OptionParser):
 
 @cache
 def _parser() -> _Parser:
-    """pip uses optparse too, so that abbreviations such as `--extra-index` mean the same."""
+    """Build the option parser. pip uses optparse too, so abbreviations mean the same."""
 
     def note(_: object, __: str, value: str | None, parser: _Parser, name: str) -> None:
         assert parser.values is not None

@@ -1,4 +1,4 @@
-"""What a requirements file asks for besides its nightlies, with the files that it includes."""
+"""Read a requirements file, with the files that it includes, as lines to give an installer."""
 
 from __future__ import annotations
 
@@ -12,11 +12,7 @@ from typing import NamedTuple
 
 from crawler.catalog.index import index_of
 from crawler.catalog.reader import Reader
-from crawler.manifests.pin_block import (
-    NightlyIndex,
-    is_library_page,
-    without_block,
-)
+from crawler.manifests.pin_block import NightlyIndex, is_library_page, without_block
 from crawler.manifests.requirements import (
     INDEX_OPTIONS,
     REQUIREMENT_OPTIONS,
@@ -62,7 +58,9 @@ class RequirementLine(NamedTuple):
         return parse_requirement(requirement)
 
 
-class Requirements(NamedTuple):
+class FileContents(NamedTuple):
+    """The lines of a requirements file and of all that it includes."""
+
     lines: list[RequirementLine]
     files: list[str]  # All that were read.
     texts: dict[tuple[str, bool], str]  # By a file's name, and whether it gives constraints.
@@ -75,12 +73,12 @@ def nightly_index(settings: Settings) -> NightlyIndex:
 
 
 def is_requirements(text: str) -> bool:
-    """A bug report or a script pins nightlies too, but its other lines are not for installing."""
+    """Tell whether every line is a requirement or an option, unlike a report's or a script's."""
     return all(_is_requirement(line.text) for line in logical_lines(text) if line.text)
 
 
 def stray_line(text: str) -> str | None:
-    """The first line that is no requirement, in a text that mostly has them."""
+    """Return the first line that is no requirement, in a text that mostly has them."""
     lines = [line.text for line in logical_lines(text) if line.text]
     strays = [line for line in lines if not _is_requirement(line)]
     return strays[0] if strays and 2 * len(strays) <= len(lines) else None
@@ -102,7 +100,7 @@ def read_requirements(
     *,
     constraints: bool = False,
     settings: Settings | None = None,
-) -> Requirements:
+) -> FileContents:
     """Read a file and all that it includes, less PyTorch's indexes and what `pin` added.
 
     With `settings`, the catalog's own index is left out too, and the user is told of each.
@@ -110,7 +108,7 @@ def read_requirements(
     reader = _Reader(settings)
     lines = list(reader.lines(name, text, constraints))
     files = sorted({os.path.realpath(name) for name, _ in reader.texts})
-    return Requirements(lines, files, reader.texts)
+    return FileContents(lines, files, reader.texts)
 
 
 class _Reader:
@@ -142,12 +140,14 @@ class _Reader:
             elif include:
                 yield from self.lines(include.name, None, include.is_constraint)
             elif line.text:
-                for own in self._restated(_as_declared(line.text, text, source), folder, source):
+                for own in self._portable_lines(
+                    _as_declared(line.text, text, source), folder, source
+                ):
                     # That option is about the whole install, wherever it stands.
                     yield RequirementLine(own, source, constraints and own != "--require-hashes")
 
-    def _restated(self, text: str, folder: str, source: str) -> Iterator[str]:
-        """The line for another file. uv reads one option a line, and no abbreviations."""
+    def _portable_lines(self, text: str, folder: str, source: str) -> Iterator[str]:
+        """Rewrite a line for another file. uv reads one option a line, and no abbreviations."""
         # Only pip would expand a variable that holds whole options.
         text = re.sub(rf"(?<!\S){VARIABLE.pattern}", _options_in, text)
         written, meant = parse_line(text), parse_line(expand_variables(text))
@@ -187,6 +187,7 @@ def _options_in(variable: re.Match[str]) -> str:
 
 
 def _chosen(written: Option, meant: Option) -> Option:
+    """Keep a URL as it was written, since its variable may hold a password."""
     return written if "://" in (meant.value or "") else meant
 
 
@@ -198,7 +199,7 @@ def _spelled(option: Option, joiner: str = " ") -> str:
 
 
 def _as_declared(line: str, text: str, source: str) -> str:
-    """The line in the encoding that its file declares, if it has bytes that are not UTF-8."""
+    """Decode the line as its file declares, if it has bytes that are not UTF-8."""
     if not re.search("[\udc80-\udcff]", line):
         return line
     declared = _CODING.match(text)
@@ -207,6 +208,6 @@ def _as_declared(line: str, text: str, source: str) -> str:
     raise InputError(f"{source} is not UTF-8, and declares no encoding for {redact(line)[:80]!r}")
 
 
-def scannable(text: str) -> str:
-    """The lines as pip sees them: joined, without comments, and with variables filled in."""
+def joined_lines(text: str) -> str:
+    """Return the text as pip sees it: joined, without comments, and with variables filled in."""
     return "\n".join(expand_variables(line.text) for line in logical_lines(text))

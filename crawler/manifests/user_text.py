@@ -1,4 +1,4 @@
-"""The files that people give us, as text."""
+"""Read and decode the files that people give us."""
 
 from __future__ import annotations
 
@@ -14,12 +14,14 @@ from crawler.model.selectors import TYPOGRAPHY
 
 
 class UserText(NamedTuple):
+    """A file's text, with what it takes to save it in the same encoding."""
+
     text: str
     encoding: str
     data: bytes
 
     def encode(self, text: str) -> bytes:
-        """Other text, saved as this was."""
+        """Encode other text as this was."""
         return text.encode(self.encoding, "surrogateescape")
 
 
@@ -33,7 +35,7 @@ def decode(data: bytes, name: str = "the text") -> UserText:
 
 
 def read_user_text(name: str, limit: int) -> UserText:
-    """`-` is standard input."""
+    """Read a file of at most `limit` bytes. `-` is standard input."""
     try:
         with (
             nullcontext(sys.stdin.buffer)
@@ -50,7 +52,7 @@ def read_user_text(name: str, limit: int) -> UserText:
     return decode(data, name)
 
 
-def tidy(text: str) -> str:
+def clean_pasted(text: str) -> str:
     """Undo what terminals, JSON, HTML, word processors and chat clients do to a pasted text."""
     text = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text.translate(_PASTED))
     text = re.sub(r"(?i)\\u002b|&(?:#43|#x2b|plus);", "+", text).replace("\\/", "/")

@@ -1,4 +1,4 @@
-"""Wheel URLs out of whatever people have kept: lists, lock files, logs, spreadsheets."""
+"""Find wheel URLs in whatever people have kept: lists, lock files, logs, spreadsheets."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
-from crawler.manifests.user_text import tidy
+from crawler.manifests.user_text import clean_pasted
 from crawler.model.days import ONE_DAY, utc_today
 from crawler.model.names import MAX_PATH_LENGTH, WheelPath, local_version, parse_wheel_path
 from crawler.model.packages import CORE_PACKAGES, SOURCE, built_by, other_maker
@@ -32,7 +32,8 @@ class WheelUrls:
 
 
 def parse_wheel_urls(text: str, scope: LinkScope) -> WheelUrls:
-    text = tidy(text)
+    """Find the index's wheels in a text, and count why any others were skipped."""
+    text = clean_pasted(text)
     found: dict[WheelPath, None] = {}
     skipped: dict[str, str] = {}
     tomorrow = utc_today() + ONE_DAY
@@ -57,8 +58,10 @@ def parse_wheel_urls(text: str, scope: LinkScope) -> WheelUrls:
 
 
 def _wheel_words(text: str) -> Iterator[str]:
-    """poetry.lock gives bare file names, and the index apart: for each package, or before 1.2
-    with all the files at the end.
+    """Yield each word that names a wheel, with its index in front where a lock gives that.
+
+    poetry.lock gives bare file names, and the index apart: for each package, or before 1.2 with all
+    the files at the end.
     """
     packages, _, old_files = text.partition("[metadata.files]")
     sections = [(section, _poetry_source(section)) for section in packages.split("[[package]]")]
@@ -83,7 +86,7 @@ def _split_source(source: str) -> tuple[str, str]:
 
 
 def _in_source(filename: str, source: str) -> str:
-    """The file's URL, if its folder is certain: a variant's pages also list top-level files."""
+    """Return the file's URL if its folder is certain: a variant also lists top-level files."""
     wheel = parse_wheel_path(unquote(filename))
     if not wheel or not wheel.date:
         return filename
@@ -95,7 +98,7 @@ def _in_source(filename: str, source: str) -> str:
 
 
 def _path_below_index(word: str, scope: LinkScope) -> str | None:
-    """Wherever a URL's own index lies, since it may be someone else's mirror."""
+    """Return a wheel's path below its index, which may be someone else's mirror."""
     on_host = re.search(rf"(?:https?://|^[\w-]+\.[a-z][\w.:-]*(?=/)|^(?={UPSTREAM_PATH})).*", word)
     url = on_host[0] if on_host else ""
     _, upstream, path = url.partition(UPSTREAM_PATH)

@@ -24,12 +24,14 @@ _MAX_REQUIREMENT_LENGTH = 2000
 
 
 class Evaluated(NamedTuple):
+    """The outcome of evaluating the markers of some Requires-Dist lines."""
+
     applicable: tuple[Requirement, ...]
     unreadable: tuple[str, ...]  # Lines that may or may not apply.
 
 
 def evaluate_requirements(requires: Iterable[str], environment: Mapping[str, str]) -> Evaluated:
-    """`environment` has the marker variables, `extra` among them."""
+    """Keep the requirements whose markers hold. `environment` must include `extra`."""
     applicable, unreadable = [], []
     variables = tuple(environment.items())
     for line in requires:
@@ -62,18 +64,18 @@ def _parse(line: str) -> tuple[Requirement, Marker | None]:
 
 
 def applies(marker: str, environment: Mapping[str, str]) -> bool:
-    """One that cannot be read, or that a target cannot answer, may apply."""
+    """Tell whether a marker may hold: one that cannot be read or answered counts as holding."""
     return not marker or any(evaluate_requirements([f"any ; {marker}"], environment))
 
 
 def accepts_python(python: Python, requires_python: str) -> bool:
-    """With no micro version given, any release of the series will do."""
+    """Check Requires-Python. With no micro version given, any release of the series will do."""
     versions = (f"{python.major}.{python.minor}.{n}" for n in {python.micro, python.micro or 99})
     return any(satisfies(version, requires_python) for version in versions)
 
 
 def parse_metadata(data: bytes, package: str) -> Dependencies:
-    """Raises InputError unless the text is this package's metadata."""
+    """Parse a METADATA file. Raise InputError unless it is this package's."""
     headers = data.replace(b"\r\n", b"\n").partition(b"\n\n")[0]
     # Not packaging's validating Metadata class, which rejects real torchvision wheels.
     fields, unparsed = parse_email(headers.decode("utf-8-sig", "replace"))
@@ -89,5 +91,5 @@ def parse_metadata(data: bytes, package: str) -> Dependencies:
 
 
 def is_metadata(member: str) -> bool:
-    """Whether that file of a wheel is its METADATA."""
+    """Tell whether a member of a wheel is its METADATA."""
     return re.fullmatch(r"[^/]+\.dist-info/METADATA", member) is not None

@@ -1,4 +1,4 @@
-"""Narrow a selection to the pins in the arguments, and in the files that they name."""
+"""Narrow a selection to the pins that someone typed, or that a text of theirs has."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from packaging.requirements import InvalidRequirement
 from crawler.catalog.reader import Reader
 from crawler.manifests.mentions import MAX_MENTIONS_BYTES, Mentions, find_mentions, other_builds_in
 from crawler.manifests.requirements import ParsedRequirement
-from crawler.manifests.requirements_file import is_requirements, read_requirements, scannable
-from crawler.manifests.user_text import read_user_text, tidy
+from crawler.manifests.requirements_file import is_requirements, joined_lines, read_requirements
+from crawler.manifests.user_text import clean_pasted, read_user_text
 from crawler.model import log
 from crawler.model.errors import InputError
 from crawler.model.metadata import applies
@@ -35,7 +35,7 @@ from crawler.model.target import (
 )
 from crawler.model.variants import AUTO, plain_variant
 
-_MOST_OTHER_BUILDS = 5
+_MAX_OTHER_BUILDS = 5
 _VERSION = r"\d[\w.+!]{0,80}\w"
 _DEPENDS = re.compile(
     rf"(?<![\w.-])([\w.-]{{1,60}})(?: |==)({_VERSION})"
@@ -55,7 +55,10 @@ def with_pasted(
     files: Sequence[str],
     has_day: bool,
 ) -> tuple[Selection, dict[str, str]]:
-    """Return the narrowed selection and each file's text. Only a pin gives it a day."""
+    """Narrow the selection by these words and files, and also return each file's text.
+
+    The selection has its days set only if the pins give one.
+    """
     nightlies = nightly_packages(settings)
     found, texts = read_mentions(arguments, files, nightlies)
     has_torch = has_day or any(pin.name == "torch" for pin in found.pins)
@@ -76,7 +79,7 @@ def name_other_builds(
     builds = dict.fromkeys(build for text in texts for build in other_builds_in(text, nightlies))
     if fatal := [build for build in builds if build.package in refused]:
         raise InputError(f"{fatal[0]} This tool can neither find nor move it.")
-    for build in list(builds)[:_MOST_OTHER_BUILDS]:
+    for build in list(builds)[:_MAX_OTHER_BUILDS]:
         log.info(str(build))
 
 
@@ -87,6 +90,7 @@ def read_mentions(
     *,
     quiet: bool = False,
 ) -> tuple[Mentions, dict[str, str]]:
+    """Find the nightlies that words and files name, and also return each file's text."""
     found = Mentions()
     for argument in arguments:
         found.add(mentions_in_argument(argument, nightlies))
@@ -110,15 +114,15 @@ def read_mentions(
 def _mentions_in_requirements(
     name: str, text: str, nightlies: Collection[str], *, follow: bool
 ) -> Mentions:
-    """Find the pins in a requirements file and what it includes, read as pip reads them."""
-    found = mentions_in(name, scannable(text), nightlies)
+    """Read a requirements file as pip does, as one set with the files that it includes."""
+    found = mentions_in(name, joined_lines(text), nightlies)
     if not follow:
         return found
     read = read_requirements(name, text)
-    entries = (line.requirement for line in read.lines if not line.is_constraint)
-    required = {"torch", *(entry.name for entry in entries if entry)}
+    requirements = (line.requirement for line in read.lines if not line.is_constraint)
+    required = {"torch", *(req.name for req in requirements if req)}
     for (other, is_constraint), own in sorted(read.texts.items(), key=lambda item: item[0][1]):
-        more = mentions_in(other, scannable(own), nightlies)
+        more = mentions_in(other, joined_lines(own), nightlies)
         if is_constraint and found:  # A shared constraints file may be for another day.
             pinned = {pin.name for pin in found.pins if pin.version}
             more.pins = [pin for pin in more.pins if pin.name in required - pinned]
@@ -175,7 +179,10 @@ def _narrowed(selection: Selection, found: Mentions, has_day: bool) -> Selection
 
 
 def _with_target_of_files(selection: Selection, wheels: list[WheelPath]) -> Selection:
-    """Take the Pythons and platforms from wheels' names, or this machine's if among them."""
+    """Take the Pythons and platforms from the named wheels, unless they were given.
+
+    A lock file names wheels for many machines, and then this one is meant, if it is there.
+    """
     pythons = pythons_built_for(Tags(w.python, w.abi, w.platform) for w in wheels)
     built = filter(None, (platform_of_tag(wheel.platform) for wheel in wheels))
     machines = list(dict.fromkeys(platform.machine for platform in built))
@@ -190,7 +197,7 @@ def _with_target_of_files(selection: Selection, wheels: list[WheelPath]) -> Sele
 
 
 def _applicable(pins: list[ParsedRequirement], selection: Selection) -> list[ParsedRequirement]:
-    """Return the pins whose markers hold for the selection's targets, or all if none do."""
+    """Keep the pins whose markers hold on the selected targets, or all if none does."""
     if not any(pin.marker for pin in pins):
         return pins
     targets = product(pythons_for(selection), platforms_for(selection))
@@ -236,6 +243,8 @@ def _constraints(pins: list[ParsedRequirement]) -> tuple[Requirement, ...]:
 
 
 class Conflict(NamedTuple):
+    """A companion that pins another torch than the one wanted, as an installer reported it."""
+
     torch: str  # The version that is wanted.
     package: str
     version: str
@@ -244,9 +253,10 @@ class Conflict(NamedTuple):
 
 
 def find_conflict(text: str, nightlies: Collection[str]) -> Conflict | None:
+    """Read a conflict out of pip's or uv's error message, if the text is one."""
     if not _HEADINGS.search(text):
         return None
-    unwrapped = " ".join(tidy(text).split())  # uv wraps its lines.
+    unwrapped = " ".join(clean_pasted(text).split())  # uv wraps its lines.
     dependents = [
         (normalize_name(name), version, needs)
         for name, version, needs in _DEPENDS.findall(unwrapped)

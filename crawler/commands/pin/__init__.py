@@ -15,8 +15,8 @@ from pathlib import Path
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
 from crawler.commands.pin.edits import (
-    Bump,
     Edit,
+    MoveTo,
     Unmendable,
     apply_edits,
     needs_mending,
@@ -50,7 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     settings, selection = options.settings_from(arguments), options.selection_from(arguments)
-    to = Bump(selection.first) if selection.first or arguments.latest else None
+    to = MoveTo(selection.first) if selection.first or arguments.latest else None
     asked = PinOptions(selection.on(None), arguments.hashes)
     edits = plan_edits(settings, arguments.paths, asked, to)
     if isinstance(edits, Unmendable):

@@ -1,4 +1,9 @@
-"""Mending users' files in place, so that their nightly pins install again."""
+"""Plan the new text of each file, and write them all or none.
+
+The steps are: read the files (`file_sets`), choose new versions if asked (`move_versions`), put
+those in the text (`rewrite_pins`), find the wheels (`find_urls`), and add their URLs
+(`requirements_txt` and `uv_project`).
+"""
 
 from __future__ import annotations
 
@@ -9,11 +14,11 @@ from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
-from crawler.commands.pin.file_sets import FileSet, PinFiles, connected
-from crawler.commands.pin.find_urls import Mending, find_mending
-from crawler.commands.pin.move_versions import bump
-from crawler.commands.pin.pin_file import Moves, PinFile, PinOptions, WheelUrls
-from crawler.commands.pin.targets import Pinned
+from crawler.commands.pin.file_sets import FileGraph, FileSet, group_by_shared_files
+from crawler.commands.pin.find_urls import ResolvedUrls, resolve_urls
+from crawler.commands.pin.move_versions import choose_moves
+from crawler.commands.pin.pin_file import Moves, PinFile, PinOptions, TargetUrls
+from crawler.commands.pin.targets import PinnedSet
 from crawler.commands.pin.uv_project import UvProject
 from crawler.files import replacing
 from crawler.manifests.pin_block import NightlyIndex
@@ -32,11 +37,13 @@ from crawler.resolver.outcomes import Blocked, NoSet, Resolution
 _USUAL_NAMES = ("*requirements*.txt", "*constraints*.txt", "pyproject.toml")
 
 
-class Bump(NamedTuple):
+class MoveTo(NamedTuple):
+    """A request to move the pins to another day."""
+
     day: dt.date | None  # None for the latest.
 
 
-class Mended(NamedTuple):
+class MendSummary(NamedTuple):
     """What a file installs once it is mended."""
 
     targets: list[Target]
@@ -46,10 +53,12 @@ class Mended(NamedTuple):
 
 
 class Edit(NamedTuple):
+    """One file's text, before and after."""
+
     path: Path
     before: UserText
     after: str
-    mended: Mended | None  # None if neither it nor what it includes pins a nightly.
+    mended: MendSummary | None  # None if neither it nor what it includes pins a nightly.
 
     @property
     def is_change(self) -> bool:
@@ -57,45 +66,49 @@ class Edit(NamedTuple):
 
 
 class Unmendable(NamedTuple):
+    """A file whose pins have no set, and why."""
+
     path: Path
     why: Blocked | Absence
 
 
 def plan_edits(
-    settings: Settings, paths: Sequence[Path], options: PinOptions, to: Bump | None
+    settings: Settings, paths: Sequence[Path], options: PinOptions, to: MoveTo | None
 ) -> list[Edit] | Unmendable:
-    """Nothing is written, so that one file that cannot be mended can stop them all."""
+    """Work out every file's new text. It writes nothing, so one bad file can stop them all."""
     index = nightly_index(settings)
-    files = PinFiles(paths or _usual_files(), index)
-    for path, url in files.unread:
+    files = FileGraph(paths or _usual_files(), index)
+    for path, url in files.remote_includes:
         log.info(f"{path} includes {url}, whose pins are neither read nor mended.")
     texts = {path: file.text for path, file in files.files.items()}
     # Moving the rest, or adding PyTorch's index, would break a set that another maker built.
     name_other_builds(texts.values(), index.packages, refused=CORE_PACKAGES if to else ())
     if to and (failure := _move_all(settings, files, _pinned_sets(files, options, index), to)):
         return failure
-    mendings: dict[FileSet, Mending] = {}
+    resolved: dict[FileSet, ResolvedUrls] = {}
     for one, pinned in _pinned_sets(files, options, index).items():
-        if not any(entry.day for entry in pinned.entries):
+        if not any(req.day for req in pinned.nightlies):
             continue
-        with _naming(one.paths[0]):
+        with _errors_about(one.paths[0]):
             if not one.is_included:
                 _switched_variant(pinned, can_switch=False)
-            found = find_mending(settings, pinned) if pinned.variants else None
-        if isinstance(found, Mending):
-            mendings[one] = found
+            found = resolve_urls(settings, pinned) if pinned.variants else None
+        if isinstance(found, ResolvedUrls):
+            resolved[one] = found
         elif found and not one.is_included:
             return Unmendable(one.paths[0], found)
     edits = []
     for path, file in files.files.items():
-        with _naming(path):
+        with _errors_about(path):
             is_moved = file.text != texts[path]
-            edits.append(_edit(path, files, mendings, options.over(file.options), is_moved))
+            edits.append(
+                _edit(path, files, resolved, options.with_defaults(file.options), is_moved)
+            )
     return edits
 
 
 def apply_edits(edits: Iterable[Edit]) -> None:
-    """Every draft is written before any file is replaced."""
+    """Write the changed files. Every draft is written before any file is replaced."""
     with ExitStack() as drafts:
         for edit in (edit for edit in edits if edit.is_change):
             try:
@@ -106,33 +119,36 @@ def apply_edits(edits: Iterable[Edit]) -> None:
                 raise InputError(f"cannot write {edit.path}: {error.strerror}") from None
 
 
-def _pinned_sets(files: PinFiles, given: PinOptions, index: NightlyIndex) -> dict[FileSet, Pinned]:
+def _pinned_sets(
+    files: FileGraph, given: PinOptions, index: NightlyIndex
+) -> dict[FileSet, PinnedSet]:
+    """Settle the options and the variants of each set of files."""
     # An index is often named once, in a file that is installed beside the others.
     shared = [name for file in files.files.values() for name in file.index_variants]
-    pinned: dict[FileSet, Pinned] = {}
+    pinned: dict[FileSet, PinnedSet] = {}
     for one in files.sets():
         own = [files.files[path] for path in one.paths]
-        options = reduce(PinOptions.over, (file.options for file in own), given)
+        options = reduce(PinOptions.with_defaults, (file.options for file in own), given)
         outer = [n for o in pinned if one.paths[0] in o.paths for n in pinned[o].variants]
         indexes = [name for file in own for name in file.index_variants]
         named = list(dict.fromkeys(indexes or outer or shared))
-        is_open = any(not e.variant for file in own for e in file.entries if e.day)
-        if not options.narrowing.variants and len(named) > 1 and is_open:
-            with _naming(one.paths[0]):
+        is_open = any(not e.variant for file in own for e in file.requirements if e.day)
+        if not options.selection.variants and len(named) > 1 and is_open:
+            with _errors_about(one.paths[0]):
                 raise InputError(
                     f"its indexes name two variants, {' and '.join(named)}: give --variant"
                 )
-        variants = options.narrowing.variants or tuple(named[:1])
-        pinned[one] = Pinned(own, options, index.packages, variants)
+        variants = options.selection.variants or tuple(named[:1])
+        pinned[one] = PinnedSet(own, options, index.packages, variants)
     return pinned
 
 
-def _switched_variant(pinned: Pinned, *, can_switch: bool) -> str | None:
-    """The variant that was asked for, if the pins are to change to it."""
+def _switched_variant(pinned: PinnedSet, *, can_switch: bool) -> str | None:
+    """Return the variant that was asked for, if the pins are to change to it."""
     if not pinned.variants:
         raise InputError("it does not say which variant it is for: give --variant, such as cu130")
-    given = pinned.options.narrowing.variants
-    own = {entry.variant for entry in pinned.entries if entry.name == "torch"} - {None}
+    given = pinned.options.selection.variants
+    own = {req.variant for req in pinned.nightlies if req.name == "torch"} - {None}
     switch = given[0] if given and own.isdisjoint(given) else None
     if own and switch and not can_switch:
         raise InputError(
@@ -143,74 +159,82 @@ def _switched_variant(pinned: Pinned, *, can_switch: bool) -> str | None:
 
 
 def _move_all(
-    settings: Settings, files: PinFiles, sets: Mapping[FileSet, Pinned], to: Bump
+    settings: Settings, files: FileGraph, sets: Mapping[FileSet, PinnedSet], to: MoveTo
 ) -> Unmendable | None:
     """Move the files' pins. Sets that share a file with a pin go to the same day."""
     with_pins: dict[FileSet, list[Path]] = {}
     for one, pinned in sets.items():
-        dated = {entry for entry in pinned.entries if entry.day}
+        dated = {req for req in pinned.nightlies if req.day}
         if dated and not one.is_included:
-            with_pins[one] = [p for p in one.paths if dated.intersection(files.files[p].entries)]
-        elif pinned.entries and not (dated or one.is_included):
-            with _naming(one.paths[0]):
+            with_pins[one] = [
+                p for p in one.paths if dated.intersection(files.files[p].requirements)
+            ]
+        elif pinned.nightlies and not (dated or one.is_included):
+            with _errors_about(one.paths[0]):
                 raise InputError(
                     "it has no nightly pin to move. Add one, such as from `resolve --format pins`"
                 )
-    for group in connected(with_pins):
-        with _naming(first := group[0].paths[0]):
+    for group in group_by_shared_files(with_pins):
+        with _errors_about(first := group[0].paths[0]):
             pinned_sets = [sets[one] for one in group]
             switches = [_switched_variant(one, can_switch=True) for one in pinned_sets]
-            moves = bump(settings, pinned_sets, to.day, next(filter(None, switches), None))
+            moves = choose_moves(settings, pinned_sets, to.day, next(filter(None, switches), None))
         if not isinstance(moves, Moves):
             return Unmendable(first, moves)
         for path in dict.fromkeys(path for one in group for path in one.paths):
-            with _naming(path):
+            with _errors_about(path):
                 files.move(path, moves)
     return None
 
 
 def _edit(
     path: Path,
-    files: PinFiles,
-    mendings: Mapping[FileSet, Mending],
+    files: FileGraph,
+    resolved: Mapping[FileSet, ResolvedUrls],
     options: PinOptions,
     is_moved: bool,
 ) -> Edit:
-    saved, file = files.saved[path], files.files[path]
-    own = {one: mending for one, mending in mendings.items() if path in one.paths}
+    original, file = files.original[path], files.files[path]
+    own = {one: found for one, found in resolved.items() if path in one.paths}
     urls = _urls_for(path, file, own)
-    after = file.mended(urls, options) if urls or is_moved or own else saved.text
-    if after != saved.text and saved.encode(saved.text) != saved.data:
-        raise InputError(f"its bytes would change if it were saved as {saved.encoding}. Use UTF-8")
-    told = [mending for one, mending in own.items() if one.paths[0] == path]
-    if not (told := told or (list(own.values()) if urls or is_moved else [])):
-        return Edit(path, saved, after, None)
-    targets = [one.target for one in urls] or [place.target for place in told[0].solutions]
-    sets = [solution.found for solution in told[0].solutions.values()]
-    mended = Mended(list(dict.fromkeys(targets)), told[0].left_out, told[0].free_threaded, sets)
-    return Edit(path, saved, after, mended)
+    after = file.mended(urls, options) if urls or is_moved or own else original.text
+    if after != original.text and original.encode(original.text) != original.data:
+        raise InputError(
+            f"its bytes would change if it were saved as {original.encoding}. Use UTF-8"
+        )
+    reported = [found for one, found in own.items() if one.paths[0] == path]
+    if not (reported := reported or (list(own.values()) if urls or is_moved else [])):
+        return Edit(path, original, after, None)
+    targets = [one.target for one in urls] or [case.target for case in reported[0].solutions]
+    sets = [solution.found for solution in reported[0].solutions.values()]
+    mended = MendSummary(
+        list(dict.fromkeys(targets)), reported[0].left_out, reported[0].free_threaded, sets
+    )
+    return Edit(path, original, after, mended)
 
 
-def _urls_for(path: Path, file: PinFile, mendings: Mapping[FileSet, Mending]) -> list[WheelUrls]:
-    """The file's share of each set that it is in. An including file's choice comes first."""
+def _urls_for(
+    path: Path, file: PinFile, resolved: Mapping[FileSet, ResolvedUrls]
+) -> list[TargetUrls]:
+    """Return the file's share of each set that it is in. An including file's choice comes first."""
     if isinstance(file, UvProject):
-        return [mending.urls(place) for mending in mendings.values() for place in mending.solutions]
-    chosen: dict[tuple[Target, str], WheelUrls] = {}
-    for one, mending in mendings.items():
-        for place in mending.solutions:
-            entries = file.entries_for(place.target, place.group) or []
-            named = {entry.name for entry in entries if entry in place.entries}
-            urls = mending.urls(place, named if len(one.paths) > 1 else None)
-            machine = place.target._replace(variant="")
+        return [found.urls(case) for found in resolved.values() for case in found.solutions]
+    chosen: dict[tuple[Target, str], TargetUrls] = {}
+    for one, found in resolved.items():
+        for case in found.solutions:
+            requirements = file.requirements_for(case.target, case.group) or []
+            named = {req.name for req in requirements if req in case.requirements}
+            urls = found.urls(case, named if len(one.paths) > 1 else None)
+            machine = case.target._replace(variant="")
             if not urls.urls:
                 continue
-            first = chosen.setdefault((machine, place.group), urls)
+            first = chosen.setdefault((machine, case.group), urls)
             if not one.is_included and _differ(first.urls, urls.urls):
                 raise InputError(
-                    f"the files that include it need different wheels for {place.target}."
+                    f"the files that include it need different wheels for {case.target}."
                     f" Pin them in {one.paths[0]} and the others, and not in {path}"
                 )
-    if len(mendings) == 1:
+    if len(resolved) == 1:
         return list(chosen.values())
     # The order must not depend on which set gave each one.
     return sorted(chosen.values(), key=lambda urls: (urls.target.python, urls.target.platform))
@@ -233,7 +257,8 @@ def _usual_files() -> list[Path]:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _errors_about(path: Path) -> Iterator[None]:
+    """Name the file in any error that is raised inside."""
     try:
         yield
     except CrawlerError as error:
@@ -243,5 +268,6 @@ def _naming(path: Path) -> Iterator[None]:
 
 
 def needs_mending(edit: Edit) -> bool:
+    """Tell whether `--check` fails: the file would change, or one of its wheels is gone."""
     left_out = edit.mended.left_out if edit.mended else ()
     return edit.is_change or any(no_set.obstacle == "gone" for no_set in left_out)

@@ -1,4 +1,4 @@
-"""The files that are installed together: one with all that it includes, or a uv workspace."""
+"""Read the files to mend, and group those that are installed together."""
 
 from __future__ import annotations
 
@@ -23,17 +23,21 @@ _File = TypeVar("_File", RequirementsFile, UvProject)
 
 
 class FileSet(NamedTuple):
+    """A requirements file with all that it includes, or the projects of a uv workspace."""
+
     paths: tuple[Path, ...]  # The including file or the workspace's root first.
     is_included: bool = False  # Whether it is a part of a larger one.
 
 
-class PinFiles:
-    """The files that were named, and all that they lead to."""
+class FileGraph:
+    """The files that were named, and all that they include or share a workspace with."""
 
     def __init__(self, paths: Iterable[Path], index: NightlyIndex) -> None:
-        self.saved: dict[Path, UserText] = {}
+        self.original: dict[Path, UserText] = {}
         self.files: dict[Path, PinFile] = {}
-        self.unread: list[tuple[Path, str]] = []  # Includes by URL, after the file that has them.
+        self.remote_includes: list[
+            tuple[Path, str]
+        ] = []  # Includes by URL, after the file that has them.
         self._index = index
         self._by_real_path: dict[str, Path] = {}
         self._includes: dict[Path, list[Path]] = {}
@@ -42,11 +46,11 @@ class PinFiles:
             if path.name.lower() == "pyproject.toml":
                 self._add_project(path)
             else:
-                self._add_requirements(_require_requirements(path), depth=0)
+                self._add_requirements(_check_file_name(path), depth=0)
         self._link_workspaces()
 
     def sets(self) -> list[FileSet]:
-        """Each before those that it includes, since an included file is also installed alone."""
+        """List the sets, each before those that it includes, which may also be installed alone."""
         reached = [self._reached_from(path) for path in self._includes]
         sets = [
             FileSet(paths, any(set(paths) < set(other) for other in reached))
@@ -73,12 +77,12 @@ class PinFiles:
         self._includes[path] = []
         for name, _ in file.includes(os.path.dirname(path)):
             if is_remote(name):
-                self.unread.append((path, name))
+                self.remote_includes.append((path, name))
             elif not os.path.isfile(name):
                 unset = VARIABLE.search(name)
                 why = f"{unset[0]} is not set" if unset else "there is no such file"
                 raise InputError(f"Cannot mend {path}: it includes {name}, but {why}.")
-            elif (other := self._add_requirements(_short(name), depth + 1)) in self._includes:
+            elif (other := self._add_requirements(_normalized(name), depth + 1)) in self._includes:
                 self._includes[path].append(other)
         return path
 
@@ -88,14 +92,14 @@ class PinFiles:
         root = self._root_of(path)
         members = self._add(root, UvProject).members(root.parent) or []
         paths = [root]
-        for member in map(_short, members):
+        for member in map(_normalized, members):
             if os.path.realpath(member) not in self._by_real_path:
                 self._add(member, UvProject)
                 paths.append(member)
         self._workspaces[root] = tuple(paths)
 
     def _root_of(self, path: Path) -> Path:
-        """The root of the workspace that has the project as a member, or else the project."""
+        """Return the root of the workspace that the project is a member of, or else the project."""
         if self._read(path, UvProject)[1].members(path.parent) is not None:
             return path
         for folder in Path(os.path.abspath(path)).parents[1:]:
@@ -116,21 +120,21 @@ class PinFiles:
 
     def _add(self, path: Path, kind: type[_File]) -> _File:
         self._by_real_path[os.path.realpath(path)] = path
-        self.saved[path], file = self._read(path, kind)
+        self.original[path], file = self._read(path, kind)
         self.files[path] = file
         return file
 
     def _read(self, path: Path, kind: type[_File]) -> tuple[UserText, _File]:
-        saved = read_user_text(str(path), MAX_PIN_FILE_BYTES)
+        original = read_user_text(str(path), MAX_PIN_FILE_BYTES)
         try:
-            if "\0" in saved.text or saved.encoding.endswith(("-le", "-be")):
+            if "\0" in original.text or original.encoding.endswith(("-le", "-be")):
                 raise InputError("it is UTF-16 without a byte order mark, which pip cannot read")
-            return saved, kind(saved.text, self._index)
+            return original, kind(original.text, self._index)
         except InputError as error:
             raise InputError(f"Cannot mend {path}: {error}. {_TO_REVIVE}") from None
 
 
-def connected(sets: Mapping[FileSet, Iterable[Path]]) -> list[list[FileSet]]:
+def group_by_shared_files(sets: Mapping[FileSet, Iterable[Path]]) -> list[list[FileSet]]:
     """Gather the sets that share one of the given files, even by way of a third set."""
     groups: list[tuple[set[Path], list[FileSet]]] = []
     for one, shared in sets.items():
@@ -142,12 +146,12 @@ def connected(sets: Mapping[FileSet, Iterable[Path]]) -> list[list[FileSet]]:
     return [members for _, members in groups]
 
 
-def _short(name: str | Path) -> Path:
-    """Without `a/../`, which pip also removes before it follows any link."""
+def _normalized(name: str | Path) -> Path:
+    """Remove `a/../`, as pip does before it follows any link."""
     return Path(os.path.normpath(name))
 
 
-def _require_requirements(path: Path) -> Path:
+def _check_file_name(path: Path) -> Path:
     name = path.name.lower()
     is_usual = re.fullmatch(r"(requirements|constraints)[\w-]*(\.lock)?", name)
     if not (is_usual or name.endswith((".txt", ".in", ".pip"))):

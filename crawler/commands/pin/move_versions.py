@@ -1,4 +1,7 @@
-"""Moving a file's whole set of pins to another day."""
+"""Choose the version that each pin moves to, for `pin --date` and `pin --latest`.
+
+`rewrite_pins` then puts those versions in the files' text.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from crawler.commands.pin.pin_file import Move, Moves
-from crawler.commands.pin.targets import Pinned, Place, resolver_for
+from crawler.commands.pin.targets import InstallCase, PinnedSet, resolver_for
 from crawler.environment.nvidia import split_name
 from crawler.lookup.answer import Inquiry, answer, need_fresh_pages, search_widely
 from crawler.lookup.wheels import up_to_today
@@ -33,33 +36,36 @@ _RECENT_DAYS = 7  # Among so many, "the latest" is the newest that works on the 
 _LIBRARY = re.compile(r"(nvidia|cuda)-.*")
 
 
-class _Chosen(NamedTuple):
+class _NewDay(NamedTuple):
+    """The day that the pins move to, and its sets."""
+
     day: dt.date
-    sets: dict[Place, Resolution]
+    sets: dict[InstallCase, Resolution]
     new_pins: dict[str, Requirement]  # What the new nightlies need, on any of the targets.
-    old_pins: dict[
-        str, Requirement
-    ]  # And what the old ones pinned exactly, as far as that is known.
+    old_pins: dict[str, Requirement]  # What the old ones pinned exactly, as far as is known.
 
 
-def bump(
-    settings: Settings, pinned: Sequence[Pinned], day: dt.date | None, variant: str | None
+def choose_moves(
+    settings: Settings, pinned: Sequence[PinnedSet], day: dt.date | None, variant: str | None
 ) -> Moves | Blocked | Absence:
-    """The moves that take all of these to that day, or the latest. `variant` replaces their own."""
+    """Choose the moves that take all of these to that day, or to the latest.
+
+    A `variant` replaces their own.
+    """
     if any(one.checks_hashes for one in pinned):
         raise InputError(
             "its --hash options are for the old versions: bump its source, and compile that again"
         )
     variants = tuple(dict.fromkeys(name for one in pinned for name in one.variants))
     names = Selection(variants=(variant,) if variant else variants)
-    chosen = answer(settings, names, lambda inquiry: _choose(inquiry, pinned, day, variant))
-    if not isinstance(chosen, _Chosen):
+    chosen = answer(settings, names, lambda inquiry: _choose_day(inquiry, pinned, day, variant))
+    if not isinstance(chosen, _NewDay):
         return chosen
     moves = {
-        (entry.bare, entry.url): move
+        (req.bare, req.url): move
         for one in pinned
-        for entry in one.all_entries
-        if (move := _move(one, entry, chosen)) and move != (entry.bare, entry.url)
+        for req in one.requirements
+        if (move := _move(one, req, chosen)) and move != (req.bare, req.url)
     }
     old = [
         *variants,
@@ -68,23 +74,24 @@ def bump(
     return Moves(chosen.day, moves, dict.fromkeys(old, variant) if variant else {})
 
 
-def _choose(
-    inquiry: Inquiry, pinned: Sequence[Pinned], day: dt.date | None, variant: str | None
-) -> _Chosen | Blocked | Absence:
-    places: list[Place] = []
+def _choose_day(
+    inquiry: Inquiry, pinned: Sequence[PinnedSet], day: dt.date | None, variant: str | None
+) -> _NewDay | Blocked | Absence:
+    """Resolve the given day, or else the recent day that works on the most targets."""
+    cases: list[InstallCase] = []
     for one in pinned:
-        packages = [e.name for e in one.entries if not is_triton(e.name)]
-        lead = "torch" if "torch" in packages or not packages else packages[0]
-        built = one.options.narrowing.of(lead)._replace(
+        packages = [req.name for req in one.nightlies if not is_triton(req.name)]
+        first_package = "torch" if "torch" in packages or not packages else packages[0]
+        built = one.options.selection.of(first_package)._replace(
             variants=(variant,) if variant else one.variants
         )
         if day and (doubt := search_widely(inquiry, built.on(day))):
             return doubt
         if not day:
-            need_fresh_pages(inquiry, built.of(*packages or [lead]))
+            need_fresh_pages(inquiry, built.of(*packages or [first_package]))
         first = built.on(day or inquiry.reader.newest_day(built))
-        places += one.places(inquiry.evidence, first) if first.first else []
-    resolvers = {place: _resolver(inquiry, place, variant) for place in places}
+        cases += one.cases(inquiry.evidence, first) if first.first else []
+    resolvers = {case: _resolver(inquiry, case, variant) for case in cases}
     days = (
         [day]
         if day
@@ -95,7 +102,7 @@ def _choose(
         for when in days
         if (sets := {p: o for p, r in resolvers.items() if isinstance(o := r.on(when), Resolution)})
     )
-    best: dict[Place, Resolution] = {}
+    best: dict[InstallCase, Resolution] = {}
     for sets in islice(working, _RECENT_DAYS):
         best = max(best, sets, key=len)
         if len(best) == len(resolvers):
@@ -107,37 +114,36 @@ def _choose(
     sets, day = best, max(found.date for found in best.values())
     for _, target, _, unverified, _ in sets.values():
         if unverified:  # Then its dependencies' pins could not be moved with it.
-            return Blocked(NoSet(day, target, "unread", lead, unverified), None, None, [])
-    if any("#sha256=" in (entry.url or "") for one in pinned for entry in one.entries):
+            return Blocked(NoSet(day, target, "unread", first_package, unverified), None, None, [])
+    if any("#sha256=" in (req.url or "") for one in pinned for req in one.nightlies):
         need_hashes(inquiry, sets.values())
     new_pins = {
         pin.name: pin
-        for place, found in sets.items()
-        for pin in _pins_of(resolvers[place].candidates, found.records)
+        for case, found in sets.items()
+        for pin in _pins_of(resolvers[case].candidates, found.records)
     }
-    names = (entry.name for one in pinned for entry in one.all_entries)
-    old_pins = _old_pins(inquiry, places) if any(map(_LIBRARY.fullmatch, names)) else {}
-    return _Chosen(day, sets, new_pins, old_pins)
+    names = (req.name for one in pinned for req in one.requirements)
+    old_pins = _old_pins(inquiry, cases) if any(map(_LIBRARY.fullmatch, names)) else {}
+    return _NewDay(day, sets, new_pins, old_pins)
 
 
-def _resolver(inquiry: Inquiry, place: Place, variant: str | None) -> Resolver:
-    moved = place._replace(target=place.target._replace(variant=variant or place.target.variant))
-    ranges = [entry.bare for entry in place.entries if entry.specifier and not entry.version]
+def _resolver(inquiry: Inquiry, case: InstallCase, variant: str | None) -> Resolver:
+    moved = case._replace(target=case.target._replace(variant=variant or case.target.variant))
+    ranges = [req.bare for req in case.requirements if req.specifier and not req.version]
     return resolver_for(inquiry, moved, ranges, strict=False)
 
 
-def _old_pins(inquiry: Inquiry, places: Iterable[Place]) -> dict[str, Requirement]:
+def _old_pins(inquiry: Inquiry, cases: Iterable[InstallCase]) -> dict[str, Requirement]:
+    """Return what the old nightlies pinned exactly, by package."""
     pinned: dict[str, Requirement] = {}
-    for place in places:
-        for requirement in (entry.bare for entry in place.entries):
-            if requirement.day:
+    for case in cases:
+        for req in case.requirements:
+            if req.day:
                 # Resolving has the metadata fetched, even of a day that is no longer listed.
-                own = place._replace(
-                    entries=(ParsedRequirement(requirement.name, requirement.specifier),)
-                )
-                resolver = resolver_for(inquiry, own, [requirement], strict=False)
-                found = resolver.on(requirement.day)
-                records = resolver.candidates.on(requirement.name, requirement.day)
+                alone = case._replace(requirements=(req,))
+                resolver = resolver_for(inquiry, alone, [req.bare], strict=False)
+                found = resolver.on(req.day)
+                records = resolver.candidates.on(req.name, req.day)
                 records = [*records, *(found.records if isinstance(found, Resolution) else ())]
                 pinned |= {p.name: p for p in _pins_of(resolver.candidates, records) if p.version}
     return pinned
@@ -148,12 +154,13 @@ def _pins_of(candidates: Candidates, records: Iterable[Record]) -> list[Requirem
     return [pin for pins in known for pin in pins.applicable]
 
 
-def _move(pinned: Pinned, entry: ParsedRequirement, chosen: _Chosen) -> Move | None:
-    package, version = entry.name, entry.version
-    if not version or (entry.url and not entry.wheel):
+def _move(pinned: PinnedSet, req: ParsedRequirement, chosen: _NewDay) -> Move | None:
+    """Decide how one requirement moves. None leaves it as it is."""
+    package, version = req.name, req.version
+    if not version or (req.url and not req.wheel):
         return None
-    if pinned.is_nightly(entry):
-        return _move_nightly(entry, chosen)
+    if pinned.is_nightly(req):
+        return _move_nightly(req, chosen)
     if new := chosen.new_pins.get(package):
         return None if new.accepts(version) else Move(Requirement(package, new.specifier))
     if not (is_triton(package) or _was_pinned(package, chosen)):
@@ -166,8 +173,8 @@ def _move(pinned: Pinned, entry: ParsedRequirement, chosen: _Chosen) -> Move | N
     return Move(None) if _LIBRARY.fullmatch(package) else None
 
 
-def _was_pinned(package: str, chosen: _Chosen) -> bool:
-    """Whether the old set pinned it: by name, or by an extra of a cuda-toolkit that now changes."""
+def _was_pinned(package: str, chosen: _NewDay) -> bool:
+    """Tell whether the old set pinned it: by name, or by an extra of a changing cuda-toolkit."""
     toolkit = chosen.old_pins.get("cuda-toolkit")
     library = re.fullmatch(r"nvidia-(?:cuda-)?(.+?)(?:-cu\d+)?", package)
     if toolkit and library and toolkit != chosen.new_pins.get("cuda-toolkit"):
@@ -176,13 +183,13 @@ def _was_pinned(package: str, chosen: _Chosen) -> bool:
     return package in chosen.old_pins
 
 
-def _move_nightly(entry: ParsedRequirement, chosen: _Chosen) -> Move | None:
-    """To the version that most of the entry's targets have."""
-    package = entry.name
+def _move_nightly(req: ParsedRequirement, chosen: _NewDay) -> Move | None:
+    """Move a nightly to the version that most of its targets have."""
+    package = req.name
     records = [
         record
-        for place, found in chosen.sets.items()
-        if any(own.bare == entry.bare and own.url == entry.url for own in place.entries)
+        for case, found in chosen.sets.items()
+        if any(own.bare == req.bare and own.url == req.url for own in case.requirements)
         for record in found.records
         if record.wheel.package == package or _is_renamed(package, record.wheel.package)
     ]
@@ -192,13 +199,14 @@ def _move_nightly(entry: ParsedRequirement, chosen: _Chosen) -> Move | None:
         raise NotFoundError(f"{chosen.day} has no set with {package} for the machines that pin it.")
     [(version, _)] = Counter(record.wheel.version for record in records).most_common(1)
     record = next(record for record in records if record.wheel.version == version)
-    if not local_version(entry.version or ""):
+    if not local_version(req.version or ""):
         version = public_version(version)
-    url = entry.url and with_credentials_of(entry.url, url_of(record, "#sha256=" in entry.url))
+    url = req.url and with_credentials_of(req.url, url_of(record, "#sha256=" in req.url))
     return Move(Requirement(record.wheel.package, f"=={version}"), url)
 
 
 def _is_renamed(old: str, new: str) -> bool:
+    """Tell whether two names are one library's, as triton's and NVIDIA's names change."""
     if is_triton(old):
         return is_triton(new)
     return (

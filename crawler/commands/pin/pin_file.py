@@ -18,17 +18,17 @@ from crawler.model.target import Target
 
 
 class PinOptions(NamedTuple):
-    """They are noted in the file, so that mending it again gives the same."""
+    """The options of `pin` that a file records, so that mending it again gives the same."""
 
-    narrowing: Selection = Selection()
+    selection: Selection = Selection()
     hashes: bool = False
 
     def __str__(self) -> str:
-        narrowing = self.narrowing
+        selection = self.selection
         lists = {
-            "variant": narrowing.variants,
-            "python": narrowing.pythons,
-            "platform": narrowing.platforms,
+            "variant": selection.variants,
+            "python": selection.pythons,
+            "platform": selection.platforms,
         }
         words = [
             f"--{name} {','.join(map(str, values))}" for name, values in lists.items() if values
@@ -39,23 +39,24 @@ class PinOptions(NamedTuple):
     def parse(cls, line: str) -> PinOptions:
         named = dict(re.findall(r"--(variant|python|platform) ([\w.,-]+)", line))
         lists = {name: named.get(name) for name in ("variant", "python", "platform")}
-        narrowing = parse_selection(
+        selection = parse_selection(
             variant=lists["variant"], python=lists["python"], platform=lists["platform"]
         )
-        return cls(narrowing, "--hashes" in line)
+        return cls(selection, "--hashes" in line)
 
-    def over(self, noted: PinOptions) -> PinOptions:
-        ours, theirs = self.narrowing, noted.narrowing
-        narrowing = Selection(
+    def with_defaults(self, noted: PinOptions) -> PinOptions:
+        """Fill in what these options leave open from those that a file records."""
+        ours, theirs = self.selection, noted.selection
+        selection = Selection(
             variants=ours.variants or theirs.variants,
             pythons=ours.pythons or theirs.pythons,
             platforms=ours.platforms or theirs.platforms,
         )
-        return PinOptions(narrowing, self.hashes or noted.hashes)
+        return PinOptions(selection, self.hashes or noted.hashes)
 
 
-class WheelUrls(NamedTuple):
-    """The set for one target, with one of a project's extras or groups."""
+class TargetUrls(NamedTuple):
+    """The wheels' URLs for one target, with one of a project's extras or groups."""
 
     target: Target
     group: str
@@ -63,8 +64,8 @@ class WheelUrls(NamedTuple):
     find_links: Sequence[str]
 
 
-class Addition(NamedTuple):
-    """A URL that the file needs, and where."""
+class AddedUrl(NamedTuple):
+    """A `package @ url ; marker` requirement that `pin` adds to a file."""
 
     package: str
     url: str
@@ -73,6 +74,8 @@ class Addition(NamedTuple):
 
 
 class Move(NamedTuple):
+    """What one pin becomes."""
+
     to: Requirement | None  # None drops the pin.
     url: str | None = None
 
@@ -81,43 +84,47 @@ class Moves(NamedTuple):
     """How the pins change on the way to another day."""
 
     day: dt.date
-    pins: Mapping[tuple[Requirement, str | None], Move]  # By an entry's limit and URL.
+    pins: Mapping[tuple[Requirement, str | None], Move]  # By the old pin and its URL.
     variants: Mapping[str, str]  # The new one, by the old.
 
-    def of(self, entry: ParsedRequirement | None) -> Move | None:
-        return self.pins.get((entry.bare, entry.url)) if entry else None
+    def of(self, req: ParsedRequirement | None) -> Move | None:
+        return self.pins.get((req.bare, req.url)) if req else None
 
 
 class PinFile(Protocol):
+    """A requirements file or a pyproject.toml that `pin` edits."""
+
     text: str  # The user's own, without what an earlier mending added.
     options: PinOptions
     checks_hashes: bool
 
     @property
-    def entries(self) -> list[ParsedRequirement]: ...
+    def requirements(self) -> list[ParsedRequirement]: ...
 
     @property
     def index_variants(self) -> list[str]:
-        """The variants of its indexes, for the entries that name none."""
+        """The variants of its indexes, for the requirements that name none."""
 
-    def entries_for(self, target: Target, group: str) -> list[ParsedRequirement] | None:
-        """Those that apply there, each with its variant. None if the file rules the target out."""
+    def requirements_for(self, target: Target, group: str) -> list[ParsedRequirement] | None:
+        """Return those that apply there, or None if the file rules the target out."""
 
-    def moved(self, moves: Moves) -> PinFile: ...
+    def moved(self, moves: Moves) -> PinFile:
+        """Return the file with its pins moved."""
 
-    def mended(self, sets: Sequence[WheelUrls], options: PinOptions) -> str: ...
+    def mended(self, sets: Sequence[TargetUrls], options: PinOptions) -> str:
+        """Return the text with these URLs added."""
 
 
-def additions_for(file: PinFile, sets: Iterable[WheelUrls]) -> list[Addition]:
-    """Each URL once, with a marker for the targets that take it. The file's own are left out."""
-    targets: dict[Addition, list[Target]] = defaultdict(list)
+def urls_to_add(file: PinFile, sets: Iterable[TargetUrls]) -> list[AddedUrl]:
+    """List each URL that the file lacks once, with a marker for the targets that take it."""
+    targets: dict[AddedUrl, list[Target]] = defaultdict(list)
     for target, group, urls, _ in sets:
-        own = {entry.name: entry for entry in file.entries_for(target, group) or ()}
+        own = {req.name: req for req in file.requirements_for(target, group) or ()}
         for package, url in urls.items():
-            entry = own.get(package, ParsedRequirement(package))
-            marker = "" if _is_decided_by_target(entry.marker) else entry.marker
-            if not entry.url:
-                targets[Addition(package, url, marker, entry.group)].append(target)
+            req = own.get(package, ParsedRequirement(package))
+            marker = "" if _is_decided_by_target(req.marker) else req.marker
+            if not req.url:
+                targets[AddedUrl(package, url, marker, req.group)].append(target)
     additions = [
         one._replace(marker=all_of(one.marker, marker_for(own))) for one, own in targets.items()
     ]

@@ -1,4 +1,7 @@
-"""Moving one requirement or index URL to another day, whichever kind of file holds it."""
+"""Put moved versions and index URLs in a file's text, keeping its layout and comments.
+
+`move_versions` chooses the versions.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,7 @@ from crawler.model.text import redact
 # These only find the parts of a requirement that `packaging` has parsed.
 _NAME = r"\s*(?P<name>[\w.-]+)\s*(?:\[[^]]*]\s*)?"
 _PINNED = re.compile(rf"{_NAME}\(?\s*(?P<operator>===?\s*)(?P<version>[^\s,;)]+)")
-_LOCATED = re.compile(rf"(?:{_NAME}@)?\s*(?P<url>\S+?)(?=;?(?:\s|$))")
+_BY_URL = re.compile(rf"(?:{_NAME}@)?\s*(?P<url>\S+?)(?=;?(?:\s|$))")
 _DROPPED = "torch-nightlies-drops-this"
 
 
@@ -36,15 +39,15 @@ class Replacement(NamedTuple):
     text: str
 
 
-def moving(
-    requirement: str, entry: ParsedRequirement, to: Requirement, url: str | None
+def replacement_for(
+    requirement: str, req: ParsedRequirement, to: Requirement, url: str | None
 ) -> Replacement:
-    """The smallest change to the requirement's text that pins `to`."""
-    parts = (_LOCATED if entry.url else _PINNED).match(requirement)
+    """Return the smallest change to the requirement's text that pins `to`."""
+    parts = (_BY_URL if req.url else _PINNED).match(requirement)
     if not parts:
         raise _cannot_move(requirement, to)
-    if entry.url:
-        start, new = parts.start("url"), url or entry.url
+    if req.url:
+        start, new = parts.start("url"), url or req.url
     elif to.version:
         start, new = parts.start("version"), to.version
     else:
@@ -67,27 +70,27 @@ def _cannot_move(requirement: str, to: Requirement) -> InputError:
 
 
 def moved_index(url: str, moves: Moves, index: NightlyIndex) -> str:
-    """The URL of the new variant's folder, if it is that of the old one's."""
+    """Change an index URL from the old variant's folder to the new one's."""
     for old, new in moves.variants.items() if index.serves(url) else ():
         url = re.sub(rf"(?<=/){re.escape(old)}(?=/|$)", new, url)
     return url
 
 
-def with_day(text: str, day: dt.date) -> str:
-    """The text with that day in the title that `resolve` gave it."""
+def with_title_day(text: str, day: dt.date) -> str:
+    """Put the day in the title comment that `resolve` wrote, if the text has one."""
     return re.sub(r"(?<![^\r\n])(# PyTorch nightly of )[\d-]{10}(?=: )", rf"\g<1>{day}", text)
 
 
 def check_moved(
     before: Iterable[ParsedRequirement], after: Iterable[ParsedRequirement], moves: Moves
 ) -> None:
-    """Raise unless the entries that were read back are the old ones, moved."""
+    """Raise unless the requirements that were read back are the old ones, moved."""
     wanted = set()
-    for entry in before:
-        to, url = moves.of(entry) or (entry.bare, entry.url)
+    for req in before:
+        to, url = moves.of(req) or (req.bare, req.url)
         if to:
             wanted.add((to.name, url or _bounds(to)))
-    found = {(entry.name, entry.url or _bounds(entry.bare)) for entry in after}
+    found = {(req.name, req.url or _bounds(req.bare)) for req in after}
     if wrong := sorted({package for package, _ in wanted ^ found}):
         raise InputError(f"its pin of {' and '.join(wrong)} cannot be rewritten. Move that by hand")
 
@@ -99,7 +102,7 @@ def _bounds(requirement: Requirement) -> frozenset[str]:
 
 
 def dependency_lists(project: Mapping[str, Any], *, is_root: bool) -> Iterator[tuple[str, Any]]:
-    """Each array of requirements that uv reads, after its extra or group."""
+    """Yield each array of requirements that uv reads, after its extra or group."""
     own, uv = project.get("project", {}), project.get("tool", {}).get("uv", {})
     yield "", own.get("dependencies", [])
     for key in ("constraint-dependencies", "override-dependencies") if is_root else ():
@@ -116,6 +119,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 def moved_project(text: str, moves: Moves, index: NightlyIndex, *, is_root: bool) -> str:
+    """Return the text of a pyproject.toml with its pins, sources and indexes moved."""
     document = tomlkit.parse(text)
     uv = document.get("tool", {}).get("uv", {})
     _move_indexes(uv, moves, index)
@@ -123,22 +127,22 @@ def moved_project(text: str, moves: Moves, index: NightlyIndex, *, is_root: bool
     dropped = []
     for _, lines in dependency_lists(document, is_root=is_root):
         for number, line in enumerate(lines):
-            if not (isinstance(line, str) and (entry := parse_requirement(line))):
+            if not (isinstance(line, str) and (req := parse_requirement(line))):
                 continue
-            package = entry.name
-            move = moves.of(entry) or by_source.get(package)
+            package = req.name
+            move = moves.of(req) or by_source.get(package)
             if move and not move.to:
                 dropped.append(lines[number].as_string())
                 lines[number] = f"{_DROPPED}-{len(dropped)}"
-            elif move and move.to and (entry.url or entry.version):
-                start, end, new = moving(line, entry, move.to, move.url)
+            elif move and move.to and (req.url or req.version):
+                start, end, new = replacement_for(line, req, move.to, move.url)
                 _set(lines, number, line[:start] + new + line[end:])
             elif move and move.to and move.to.name != package:
                 _set(lines, number, re.sub(r"[\w.-]+", move.to.name, line, count=1))
     text = tomlkit.dumps(document)
     for number, literal in enumerate(dropped, 1):
-        text = _without(text, f'"{_DROPPED}-{number}"', literal)
-    return with_day(text, moves.day)
+        text = _comment_out(text, f'"{_DROPPED}-{number}"', literal)
+    return with_title_day(text, moves.day)
 
 
 def _move_indexes(uv: Any, moves: Moves, index: NightlyIndex) -> None:
@@ -151,7 +155,7 @@ def _move_indexes(uv: Any, moves: Moves, index: NightlyIndex) -> None:
 
 
 def _move_sources(sources: Any, moves: Moves) -> dict[str, Move]:
-    """Returns a move of each package that has URL sources, for the dependency itself."""
+    """Move the URL sources, and return a move for each of their packages."""
     moved: dict[str, Move] = {}
     for name in list(sources):
         package = normalize_name(name)
@@ -174,7 +178,7 @@ def _set(container: Any, key: str | int, text: str) -> None:
         container[key] = tomlkit.value(f"'{text}'" if is_literal else json.dumps(text))
 
 
-def _without(text: str, placeholder: str, literal: str) -> str:
+def _comment_out(text: str, placeholder: str, literal: str) -> str:
     """Comment the element out, unless it shares its line with others."""
     alone = re.search(rf"(?m)^[ \t]*({placeholder})[ \t]*,?[ \t]*(#.*)?$", text)
     if alone and "\n" not in literal:

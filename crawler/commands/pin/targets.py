@@ -1,4 +1,4 @@
-"""The set that a file's pins come to, on each Python and platform that they were built for."""
+"""Work out which Pythons, platforms and variants a set of files pins its nightlies for."""
 
 from __future__ import annotations
 
@@ -30,39 +30,42 @@ from crawler.model.target import LINUX, WINDOWS, Target, platforms_for, running_
 from crawler.resolver.resolver import Resolver
 
 
-class Place(NamedTuple):
-    """One target, with one of the file's extras or groups."""
+class InstallCase(NamedTuple):
+    """One target, with one of the project's extras or groups."""
 
     target: Target
     group: str
-    entries: tuple[ParsedRequirement, ...]  # The nightlies that apply there.
+    requirements: tuple[ParsedRequirement, ...]  # The nightlies that apply there.
 
 
 @dataclass(frozen=True)
-class Pinned:
-    """The files that are installed together, and how they are to be read."""
+class PinnedSet:
+    """The files that are installed together, with the options that apply to them."""
 
     files: Sequence[PinFile]
     options: PinOptions
-    nightlies: Collection[str]
+    nightly_packages: Collection[str]
     fallback_variants: tuple[str, ...]
 
-    def is_nightly(self, entry: ParsedRequirement) -> bool:
-        """A companion with no exact version counts, or an installer would take its newest."""
-        package, version = entry.name, entry.version
+    def is_nightly(self, req: ParsedRequirement) -> bool:
+        """Tell whether a requirement asks for a nightly.
+
+        A companion with no exact version counts, or an installer would take its newest.
+        """
+        package, version = req.name, req.version
         if is_triton(package):
             return bool(local_version(version or ""))
         if version:
-            return entry.day is not None and (package in self.nightlies or bool(entry.variant))
-        return package in TORCH_FAMILY and not entry.url
+            return req.day is not None and (package in self.nightly_packages or bool(req.variant))
+        return package in TORCH_FAMILY and not req.url
 
     @cached_property
-    def all_entries(self) -> list[ParsedRequirement]:
-        return [entry for file in self.files for entry in file.entries]
+    def requirements(self) -> list[ParsedRequirement]:
+        return [req for file in self.files for req in file.requirements]
 
     @cached_property
-    def entries(self) -> list[ParsedRequirement]:
-        return list(filter(self.is_nightly, self.all_entries))
+    def nightlies(self) -> list[ParsedRequirement]:
+        return list(filter(self.is_nightly, self.requirements))
 
     @property
     def checks_hashes(self) -> bool:
@@ -70,47 +73,44 @@ class Pinned:
 
     @property
     def variants(self) -> tuple[str, ...]:
-        own = (entry.variant for entry in self.entries if _binds_variant(entry))
-        return tuple(dict.fromkeys((*filter(None, own), *self.fallback_variants)))
+        return tuple(dict.fromkeys((*_variants_of(self.nightlies), *self.fallback_variants)))
 
-    def places(self, evidence: Evidence, built: Selection) -> list[Place]:
-        """On every machine and Python that `built` has wheels for."""
-        groups = dict.fromkeys(entry.group for entry in self.entries)
-        machines = product(*_built_for(evidence.reader, built, self.options.narrowing))
-        places = (
-            self._place(evidence, *machine, group) for machine in machines for group in groups
-        )
-        return list(filter(None, places))
+    def cases(self, evidence: Evidence, built: Selection) -> list[InstallCase]:
+        """List a case for each group, on every machine and Python that `built` has wheels for."""
+        groups = dict.fromkeys(req.group for req in self.nightlies)
+        machines = product(*_built_for(evidence.reader, built, self.options.selection))
+        cases = (self._case(evidence, *machine, group) for machine in machines for group in groups)
+        return list(filter(None, cases))
 
-    def _place(
+    def _case(
         self, evidence: Evidence, python: Python, platform: Platform, group: str
-    ) -> Place | None:
-        by_file = [file.entries_for(Target("", python, platform), group) for file in self.files]
+    ) -> InstallCase | None:
+        by_file = [
+            file.requirements_for(Target("", python, platform), group) for file in self.files
+        ]
         if None in by_file:
             return None
-        entries = [entry for own in by_file for entry in own or () if self.is_nightly(entry)]
-        wheels = [entry.wheel for entry in entries if entry.wheel]
-        if not entries or not all(
+        requirements = [req for own in by_file for req in own or () if self.is_nightly(req)]
+        wheels = [req.wheel for req in requirements if req.wheel]
+        if not requirements or not all(
             python.rank(w.python, w.abi) and platform.rank(w.platform) for w in wheels
         ):
             return None
-        own = list(
-            dict.fromkeys(
-                entry.variant for entry in entries if _binds_variant(entry) and entry.variant
-            )
-        )
+        own = _variants_of(requirements)
         if len(own) > 1:
             raise InputError(f"it names two variants for one machine: {' and '.join(own)}")
         variant = own.pop() if own else evidence.preferred_variant(self.fallback_variants, platform)
-        return Place(Target(variant, python, platform), group, tuple(entries)) if variant else None
+        if not variant:
+            return None
+        return InstallCase(Target(variant, python, platform), group, tuple(requirements))
 
 
 def resolver_for(
-    inquiry: Inquiry, place: Place, constraints: Sequence[Requirement], *, strict: bool
+    inquiry: Inquiry, case: InstallCase, constraints: Sequence[Requirement], *, strict: bool
 ) -> Resolver:
-    """The package that gives the day goes first."""
-    dated = [requirement.name for requirement in constraints if requirement.day]
-    names = [entry.name for entry in place.entries]
+    """Make the resolver for one case, with the package whose pin has a date first."""
+    dated = [pin.name for pin in constraints if pin.day]
+    names = [req.name for req in case.requirements]
     names = [
         name
         for name in names
@@ -121,7 +121,7 @@ def resolver_for(
     )
     return Resolver(
         inquiry.evidence,
-        place.target,
+        case.target,
         packages or ["torch"],
         inquiry.gaps,
         strict=strict,
@@ -129,21 +129,22 @@ def resolver_for(
     )
 
 
-def _binds_variant(entry: ParsedRequirement) -> bool:
-    return entry.name not in VARIANT_NEUTRAL_PACKAGES
+def _variants_of(requirements: Iterable[ParsedRequirement]) -> list[str]:
+    named = (req.variant for req in requirements if req.name not in VARIANT_NEUTRAL_PACKAGES)
+    return list(dict.fromkeys(filter(None, named)))
 
 
 def _built_for(
-    reader: Reader, built: Selection, narrowing: Selection
+    reader: Reader, built: Selection, selection: Selection
 ) -> tuple[list[Python], list[Platform]]:
-    """A wheel that suits any Python or machine follows torch's of that day."""
+    """Return the Pythons and platforms to try. A wheel that suits any follows that day's torch."""
     tags = reader.tags_with(built)
     of_torch = reader.tags_with(built.of("torch")._replace(constraints=()))
     pythons = pythons_built_for(tags) or pythons_built_for(of_torch) or [running_python().series]
     machines = _machines(tags) or _machines(of_torch) or [LINUX, WINDOWS]
-    return list(narrowing.pythons) or pythons, platforms_for(
-        narrowing
-    ) if narrowing.platforms else machines
+    if selection.platforms:
+        machines = platforms_for(selection)
+    return list(selection.pythons) or pythons, machines
 
 
 def _machines(tags: Iterable[Tags]) -> list[Platform]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import tomlkit
 from tomlkit.items import Array, InlineTable
 
-from crawler.manifests.pin_block import HEADING
+from crawler.manifests.pin_block import BLOCK_HEADING
 
 if TYPE_CHECKING:
     pass
@@ -22,7 +22,7 @@ ELSEWHERE = "# for the machines that have no nightly"
 
 
 def element(value: str | Mapping[str, str], comment: str = "") -> str:
-    """One line of an array."""
+    """Format one line of an array."""
     if isinstance(value, str):
         return f"{json.dumps(value)}, {comment}".rstrip()
     fields = ", ".join(f"{key} = {json.dumps(text)}" for key, text in value.items())
@@ -30,19 +30,20 @@ def element(value: str | Mapping[str, str], comment: str = "") -> str:
 
 
 def write_array(table: Any, key: str, heading: str, elements: Iterable[str]) -> None:
+    """Replace a value by an array, keeping the old value in `# was:` comments."""
     had = table.get(key)
     was = "" if had is None else _one_value(had)
     table[key] = _array([heading, *(_WAS + line for line in was.splitlines()), *elements])
 
 
 def heading_of(value: Any) -> str | None:
-    """The array's heading, if mending wrote it."""
+    """Return the array's heading, if `pin` wrote it."""
     lines = _lines(value) if isinstance(value, Array) else []
-    return next(filter(HEADING.fullmatch, lines), None)
+    return next(filter(BLOCK_HEADING.fullmatch, lines), None)
 
 
 def restore_replaced(table: Any, key: str, is_ours: Callable[[Any], bool]) -> list[str]:
-    """Put the user's value back. Returns the lines that they have typed among ours since."""
+    """Put the user's value back, and return the lines that they have typed among ours since."""
     was, typed = _users_part(table[key], is_ours)
     if was:
         table[key] = tomlkit.value(was)
@@ -70,13 +71,17 @@ def _users_part(array: Array, is_ours: Callable[[Any], bool]) -> tuple[str, list
     typed = [
         line
         for line in lines
-        if not (line.startswith(_WAS.rstrip()) or line.endswith(ELSEWHERE) or _is(line, is_ours))
+        if not (
+            line.startswith(_WAS.rstrip())
+            or line.endswith(ELSEWHERE)
+            or _is_our_element(line, is_ours)
+        )
     ]
     return "\n".join(was), typed
 
 
-def _is(line: str, is_ours: Callable[[Any], bool]) -> bool:
-    """Whether it is one of our elements and no more: a comment after it makes it the user's."""
+def _is_our_element(line: str, is_ours: Callable[[Any], bool]) -> bool:
+    """Tell whether a line is just one of our elements. A comment after it makes it the user's."""
     try:
         [value] = tomllib.loads(f"line = [{line}]")["line"]
     except ValueError:
@@ -93,7 +98,7 @@ def _array(lines: Iterable[str]) -> Array:
 
 
 def _one_value(item: Any) -> str:
-    """A source can also be written as a table of its own, which has no text as a value."""
+    """Return a value's text, inline even if it was written as a table of its own."""
     if isinstance(item, Array | InlineTable | str):
         return item.as_string()  # type: ignore[union-attr]
     values = item.unwrap()

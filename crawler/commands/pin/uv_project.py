@@ -1,4 +1,4 @@
-"""A pyproject.toml that uv manages, alone or in a workspace."""
+"""Edit a pyproject.toml that uv manages, alone or in a workspace."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from crawler.commands.pin.pin_file import Moves, PinOptions, WheelUrls
+from crawler.commands.pin.pin_file import Moves, PinOptions, TargetUrls
 from crawler.commands.pin.rewrite_pins import as_list, check_moved, dependency_lists, moved_project
 from crawler.commands.pin.uv_arrays import (
     heading_of,
@@ -26,7 +26,7 @@ from crawler.commands.pin.uv_arrays import (
 from crawler.commands.pin.uv_settings import Source, settings_for, sources_for
 from crawler.manifests.markers import all_of, ends_with_targets
 from crawler.manifests.mentions import find_mentions, index_variants
-from crawler.manifests.pin_block import SIGNATURE, NightlyIndex, is_addition, is_library_page
+from crawler.manifests.pin_block import SIGNATURE, NightlyIndex, is_added_url, is_library_page
 from crawler.manifests.requirements import ParsedRequirement, parse_requirement
 from crawler.model.errors import InputError
 from crawler.model.metadata import accepts_python, applies
@@ -41,18 +41,22 @@ class _Members(NamedTuple):
 
 
 class UvProject:
+    """The `PinFile` for a pyproject.toml."""
+
     checks_hashes = False
 
     def __init__(self, text: str, index: NightlyIndex) -> None:
         self._index = index
         self.options = PinOptions()
         self.workspace: Sequence[UvProject] = (self,)  # The root first. Set before reading entries.
-        self._typed: dict[tuple[str, ...], list[str]] = {}  # Among ours, by the path below tool.uv.
+        self._user_lines: dict[
+            tuple[str, ...], list[str]
+        ] = {}  # Among ours, by the path below tool.uv.
         self._ending = "\r\n" if "\r\n" in text else "\n"
         with _reading():
             self.text = self._without_ours(text.replace("\r\n", "\n")).replace("\n", self._ending)
             self._read(tomllib.loads(self.text))
-        is_pinned = any(entry.day for entry in self._own_entries())
+        is_pinned = any(req.day for req in self._own_requirements())
         if not is_pinned and find_mentions(self.text, index.packages).pins:
             raise InputError("its nightly pins are not among the dependencies that uv reads")
 
@@ -76,20 +80,20 @@ class UvProject:
             self._members = _Members(*(list(map(os.path.normpath, one)) for one in patterns))
         self._declared = {
             is_root: [
-                entry._replace(group=group)
+                req._replace(group=group)
                 for group, lines in dependency_lists(project, is_root=is_root)
                 for line in lines
-                if isinstance(line, str) and (entry := parse_requirement(line))
+                if isinstance(line, str) and (req := parse_requirement(line))
             ]
             for is_root in (True, False)
         }
 
-    def _own_entries(self) -> Iterator[ParsedRequirement]:
+    def _own_requirements(self) -> Iterator[ParsedRequirement]:
         yield from self._declared[True]
-        yield from (s.located for own in self._sources.values() for s in own if s.located)
+        yield from (s.by_url for own in self._sources.values() for s in own if s.by_url)
 
     def members(self, folder: Path) -> list[Path] | None:
-        """The pyproject.toml of each member, if this is the root of a workspace in that folder."""
+        """List each member's pyproject.toml, or return None if this is no workspace's root."""
         if self._members is None:
             return None
         included, excluded = self._members
@@ -106,38 +110,39 @@ class UvProject:
         """Its requirements as they are written. uv reads constraints only from the root."""
         return self._declared[self.is_root]
 
-    def sources_of(self, entry: ParsedRequirement) -> list[Source]:
-        """A member that gives a package no source has the root's."""
-        package = entry.name
+    def sources_of(self, req: ParsedRequirement) -> list[Source]:
+        """Return the sources of a requirement. A member that gives it none has the root's."""
+        package = req.name
         sources = self._sources.get(package, self.workspace[0]._sources.get(package, []))
-        return [source for source in sources if source.group in ("", entry.group)]
+        return [source for source in sources if source.group in ("", req.group)]
 
     @property
-    def entries(self) -> list[ParsedRequirement]:
-        return [one for entry in self.declared for one in self.by_source(entry)]
+    def requirements(self) -> list[ParsedRequirement]:
+        return [one for req in self.declared for one in self.by_source(req)]
 
-    def by_source(self, entry: ParsedRequirement) -> list[ParsedRequirement]:
-        return [self._with_source(entry, source) for source in self.sources_of(entry)] or [entry]
+    def by_source(self, req: ParsedRequirement) -> list[ParsedRequirement]:
+        """Return the requirement as each of its sources qualifies it."""
+        return [self._with_source(req, source) for source in self.sources_of(req)] or [req]
 
-    def _with_source(self, entry: ParsedRequirement, source: Source) -> ParsedRequirement:
-        marker = all_of(entry.marker, source.marker)
-        if source.located:
-            return source.located._replace(marker=marker, group=entry.group)
+    def _with_source(self, req: ParsedRequirement, source: Source) -> ParsedRequirement:
+        marker = all_of(req.marker, source.marker)
+        if source.by_url:
+            return source.by_url._replace(marker=marker, group=req.group)
         url = {**self.workspace[0]._indexes, **self._indexes}.get(source.fields.get("index"), "")
-        variant = entry.variant or next(iter(index_variants(url)), None)
-        return entry._replace(marker=marker, variant=variant)
+        variant = req.variant or next(iter(index_variants(url)), None)
+        return req._replace(marker=marker, variant=variant)
 
-    def entries_for(self, target: Target, group: str) -> list[ParsedRequirement] | None:
+    def requirements_for(self, target: Target, group: str) -> list[ParsedRequirement] | None:
         environment = marker_environment(target.python, target.platform)
         allowed = self.workspace[0].environments or [""]
         is_allowed = any(applies(marker, environment) for marker in allowed)
         if not (is_allowed and accepts_python(target.python, self._requires_python)):
             return None
-        own = (entry for entry in self.declared if entry.group in ("", group))
+        own = (req for req in self.declared if req.group in ("", group))
         return [
-            next((one for one in self.by_source(entry) if applies(one.marker, environment)), entry)
-            for entry in own
-            if applies(entry.marker, environment)
+            next((one for one in self.by_source(req) if applies(one.marker, environment)), req)
+            for req in own
+            if applies(req.marker, environment)
         ]
 
     def moved(self, moves: Moves) -> UvProject:
@@ -146,15 +151,15 @@ class UvProject:
         project = UvProject(text.replace("\n", self._ending), self._index)
         # A dependency without a version goes where its source goes, which is checked instead.
         before, after = (
-            [entry for entry in one._own_entries() if entry.url or entry.day]
+            [req for req in one._own_requirements() if req.url or req.day]
             for one in (self, project)
         )
         kept = [e for e in before if not ((move := moves.of(e)) and e.url and not move.to)]
         check_moved(kept, [e for e in after if e in kept or e not in before], moves)
-        project.options, project._typed = self.options, self._typed
+        project.options, project._user_lines = self.options, self._user_lines
         return project
 
-    def mended(self, sets: Sequence[WheelUrls], options: PinOptions) -> str:
+    def mended(self, sets: Sequence[TargetUrls], options: PinOptions) -> str:
         document = tomlkit.parse(self.text.replace("\r\n", "\n"))
         own = document.unwrap().get("tool", {}).get("uv", {})
         arrays: dict[tuple[str, ...], list[str]] = {
@@ -163,7 +168,7 @@ class UvProject:
         spelled = {normalize_name(name): name for name in own.get("sources", {})}
         for package, lines in sources_for(self, sets).items():
             arrays["sources", spelled.get(package, package)] = lines
-        for path, typed in self._typed.items():
+        for path, typed in self._user_lines.items():
             arrays[path] = [*arrays.get(path, ()), *(typed if path in arrays else ())]
             if not arrays[path]:
                 raise InputError(
@@ -182,10 +187,11 @@ class UvProject:
     def _check_read_back(self, text: str) -> None:
         again = UvProject(text, self._index)
         said = [(one._declared, one._sources, one.environments) for one in (self, again)]
-        if said[0] != said[1] or again._typed != self._typed:
+        if said[0] != said[1] or again._user_lines != self._user_lines:
             raise InputError("the URLs that it needs would not be read back as they were written")
 
     def _without_ours(self, text: str) -> str:
+        """Return the text without what `pin` wrote, noting its options and lines typed there."""
         if f"# {SIGNATURE}" not in text:
             return text
         document = tomlkit.parse(text)
@@ -198,9 +204,9 @@ class UvProject:
             if heading := heading_of(table.get(path[-1])):
                 self.options = PinOptions.parse(heading)
                 if typed := restore_replaced(table, path[-1], is_ours):
-                    self._typed[path] = typed
+                    self._user_lines[path] = typed
         for key, is_ours in (
-            ("constraint-dependencies", partial(is_addition, index=self._index)),
+            ("constraint-dependencies", partial(is_added_url, index=self._index)),
             ("find-links", is_library_page),
         ):
             if heading := heading_of(uv.get(key)):
@@ -210,7 +216,7 @@ class UvProject:
 
     def _is_our_source(self, name: str, source: Mapping[str, str]) -> bool:
         line = f"{normalize_name(name)} @ {source.get('url')} ; {source.get('marker')}"
-        return is_addition(line, self._index)
+        return is_added_url(line, self._index)
 
 
 @contextmanager

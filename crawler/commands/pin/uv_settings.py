@@ -1,9 +1,9 @@
-"""What a uv project needs in `tool.uv`, to lock its nightlies from their URLs.
+"""Work out what a uv project needs in `tool.uv`, to lock its nightlies from their URLs.
 
 uv locks for every machine at once, and fails if one has no source for a pin. So `environments`
 leaves out the machines that need a nightly and have none. Those that can do without it stay. An
-extra or a group that needs it is locked there with another machine's wheel, which uv will not
-install.
+extra or a group that needs it is locked there with a fallback: another machine's wheel, which uv
+will not install.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from crawler.commands.pin.pin_file import Addition, WheelUrls, additions_for
+from crawler.commands.pin.pin_file import AddedUrl, TargetUrls, urls_to_add
 from crawler.commands.pin.uv_arrays import ELSEWHERE, element
 from crawler.manifests.markers import all_of, marker_for, none_of, platform_markers
 from crawler.manifests.requirements import ParsedRequirement, parse_requirement
@@ -27,14 +27,14 @@ class Source(NamedTuple):
     fields: Mapping[str, Any]  # Those that say where the package comes from.
     marker: str
     group: str
-    located: ParsedRequirement | None  # If it gives a URL.
+    by_url: ParsedRequirement | None  # If it gives a URL.
 
     @classmethod
     def of(cls, name: str, source: Mapping[str, Any]) -> Source:
         group = next((f"{key} {source[key]}" for key in ("extra", "group") if key in source), "")
         fields = {k: v for k, v in source.items() if k not in ("marker", "extra", "group")}
-        located = parse_requirement(f"{name} @ {source['url']}") if "url" in source else None
-        return cls(fields, source.get("marker", "").strip(), group, located)
+        by_url = parse_requirement(f"{name} @ {source['url']}") if "url" in source else None
+        return cls(fields, source.get("marker", "").strip(), group, by_url)
 
     def line(self, comment: str = "") -> str:
         key, _, name = self.group.partition(" ")
@@ -46,22 +46,22 @@ class Source(NamedTuple):
 
 
 def settings_for(
-    project: UvProject, sets: Sequence[WheelUrls], own: Mapping[str, Any]
+    project: UvProject, sets: Sequence[TargetUrls], own: Mapping[str, Any]
 ) -> dict[str, list[str]]:
-    """The arrays to write, by key. uv reads them only from the root of a workspace."""
+    """Return the arrays to write, by key. uv reads them only from the root of a workspace."""
     if not (project.is_root and sets):
         return {}
     workspace = project.workspace
     # uv reads a source only for a direct dependency. A constraint's URL holds for any.
-    declared = {entry.name for member in workspace for entry in member.declared}
-    indirect = [one for one in additions_for(project, sets) if one.package not in declared]
+    declared = {req.name for member in workspace for req in member.declared}
+    indirect = [one for one in urls_to_add(project, sets) if one.package not in declared]
     pages = [page for one in sets for page in one.find_links]
     if not (indirect or pages or any(sources_for(member, sets) for member in workspace)):
         return {}
     constraints = [element(f"{one.package} @ {one.url} ; {one.marker}") for one in indirect]
-    if _needs_stand_ins(workspace):
+    if _needs_fallback_urls(workspace):
         unserved = none_of(marker_for(one.target for one in sets))
-        for package, url in _stand_ins(sets).items():
+        for package, url in _fallback_urls(sets).items():
             if package not in declared:
                 constraints.append(element(f"{package} @ {url} ; {unserved}", ELSEWHERE))
     arrays = {"environments": list(_environments(project, sets))}
@@ -74,30 +74,33 @@ def settings_for(
     return {key: lines for key, lines in arrays.items() if lines}
 
 
-def _environments(root: UvProject, sets: Sequence[WheelUrls]) -> Iterator[str]:
-    if not (needed := _needed(root.workspace)):
+def _environments(root: UvProject, sets: Sequence[TargetUrls]) -> Iterator[str]:
+    if not (needed := _markers_needing_nightly(root.workspace)):
         return
     served = platform_markers(one.target for one in sets)
     yield from map(element, served)
     if "" not in needed:
         # uv refuses environments unless it sees that they do not overlap.
         is_plain = not re.search("machine|os_name|full|implementation| in ", " ".join(needed))
-        is_apart = is_plain and not _needs_stand_ins(root.workspace)
+        is_apart = is_plain and not _needs_fallback_urls(root.workspace)
         rest = none_of(*needed, *([] if is_apart else served))
         yield from (element(all_of(own, rest), ELSEWHERE) for own in root.environments or [""])
 
 
 def _nightlies(project: UvProject) -> Iterator[ParsedRequirement]:
-    """A pin needs its nightly wherever it applies, and a URL source only where that does."""
-    for entry in project.declared:
-        sourced = [one for one in project.by_source(entry) if one.day]
-        yield from [entry] if entry.day else sourced
+    """Yield the requirements that need a nightly, each with the marker for where it does.
+
+    A pin needs it wherever the pin applies, and a URL source only where that source does.
+    """
+    for req in project.declared:
+        sourced = [one for one in project.by_source(req) if one.day]
+        yield from [req] if req.day else sourced
 
 
-def _needed(workspace: Sequence[UvProject]) -> list[str]:
-    """Markers for the machines on which nothing can be synced without a nightly."""
+def _markers_needing_nightly(workspace: Sequence[UvProject]) -> list[str]:
+    """Return markers for the machines on which nothing can be synced without a nightly."""
     markers = [
-        [entry.marker for entry in _nightlies(member) if not entry.group]
+        [req.marker for req in _nightlies(member) if not req.group]
         for member in workspace
         if member.is_project
     ]
@@ -107,22 +110,22 @@ def _needed(workspace: Sequence[UvProject]) -> list[str]:
     return conditional or [""] if markers else []
 
 
-def _needs_stand_ins(workspace: Sequence[UvProject]) -> bool:
-    """Whether a machine that stays in the lock may be asked for a nightly."""
-    needed = _needed(workspace)
-    markers = (entry.marker for member in workspace for entry in _nightlies(member))
+def _needs_fallback_urls(workspace: Sequence[UvProject]) -> bool:
+    """Tell whether a machine that stays in the lock may be asked for a nightly."""
+    needed = _markers_needing_nightly(workspace)
+    markers = (req.marker for member in workspace for req in _nightlies(member))
     return "" not in needed and any(marker not in needed for marker in markers)
 
 
-def _stand_ins(sets: Sequence[WheelUrls]) -> Mapping[str, str]:
-    """The URLs of the fullest set, as it has whatever its wheels need on any machine."""
+def _fallback_urls(sets: Sequence[TargetUrls]) -> Mapping[str, str]:
+    """Return the URLs of the fullest set, as it has whatever its wheels need on any machine."""
     return max((one.urls for one in sets), key=len, default={})
 
 
-def sources_for(project: UvProject, sets: Sequence[WheelUrls]) -> dict[str, list[str]]:
-    """The elements of `tool.uv.sources`, for each direct dependency that needs a URL."""
-    direct = {entry.name for entry in project.declared if not entry.url}
-    additions = [one for one in additions_for(project, sets) if one.package in direct]
+def sources_for(project: UvProject, sets: Sequence[TargetUrls]) -> dict[str, list[str]]:
+    """Return the elements of `tool.uv.sources`, for each direct dependency that needs a URL."""
+    direct = {req.name for req in project.declared if not req.url}
+    additions = [one for one in urls_to_add(project, sets) if one.package in direct]
     return {
         package: list(_sources(project, sets, [one for one in additions if one.package == package]))
         for package in dict.fromkeys(one.package for one in additions)
@@ -130,19 +133,19 @@ def sources_for(project: UvProject, sets: Sequence[WheelUrls]) -> dict[str, list
 
 
 def _sources(
-    project: UvProject, sets: Sequence[WheelUrls], additions: list[Addition]
+    project: UvProject, sets: Sequence[TargetUrls], additions: list[AddedUrl]
 ) -> Iterator[str]:
-    """Our URLs, and then what holds on the other machines and in the other groups."""
+    """Yield our URLs, and then what holds on the other machines and in the other groups."""
     package = additions[0].package
     yield from (Source({"url": one.url}, one.marker, one.group, None).line() for one in additions)
-    entries = [entry for entry in project.declared if entry.name == package]
-    is_everywhere = "" in _needed(project.workspace)
-    for group in dict.fromkeys(entry.group for entry in entries):
-        own = [entry for entry in entries if entry.group == group]
+    requirements = [req for req in project.declared if req.name == package]
+    is_everywhere = "" in _markers_needing_nightly(project.workspace)
+    for group in dict.fromkeys(req.group for req in requirements):
+        own = [req for req in requirements if req.group == group]
         served = [one.marker for one in additions if one.group == group]
         pinned = [e.marker for e in own if served and (e.day or not e.version)]
-        if pinned and _needs_stand_ins(project.workspace):
-            url = _stand_ins([one for one in sets if one.group == group] or sets).get(package)
+        if pinned and _needs_fallback_urls(project.workspace):
+            url = _fallback_urls([one for one in sets if one.group == group] or sets).get(package)
             where = "" if "" in pinned else " or ".join(pinned)
             marker = all_of(where, none_of(*served))
             yield Source({"url": url or additions[0].url}, marker, group, None).line(ELSEWHERE)

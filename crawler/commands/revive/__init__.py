@@ -12,8 +12,9 @@ from collections.abc import Iterator
 
 from crawler.cli import options
 from crawler.cli.output import note
-from crawler.commands.revive.diagnosis import Diagnosis, Unmet, diagnose
-from crawler.commands.revive.select_wheels import Offer, Revived, plan_offer, revive
+from crawler.commands.revive.diagnosis import Diagnosis, UnmetPins, diagnose
+from crawler.commands.revive.run_command import CommandResult, run_with_wheels
+from crawler.commands.revive.select_wheels import OfferedWheels, wheels_for_command
 from crawler.model.absence import PROGRAM, absence_error
 from crawler.model.days import describe_days
 from crawler.model.errors import CrawlerError, InputError
@@ -40,44 +41,48 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"give the command after --, as in: {PROGRAM} revive -- sh install.sh")
     settings = options.settings_from(arguments)
     command = arguments.command
-    offer = plan_offer(settings, options.raw_arguments_from(arguments), command)
-    if offer.absence:
-        error = absence_error(offer.absence)
-        unmet = diagnose(settings, offer, command, "").unmet
+    offered = wheels_for_command(settings, options.raw_arguments_from(arguments), command)
+    if offered.absence:
+        error = absence_error(offered.absence)
+        unmet = diagnose(settings, offered, command, "").unmet
         raise type(error)("\n".join((str(error), *_nearest(unmet))))
-    days = describe_days(offer.days) or "every day in the catalog"
-    note(f"Offering {count(len(offer.records), 'wheel')} for {offer.variant}, of {days}.")
-    revived = revive(settings, offer, command)
-    for path in revived.spoiled_locks:
+    days = describe_days(offered.days) or "every day in the catalog"
+    note(f"Offering {count(len(offered.records), 'wheel')} for {offered.variant}, of {days}.")
+    result = run_with_wheels(settings, offered, command)
+    for path in result.stale_locks:
         note(
             f"Warning: {path} now names a temporary address that ended with the command, so it"
             " will not work again: do not commit it. For a lock that lasts, run"
             f" `{PROGRAM} pin` on your pyproject.toml or requirements file, and lock again"
             " without `revive`."
         )
-    if revived.code:
+    if result.code:
         try:
-            note(*_explanation(diagnose(settings, offer, command, revived.output), offer, revived))
+            note(
+                *_explanation(diagnose(settings, offered, command, result.output), offered, result)
+            )
         except CrawlerError as error:  # The exit code must stay the command's.
             note(f"Warning: the command's pins could not be checked: {error}")
-    return revived.code
+    return result.code
 
 
-def _explanation(diagnosis: Diagnosis, offer: Offer, revived: Revived) -> Iterator[str]:
-    yield from (_advice(pin, offer) for pin in diagnosis.not_offered)
+def _explanation(
+    diagnosis: Diagnosis, offered: OfferedWheels, result: CommandResult
+) -> Iterator[str]:
+    yield from (_advice(pin, offered) for pin in diagnosis.not_offered)
     if diagnosis.unmet:
         yield _cause(diagnosis.unmet)
         yield from _nearest(diagnosis.unmet)
     for project, package in diagnosis.own_index:
-        if f"{package}==" in revived.output:
+        if f"{package}==" in result.output:
             yield (
                 f"{project} gives {package} an index of its own, so uv looks nowhere else, and"
                 f" `revive` cannot add to it. This cures it: {PROGRAM} pin {shlex.quote(project)}"
             )
             return
-    for pin in () if diagnosis.unmet else diagnosis.refused:
-        if revived.was_page_read:
-            pythons = ", ".join(sorted({wheel.abi for wheel in offer.wheels_for(pin)}))
+    for pin in () if diagnosis.unmet else diagnosis.not_found:
+        if result.was_page_read:
+            pythons = ", ".join(sorted({wheel.abi for wheel in offered.wheels_for(pin)}))
             yield f"{pin} was offered, for {pythons}. Check that the command uses such a Python."
         else:
             yield (
@@ -87,7 +92,7 @@ def _explanation(diagnosis: Diagnosis, offer: Offer, revived: Revived) -> Iterat
             )
 
 
-def _cause(unmet: Unmet) -> str:
+def _cause(unmet: UnmetPins) -> str:
     if isinstance(cause := unmet.cause, Requirement):
         _, is_nightly, digits = public_version(cause.specifier).rpartition("dev")
         if not is_nightly:
@@ -98,7 +103,7 @@ def _cause(unmet: Unmet) -> str:
     return f"{' '.join(map(str, unmet.pins))} {verdict} ({cause.target}): {reason_of(cause)}."
 
 
-def _nearest(unmet: Unmet | None) -> Iterator[str]:
+def _nearest(unmet: UnmetPins | None) -> Iterator[str]:
     if unmet and (found := unmet.nearest):
         versions = {wheel.package: wheel.version for wheel in found.wheels}
         pins = (
@@ -109,9 +114,9 @@ def _nearest(unmet: Unmet | None) -> Iterator[str]:
         yield f"The nearest pins that {claim}: {' '.join(pins)}"
 
 
-def _advice(pin: Requirement, offer: Offer) -> str:
-    variant = variant_named_by(local_version(pin.specifier)) or offer.variant
-    if (pin in offer.pins or pin.day in offer.whole_days) and variant == offer.variant:
+def _advice(pin: Requirement, offered: OfferedWheels) -> str:
+    variant = variant_named_by(local_version(pin.specifier)) or offered.variant
+    if (pin in offered.pins or pin.day in offered.whole_days) and variant == offered.variant:
         return f"{pin} was not offered: the index has no such wheel for {variant} on this machine."
 
     return (

@@ -1,4 +1,4 @@
-"""Why the pins of a revived command cannot be met, and which pins can."""
+"""Find out why the pins of a failed command cannot be met, and which pins can."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crawler.commands.revive.command_files import texts_of_command
-from crawler.commands.revive.select_wheels import Offer, likely_target
+from crawler.commands.revive.select_wheels import OfferedWheels, likely_target
 from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
 from crawler.manifests.mentions import find_mentions
 from crawler.model.days import EARLIEST_DAY, ONE_DAY, utc_today
@@ -25,7 +25,7 @@ from crawler.request.pasted import nightly_packages
 from crawler.resolver.outcomes import NoSet, Resolution
 from crawler.resolver.resolver import Resolver
 
-_MOST_HINTS = 3
+_MAX_HINTS = 3
 _DAYS_SEARCHED = 3  # Either way. Beyond them, only what the catalog knows is suggested.
 _DEV_PIN = re.compile(
     r"([\w.-]{1,60})(?:\[[\w, -]*])? ?== ?([\d.]{1,20}dev\d{5,12}(?:\+[\w.]*\w)?)\b"
@@ -37,7 +37,9 @@ _NOT_FOUND = re.compile(
 )
 
 
-class Unmet(NamedTuple):
+class UnmetPins(NamedTuple):
+    """Pins that have no set, and the nearest set that works."""
+
     pins: list[Requirement]
     cause: NoSet | Requirement  # The latter has no day: it is a release, or its date is mistyped.
     nearest: Resolution | None
@@ -46,19 +48,22 @@ class Unmet(NamedTuple):
 class Diagnosis(NamedTuple):
     """What may explain a failed command."""
 
-    unmet: Unmet | None
+    unmet: UnmetPins | None
     not_offered: list[Requirement]  # Pins that only its output names.
-    refused: list[Requirement]  # Offered, but the installer says that it found none.
+    not_found: list[Requirement]  # Offered, but the installer says that it found none.
     own_index: list[tuple[str, str]]  # A uv project, and a nightly that it takes from one index.
 
 
-def diagnose(settings: Settings, offer: Offer, command: Sequence[str], output: str) -> Diagnosis:
+def diagnose(
+    settings: Settings, offered: OfferedWheels, command: Sequence[str], output: str
+) -> Diagnosis:
+    """Check the pins that a failed command and its output name."""
     nightlies, texts = nightly_packages(settings), dict(texts_of_command(command))
     named = _exact_pins(output, nightlies)
     # What a nightly depends on is not what the command asked for.
     asked = _exact_pins(re.sub(r"depends on \S+", "", output), nightlies)
-    searched = [pin for pin in asked if pin.day in offer.days and _suits(pin, offer)]
-    pins = _one_for_each_package(offer.pins, searched)
+    searched = [pin for pin in asked if pin.day in offered.days and _suits(pin, offered)]
+    pins = _one_for_each_package(offered.pins, searched)
     misdated = _misdated(" ".join((output, *texts.values())), nightlies)
     releases = [
         Requirement(name, found[1])
@@ -67,17 +72,17 @@ def diagnose(settings: Settings, offer: Offer, command: Sequence[str], output: s
     ]
     undated = (*misdated, *releases) if pins else misdated
     pins = list({pin.name: pin for pin in (*pins, *undated)}.values())
-    unmet = _unmet(settings, offer, pins) if pins else None
+    unmet = _unmet(settings, offered, pins) if pins else None
     # An installer that backtracks names every listed version on its way.
-    lacking = [pin for pin in named if not offer.wheels_for(pin)]
+    lacking = [pin for pin in named if not offered.wheels_for(pin)]
     if unmet:
         lacking = [pin for pin in lacking if pin in asked and pin not in searched]
     not_found = " ".join(_NOT_FOUND.findall(output))
     uses_uv = any(re.search(r"\buv\b", text) for text in texts.values())
     return Diagnosis(
         unmet,
-        sorted(lacking, key=lambda pin: str(pin.day))[:_MOST_HINTS],
-        [pin for pin in _exact_pins(not_found, nightlies) if offer.wheels_for(pin)],
+        sorted(lacking, key=lambda pin: str(pin.day))[:_MAX_HINTS],
+        [pin for pin in _exact_pins(not_found, nightlies) if offered.wheels_for(pin)],
         [one for one in _with_own_index(texts) if uses_uv and one[1] in nightlies],
     )
 
@@ -87,14 +92,14 @@ def _exact_pins(text: str, nightlies: Collection[str]) -> list[Requirement]:
     return list(dict.fromkeys(pin.bare for pin in pins if pin.day and not pin.wheel))
 
 
-def _suits(pin: Requirement, offer: Offer) -> bool:
-    return variant_named_by(local_version(pin.specifier)) in (None, offer.variant)
+def _suits(pin: Requirement, offered: OfferedWheels) -> bool:
+    return variant_named_by(local_version(pin.specifier)) in (None, offered.variant)
 
 
 def _one_for_each_package(
     written: list[Requirement], printed: list[Requirement]
 ) -> list[Requirement]:
-    """A script may pin a package several times, and then its output shows which pin failed."""
+    """Choose one pin of each package. Where a script has several, its output shows which failed."""
     packages = [pin.name for pin in written]
     chosen: dict[str, Requirement] = {}
     for pin in (*(pin for pin in written if packages.count(pin.name) == 1), *printed):
@@ -110,26 +115,26 @@ def _misdated(text: str, nightlies: Collection[str]) -> list[Requirement]:
     return [pin for pin in pins if pin.name in nightlies and not pin.day]
 
 
-def _unmet(settings: Settings, offer: Offer, pins: list[Requirement]) -> Unmet | None:
+def _unmet(settings: Settings, offered: OfferedWheels, pins: list[Requirement]) -> UnmetPins | None:
     pins = sorted(pins, key=lambda pin: (pin.name != "torch", is_triton(pin.name)))
     packages = [pin.name for pin in pins]
-    target = likely_target(offer.selection, offer.records)
+    target = likely_target(offered.selection, offered.records)
     undated = next((pin for pin in pins if not pin.day), None)
     day = next((pin.day for pin in pins if pin.day), None)
 
-    def question(inquiry: Inquiry) -> Unmet | None:
+    def question(inquiry: Inquiry) -> UnmetPins | None:
         evidence, gaps = inquiry.evidence, inquiry.gaps
         cause: NoSet | Resolution | Requirement | None = undated
         if day and not undated:
             cause = Resolver(evidence, target, packages, gaps, constraints=pins).on(day)
         if cause is None or isinstance(cause, Resolution):
             return None
-        need_fresh_pages(inquiry, offer.selection.of(*packages).on(None))
+        need_fresh_pages(inquiry, offered.selection.of(*packages).on(None))
         resolver = Resolver(evidence, target, packages, gaps)
         meant = [day] if day else _days_one_digit_from(pins[0])
-        return Unmet(pins, cause, _nearest(inquiry, resolver, meant))
+        return UnmetPins(pins, cause, _nearest(inquiry, resolver, meant))
 
-    return answer(settings, offer.selection, question)
+    return answer(settings, offered.selection, question)
 
 
 def _days_one_digit_from(pin: Requirement) -> list[dt.date]:
@@ -141,7 +146,7 @@ def _days_one_digit_from(pin: Requirement) -> list[dt.date]:
     days = filter(None, (build_date("", f"0.dev{stamp}") for stamp in stamps))
     past = sorted((day for day in days if EARLIEST_DAY <= day <= utc_today()), reverse=True)
     # A digit too many at the end leaves the date itself whole.
-    return sorted(past, key=lambda day: not digits.startswith(f"{day:%Y%m%d}"))[:_MOST_HINTS]
+    return sorted(past, key=lambda day: not digits.startswith(f"{day:%Y%m%d}"))[:_MAX_HINTS]
 
 
 def _nearest(inquiry: Inquiry, resolver: Resolver, meant: list[dt.date]) -> Resolution | None:
@@ -160,7 +165,10 @@ def _nearest(inquiry: Inquiry, resolver: Resolver, meant: list[dt.date]) -> Reso
 
 
 def _with_own_index(texts: Collection[str]) -> Iterator[tuple[str, str]]:
-    """uv ignores find-links for a package that `tool.uv.sources` gives an index."""
+    """Yield each project and package that `tool.uv.sources` gives an index.
+
+    uv ignores find-links for such a package.
+    """
     projects = [Path(name) for name in texts if name.endswith("pyproject.toml")]
     projects += (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
     for path in {path.resolve(): path for path in reversed(projects)}.values():

@@ -1,27 +1,18 @@
-"""Running someone's own install command with unlisted wheels in its view."""
+"""Select the wheels that `revive` shows to a command."""
 
 from __future__ import annotations
 
 import datetime as dt
 import re
-import shutil
-import threading
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
 
 from crawler.catalog.evidence import WheelSource
-from crawler.commands.revive.command_files import locks_that_name, texts_of_command
-from crawler.environment.foreground import run_in_foreground
-from crawler.index.simple_pages import files_html, link_to
-from crawler.install.find_links import Document, Redirect, Resource, environ_with_links, serving
+from crawler.commands.revive.command_files import texts_of_command
 from crawler.lookup.answer import Inquiry, answer, need_fresh_pages, search_widely
 from crawler.manifests.mentions import Mentions
-from crawler.model import log
 from crawler.model.absence import Absence
 from crawler.model.days import EARLIEST_DAY, spans_of
 from crawler.model.errors import InputError
@@ -37,27 +28,18 @@ from crawler.model.target import (
     pythons_for,
     running_platform,
 )
-from crawler.model.urls import encode_path
 from crawler.model.variants import plain_variant
 from crawler.model.wheel import LIVE, Record, Wheel
 from crawler.request import interpret
 from crawler.request.arguments import RawArguments, classify_arguments
 from crawler.request.days import latest_day
-from crawler.request.pasted import (
-    mentions_in,
-    name_other_builds,
-    nightly_packages,
-    read_mentions,
-)
+from crawler.request.pasted import mentions_in, name_other_builds, nightly_packages, read_mentions
 from crawler.resolver.candidates import suits_variant
 from crawler.resolver.outcomes import Resolution, find_links_of, resolved
 from crawler.resolver.resolver import Resolver
-from crawler.wheelhouse.integrity import DamagedWheelError, checked, file_of
-
-_PAGE = "/links.html"
 
 
-class Offer(NamedTuple):
+class OfferedWheels(NamedTuple):
     """The wheels to show to the command. With none, `absence` says why."""
 
     selection: Selection  # Of one variant.
@@ -77,15 +59,10 @@ class Offer(NamedTuple):
         return [wheel for wheel in own if satisfies(wheel.version, pin.specifier)]
 
 
-class Revived(NamedTuple):
-    code: int
-    output: str  # Its end, on one line, since uv wraps its messages.
-    was_page_read: bool
-    spoiled_locks: list[Path]  # Files that now name our page, which ended with the command.
-
-
-def plan_offer(settings: Settings, named: RawArguments, command: Sequence[str]) -> Offer:
-    """Options win. What they leave open comes from the command and the files that it names."""
+def wheels_for_command(
+    settings: Settings, named: RawArguments, command: Sequence[str]
+) -> OfferedWheels:
+    """Select by the options, and where they are silent, by the command and its files."""
     nightlies, texts = nightly_packages(settings), dict(texts_of_command(command))
     found = Mentions()
     for name, text in texts.items():
@@ -107,52 +84,13 @@ def plan_offer(settings: Settings, named: RawArguments, command: Sequence[str]) 
     mentioned = [name for name in sorted(nightlies) if _is_mentioned(name, texts.values())]
     packages = tuple(dict.fromkeys((*(selection.packages or CORE_PACKAGES), *mentioned)))
     question = partial(
-        _offer, selection=selection.of(*packages), mentions=mentions, mentioned=mentioned
+        _find_wheels, selection=selection.of(*packages), mentions=mentions, mentioned=mentioned
     )
     return answer(settings, selection, question)
 
 
-def revive(settings: Settings, offer: Offer, command: Sequence[str]) -> Revived:
-    """Run the command, with a page of the offered wheels in its find-links."""
-    kept = {r: f"/{encode_path(str(r.path))}" for r in offer.records if r.is_kept}
-    links = (link_to(record, kept.get(record)) for record in offer.records)
-    page = files_html(f"PyTorch nightlies for {offer.variant}", links)
-    files = {unquote(link): record for record, link in kept.items()}
-    was_page_read = threading.Event()
-
-    @cache
-    def resource_at(path: str) -> Resource:
-        if path == _PAGE:
-            was_page_read.set()
-            return Document("text/html; charset=utf-8", page)
-        return _kept_wheel(files[path]) if path in files else None
-
-    started = time.time()
-    with serving(resource_at) as origin:
-        environ = environ_with_links([origin + _PAGE, *offer.find_links], _pip_prefix(command))
-        code, output = run_in_foreground(command, environ, watch=True)
-    locks = locks_that_name(f"{origin}/", command, started)
-    return Revived(code, " ".join(output.split()), was_page_read.is_set(), locks)
-
-
-def _kept_wheel(record: Record) -> Resource:
-    try:
-        record = checked(record)
-    except DamagedWheelError as error:
-        log.info(str(error))
-        return None
-    return file_of(record) if record.is_kept else Redirect(record.wheel.url)
-
-
-def _pip_prefix(command: Sequence[str]) -> str | None:
-    """Return the environment of the pip that the command runs, or else of the one on PATH."""
-    is_direct = Path(command[0]).name.startswith(("pip", "python"))
-    program = shutil.which(command[0] if is_direct else "pip")
-    return program and str(Path(program).absolute().parent.parent)
-
-
 def _variant(selection: Selection, given: Mentions, found: Mentions, bare: list[str]) -> str:
-    """One only: a page of several would give ROCm's wheels to a script for the CPU."""
+    """Choose one variant: a page of several would give ROCm's wheels to a script for the CPU."""
     machine, *_ = platforms_for(selection)
     for named in (selection.variants, *map(_variants_of, (given, found)), bare):
         usable = [variant for variant in named if is_usually_built_for(variant, machine.machine)]
@@ -173,7 +111,7 @@ def _variants_of(mentions: Mentions) -> list[str]:
 
 
 def _bare_variants(command: Sequence[str], texts: Iterable[str]) -> list[str]:
-    """As in `CUDA=cu128`, or a script's argument, for an index URL that it puts together."""
+    """Find variants outside any URL or pin, as in `CUDA=cu128` or a script's argument."""
     arguments = [word for word in command if plain_variant(word) == word]
     assigned = "=|: " if arguments else "=|: |:-"  # An argument replaces a default.
     assigned += r"|dev[0-9]{5,12}\+"  # A pin whose date is mistyped still names its variant.
@@ -186,9 +124,9 @@ def _is_mentioned(package: str, texts: Iterable[str]) -> bool:
     return any(map(pattern.search, texts))
 
 
-def _offer(
+def _find_wheels(
     inquiry: Inquiry, selection: Selection, mentions: Mentions, mentioned: list[str]
-) -> Offer:
+) -> OfferedWheels:
     reader, evidence, gaps = inquiry
     [variant] = selection.variants
     pins = [pin.bare for pin in mentions.pins if pin.day]
@@ -212,10 +150,10 @@ def _offer(
         for r in source.records(some)
         if r.wheel.date
     ]
-    offer = Offer(selection, days, whole_days, pins)
+    offered = OfferedWheels(selection, days, whole_days, pins)
     if not records:
         lacking = wanted[0] if wanted else selection.of("torch")
-        return offer._replace(absence=evidence.absence(lacking))
+        return offered._replace(absence=evidence.absence(lacking))
     sets = _sets_around(inquiry, selection, records) if days else []
     pinned = (record for found in sets for record in found.records)
     tritons = list(filter(is_triton, reader.root_links()))
@@ -233,11 +171,11 @@ def _offer(
         source.records(anything.of(*tritons)) if tritons else (),
     )
     own = {record.path: record for record in records if suits_variant(record.wheel, variant)}
-    return offer._replace(records=list(own.values()), find_links=find_links_of(sets))
+    return offered._replace(records=list(own.values()), find_links=find_links_of(sets))
 
 
 def likely_target(selection: Selection, records: Iterable[Record]) -> Target:
-    """The command may use any Python: take ours if these wheels suit it, or else one of theirs."""
+    """Guess the command's target: our Python if these wheels suit it, or else one of theirs."""
     built = pythons_built_for(Tags(r.wheel.python, r.wheel.abi, r.wheel.platform) for r in records)
     asked = pythons_for(selection)
     python = next((one for one in asked if one.series in built), next(iter(built), asked[0]))
@@ -245,7 +183,10 @@ def likely_target(selection: Selection, records: Iterable[Record]) -> Target:
 
 
 def _sets_around(inquiry: Inquiry, selection: Selection, records: list[Record]) -> list[Resolution]:
-    """A companion may pin an earlier day's torch, or be a later day's. Resolving finds both."""
+    """Resolve the sets that these wheels belong to.
+
+    A companion may pin an earlier day's torch, or be a later day's.
+    """
     target = likely_target(selection, records)
     resolver_for = cache(
         lambda *packages: Resolver(inquiry.evidence, target, packages, inquiry.gaps)
@@ -265,6 +206,6 @@ def _sets_around(inquiry: Inquiry, selection: Selection, records: list[Record]) 
 def _of_other_days(
     source: WheelSource, anything: Selection, sets: list[Resolution]
 ) -> Iterator[Record]:
-    """The same builds for the other Pythons, since the command may use any."""
+    """Yield the sets' builds for the other Pythons too, since the command may use any."""
     for package, day in {(wheel.package, wheel.date) for found in sets for wheel in found.wheels}:
         yield from source.records(anything.of(package).on(day)) if day else ()
