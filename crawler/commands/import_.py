@@ -165,7 +165,7 @@ def _read(
 def _imported_pins(
     name: str, text: str, wheels: list[WheelPath], nightlies: Collection[str]
 ) -> list[ImportedPin]:
-    """The versions that it pins without saying which file is meant."""
+    """Return the versions that the text pins without saying which file is meant."""
     if len(wheels) > MAX_PINS or len(text) > MAX_MENTIONS_BYTES:
         return []  # A list of URLs.
     mentions = mentions_in(name, text, nightlies)

@@ -168,7 +168,7 @@ def _narrowed(selection: Selection, found: Mentions, has_day: bool) -> Selection
     days = list(exact.values())[:1] if "torch" not in exact else [exact["torch"]]
     if not exact and len(days := [] if has_day else found.days) > 1:
         raise InputError(f"Two days are named: {days[0]} and {days[1]}. Give one with --date.")
-    # The package that gives the day goes first. triton follows from torch, so it is only a limit.
+    # The package whose pin has the date goes first. triton follows torch, so it only constrains.
     first = ["torch"] if "torch" in exact else list(exact)[:1]
     pinned = [requirement.name for requirement in constraints if not is_triton(requirement.name)]
     packages = tuple(dict.fromkeys((*first, *selection.packages, *pinned)))

@@ -48,7 +48,7 @@ class UvProject:
     def __init__(self, text: str, index: NightlyIndex) -> None:
         self._index = index
         self.options = PinOptions()
-        self.workspace: Sequence[UvProject] = (self,)  # The root first. Set before reading entries.
+        self.workspace: Sequence[UvProject] = (self,)  # The root first. `FileGraph` sets it.
         self._user_lines: dict[
             tuple[str, ...], list[str]
         ] = {}  # Among ours, by the path below tool.uv.
