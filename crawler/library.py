@@ -9,6 +9,7 @@ import datetime as dt
 import os
 
 from crawler.lookup.wheels import is_covered, look_up
+from crawler.model.builds import Nightly
 from crawler.model.selection import Selection
 from crawler.model.selectors import (
     DateLike,
@@ -91,12 +92,13 @@ class Catalog:
         strict: bool = False,
     ) -> WheelSet:
         """One day's set. Raises NotFoundError if there is none, and else CannotTellError."""
-        from crawler.resolver.days import resolve_day
-        from crawler.resolver.explain import require, wheel_set
+        from crawler.resolver.days import resolve_build
+        from crawler.resolver.resolution import wheel_set
+        from crawler.resolver.unresolvable import require
 
         selection = _for_one_target(packages, variant, python, platform)
-        [found] = resolve_day(
-            Settings(self.path), selection, self._day(date, selection), strict=strict
+        [found] = resolve_build(
+            Settings(self.path), selection, Nightly(self._day(date, selection)), strict=strict
         )
         return wheel_set(require(found))
 
@@ -111,10 +113,10 @@ class Catalog:
     ) -> WheelSet:
         """The set of the newest day that has one. Raises as `resolve` does."""
         from crawler.resolver.days import resolve_latest
-        from crawler.resolver.explain import require_latest, wheel_set
+        from crawler.resolver.resolution import wheel_set
 
         selection = _for_one_target(packages, variant, python, platform)
-        [found] = require_latest(resolve_latest(Settings(self.path), selection, strict=strict)).sets
+        [found] = resolve_latest(Settings(self.path), selection, strict=strict).sets
         return wheel_set(found)
 
     def resolve_range(
@@ -133,9 +135,9 @@ class Catalog:
         Days with none, or that the catalog cannot judge, are left out. An empty list is a known
         no: rather than return one in doubt, it raises CannotTellError.
         """
-        from crawler.resolver.days import resolve_days
-        from crawler.resolver.explain import no_day_error, range_notes, wheel_set
-        from crawler.resolver.outcomes import in_doubt, resolved
+        from crawler.resolver.days import no_day_error, range_notes, resolve_days
+        from crawler.resolver.resolution import wheel_set
+        from crawler.resolver.unresolvable import in_doubt, resolved
 
         selection = _for_one_target(packages, variant, python, platform)
         days = selection.between(
@@ -177,18 +179,15 @@ class Catalog:
         platform: str | None = None,
     ) -> Diff:
         """What changed between two days. Raises as `resolve` does if either has no build."""
-        from crawler.resolver.diff import diff
-        from crawler.resolver.explain import blocked_error, unread_error
+        from crawler.resolver.diff import diff, unread_error
 
         selection = _for_one_target(packages, variant, python, platform)
         found = diff(
             Settings(self.path),
             selection,
-            self._day(before, selection),
-            self._day(after, selection),
+            Nightly(self._day(before, selection)),
+            Nightly(self._day(after, selection)),
         )
-        if not isinstance(found, Diff):
-            raise blocked_error(found)
         if found.unread:
             raise unread_error(found.unread)
         return found

@@ -14,7 +14,7 @@ from crawler.commands.pin.uv_project import UvProject
 from crawler.commands.serve.routes import Redirect, Routes
 from crawler.index.ranges import MissingPiece, PartialFile, read_member
 from crawler.index.simple_pages import negotiate
-from crawler.lookup.answer import Inquiry
+from crawler.lookup.answer import LookupContext
 from crawler.manifests.mentions import find_mentions
 from crawler.manifests.pin_block import NightlyIndex
 from crawler.manifests.requirements_file import is_requirements, read_requirements
@@ -203,6 +203,6 @@ def test_gpu_facts(text):
 def test_requests_to_the_server(text):
     content_type = negotiate(f"{text};q={text}") or "text/html"
     with Reader() as reader:
-        inquiry = Inquiry.of(reader, Settings())
-        answer = Routes(inquiry, Settings(), content_type, lambda *_: None).page(text)
+        context = LookupContext.of(reader, Settings())
+        answer = Routes(context, Settings(), content_type, lambda *_: None).page(text)
     assert not isinstance(answer, Redirect) or set(answer.location) <= {*INERT, ":"}

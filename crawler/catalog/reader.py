@@ -154,10 +154,6 @@ class Reader:
         )
         return list(starmap(record_of, rows))
 
-    def count(self, selection: Selection) -> int:
-        condition, parameters = self.where(selection)
-        return int(self.value(f"SELECT count(*) FROM file_facts WHERE {condition}", parameters))
-
     def dependencies(self, metadata_id: int) -> Dependencies:
         [(requires, requires_python)] = self.rows(
             "SELECT requires, requires_python FROM metadata WHERE id = ?", (metadata_id,)

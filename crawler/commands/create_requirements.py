@@ -16,9 +16,8 @@ from crawler.model.days import ONE_DAY
 from crawler.model.errors import InputError
 from crawler.model.selectors import parse_span
 from crawler.model.target import one_target
-from crawler.resolver.days import resolve_days
-from crawler.resolver.explain import no_day_error, range_notes
-from crawler.resolver.outcomes import in_doubt, resolved
+from crawler.resolver.days import no_day_error, range_notes, resolve_days
+from crawler.resolver.unresolvable import in_doubt, resolved
 
 EXAMPLE = "--start_date 20260401 --output_dir days"
 _PACKAGES = ["torch", "torchvision", "torchtext"]
@@ -62,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
         if any(in_doubt(outcomes)) and not arguments.online:
             hint += "\nAdd --online to read the index now."
         raise no_day_error(outcomes, hint)
-    paths = [arguments.output_dir / f"requirements-{found.date}.txt" for found in sets]
+    paths = [arguments.output_dir / f"requirements-{found.build}.txt" for found in sets]
     for path, found in zip(paths, sets, strict=True):
         lines = [
             *(f"--find-links {page}" for page in found.find_links),

@@ -11,15 +11,21 @@ from collections.abc import Mapping
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
 from crawler.model.absence import advice
+from crawler.model.builds import Nightly
 from crawler.model.days import describe_days
 from crawler.model.errors import CannotTellError, NotFoundError
 from crawler.model.selectors import parse_package
 from crawler.model.sets import Diff
 from crawler.model.text import align, suggestion
 from crawler.request import resolve_date
-from crawler.resolver.diff import PinHistory, diff, pin_history
-from crawler.resolver.explain import UNREAD_METADATA, blocked_error, describe_change, unread_error
-from crawler.resolver.outcomes import Blocked
+from crawler.resolver.diff import (
+    UNREAD_METADATA,
+    PinHistory,
+    describe_change,
+    diff,
+    pin_history,
+    unread_error,
+)
 
 EXAMPLE = "2026-04-01 2026-04-13 --variant cu130"
 
@@ -39,10 +45,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.pin is not None:
         days = selection.between(min(before, after), max(before, after))
         _show_history(pin_history(settings, days, parse_package(arguments.pin)), arguments.format)
-    elif isinstance(found := diff(settings, selection, before, after), Blocked):
-        raise blocked_error(found)
     else:
-        _show_diff(found, arguments.format)
+        _show_diff(diff(settings, selection, Nightly(before), Nightly(after)), arguments.format)
     return 0
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
@@ -24,16 +24,8 @@ from crawler.model.settings import Settings
 from crawler.model.text import count, describe_size
 from crawler.model.wheel import Content
 from crawler.request.arguments import Request
-from crawler.resolver.days import resolve_day, resolve_days, resolve_latest
-from crawler.resolver.explain import (
-    latest_notes,
-    no_day_error,
-    range_notes,
-    require,
-    require_latest,
-    warnings_of,
-)
-from crawler.resolver.outcomes import Outcome, Resolution, resolved
+from crawler.resolver.days import resolve_selection
+from crawler.resolver.resolution import Resolution
 from crawler.wheelhouse.folder import Wheelhouse
 from crawler.wheelhouse.integrity import DamagedWheelError
 from crawler.wheelhouse.saving import Saver, Saving
@@ -106,10 +98,10 @@ def run(arguments: argparse.Namespace) -> int:
     request = options.request_from(arguments).or_latest()
     settings = for_downloading(options.settings_from(arguments))
     try:
-        outcomes = _outcomes(settings, request)
+        sets = _sets(settings, request)
     except DamagedWheelError:  # Its dependencies cannot be read, so the index must give them.
-        outcomes = _outcomes(settings._replace(wheelhouse=None), request)
-    savings = download(settings, resolved(outcomes), _progress)
+        sets = _sets(settings._replace(wheelhouse=None), request)
+    savings = download(settings, sets, _progress)
     place = Wheelhouse(settings.wheelhouse or "").path_of
     if arguments.format == "json":
         print_json([_as_json(saving, place(saving.wheel)) for saving in savings])
@@ -135,24 +127,12 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _outcomes(settings: Settings, request: Request) -> Sequence[Outcome]:
-    selection = request.selection
-    if request.latest:
-        latest = require_latest(resolve_latest(settings, selection))
-        note(*latest_notes(latest))
-        sets = latest.sets
-    elif not selection.first:
-        raise InputError("give --from with --to")
-    elif request.is_one_day:
-        sets = list(map(require, resolve_day(settings, selection, selection.first)))
-    else:
-        outcomes = resolve_days(settings, selection)
-        note(*range_notes(outcomes))
-        if not resolved(outcomes):
-            raise no_day_error(outcomes)
-        return outcomes
-    note(*dict.fromkeys(warning for found in sets for warning in warnings_of(found)))
-    return sets
+def _sets(settings: Settings, request: Request) -> list[Resolution]:
+    answer = resolve_selection(
+        settings, request.selection, latest=request.latest, is_one_day=request.is_one_day
+    )
+    note(*answer.notes)
+    return answer.sets()
 
 
 def _as_json(saving: Saving, path: Path) -> dict[str, object]:

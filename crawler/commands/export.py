@@ -18,7 +18,7 @@ from crawler.cli import options
 from crawler.cli.output import print_paths
 from crawler.files import work_folder, write_atomically
 from crawler.index.simple_pages import files_html
-from crawler.lookup.answer import inquire
+from crawler.lookup.answer import open_catalog
 from crawler.model.days import EARLIEST_DAY
 from crawler.model.errors import CannotTellError, InputError, NotFoundError
 from crawler.model.selection import Selection
@@ -42,11 +42,11 @@ def export(settings: Settings, selection: Selection, folder: Path, *, latest: bo
     """Write the site. Every file is finished, from one snapshot, before any takes its place."""
     if os.path.realpath(folder / _CATALOG) == os.path.realpath(catalog_path(settings.db)):
         raise InputError(f"{folder} holds the catalog itself. Name another folder.")
-    with inquire(settings, selection, needs_crawl=True) as inquiry:
+    with open_catalog(settings, selection, needs_crawl=True) as context:
         # A mistyped year can fall in the built-in history, which must not replace a real site.
-        would_lose = (folder / MANIFEST).exists() and inquiry.evidence.has_crawled
+        would_lose = (folder / MANIFEST).exists() and context.evidence.has_crawled
         states = LIVE if would_lose else (*LIVE, "unchecked")
-        if not inquiry.reader.newest_day(selection._replace(states=states)):
+        if not context.reader.newest_day(selection._replace(states=states)):
             raise NotFoundError(
                 f"The catalog has no nightly in that selection, so {folder} is left as it is."
             )
@@ -68,18 +68,18 @@ def _drafts(
     """The front page comes last, after all that it may lead to."""
     copy = work / _DRAFT.format("catalog")
     with (
-        inquire(settings, selection) as inquiry,
+        open_catalog(settings, selection) as context,
         tempfile.TemporaryDirectory() as scratch,
     ):
-        write_public_copy(inquiry.reader, os.path.join(scratch, _CATALOG), str(copy))
+        write_public_copy(context.reader, os.path.join(scratch, _CATALOG), str(copy))
     yield _CATALOG, copy
     snapshot = Settings(db=str(copy))
-    with inquire(snapshot, selection) as inquiry:
-        days = selection.on(inquiry.reader.newest_day(selection)) if latest else selection
-        for variant in inquiry.reader.variants_with(
+    with open_catalog(snapshot, selection) as context:
+        days = selection.on(context.reader.newest_day(selection)) if latest else selection
+        for variant in context.reader.variants_with(
             days.between(days.first or EARLIEST_DAY, days.last)
         ):
-            links = history_links(inquiry, days._replace(variants=(variant,)))
+            links = history_links(context, days._replace(variants=(variant,)))
             page = files_html(f"PyTorch nightlies for {variant}", links)
             yield f"{variant}/links.html", _write(work / _DRAFT.format(f"links-{variant}"), page)
     page = calendar_page(snapshot, selection.or_core_packages(), latest=latest)

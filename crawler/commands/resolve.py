@@ -13,17 +13,10 @@ from crawler.cli import options
 from crawler.cli.output import note, print_lines, print_paths
 from crawler.files import write_output
 from crawler.model.errors import InputError
-from crawler.resolver.days import resolve_day, resolve_days, resolve_latest
-from crawler.resolver.explain import (
-    latest_notes,
-    no_day_error,
-    range_notes,
-    require,
-    require_latest,
-    warnings_of,
-)
-from crawler.resolver.outcomes import Blocked, NoSet, Outcome, Resolution, in_doubt, resolved
+from crawler.resolver.days import Answer, no_day_error, resolve_selection
 from crawler.resolver.output import SUFFIXES, json_text, render
+from crawler.resolver.resolution import Resolution
+from crawler.resolver.unresolvable import Outcome, Unresolvable, in_doubt, resolved
 
 EXAMPLE = "2026-04-13 --variant cu130 --online -o nightly.txt"
 
@@ -51,44 +44,46 @@ def run(arguments: argparse.Namespace) -> int:
     settings, request = options.settings_from(arguments), options.request_from(arguments)
     if request.selection.constraints:  # Of the days that a range of versions allows.
         request = request.or_latest()
-    selection, asked = request.selection, {"strict": arguments.strict, "hashes": arguments.hashes}
-    if request.latest:
-        latest = require_latest(resolve_latest(settings, selection, **asked))
-        note(*latest_notes(latest))
-        _one_day(arguments, latest.sets)
-    elif not selection.first:
-        raise InputError("name a pin or a day, or give --latest, --last, or --from with --to")
-    elif request.is_one_day:
-        _one_day(arguments, resolve_day(settings, selection, selection.first, **asked))
-    elif arguments.output_dir or arguments.format == "json":
-        _range(arguments, resolve_days(settings, selection, **asked))
-    else:
+    is_range = request.selection.first and not (request.latest or request.is_one_day)
+    if is_range and not (arguments.output_dir or arguments.format == "json"):
         raise InputError("a range needs --output-dir, or --format json")
+    answer = resolve_selection(
+        settings,
+        request.selection,
+        latest=request.latest,
+        is_one_day=request.is_one_day,
+        strict=arguments.strict,
+        hashes=arguments.hashes,
+    )
+    (_show_range if answer.is_range else _show_one_day)(arguments, answer)
     return 0
 
 
-def _one_day(arguments: argparse.Namespace, answers: Sequence[Resolution | Blocked]) -> None:
-    outcomes = [answer.no_set if isinstance(answer, Blocked) else answer for answer in answers]
-    if arguments.format == "json" and len(resolved(outcomes)) < len(outcomes):
-        print_lines(json_text(outcomes).splitlines())
-    sets = list(map(require, answers))
-    note(*dict.fromkeys(warning for found in sets for warning in warnings_of(found)))
+def _show_one_day(arguments: argparse.Namespace, answer: Answer) -> None:
+    if arguments.format == "json" and len(resolved(answer.outcomes)) < len(answer.outcomes):
+        print_lines(json_text(answer.outcomes).splitlines())
+    sets = answer.sets()
+    note(*answer.notes)
     if arguments.output_dir:
         _write_each(arguments, sets, several=len(sets) > 1)
     else:
         _emit(arguments, render(sets, arguments.format, hashes=arguments.hashes))
 
 
-def _range(arguments: argparse.Namespace, outcomes: list[Outcome]) -> None:
+def _show_range(arguments: argparse.Namespace, answer: Answer) -> None:
+    outcomes = answer.outcomes
     sets, several = resolved(outcomes), len({outcome.target for outcome in outcomes}) > 1
     has_failed = not sets or (arguments.strict and any(in_doubt(outcomes)))
     if arguments.output_dir:
         _write_each(arguments, sets, several)
     elif not (has_failed and arguments.output):
         _emit(arguments, json_text(outcomes, hashes=arguments.hashes, as_list=True))
-    note(*range_notes(outcomes))
+    note(*answer.notes)
     for outcome in outcomes if arguments.output_dir else ():
-        if isinstance(outcome, NoSet) and (path := _path(arguments, outcome, several)).exists():
+        if (
+            isinstance(outcome, Unresolvable)
+            and (path := _path(arguments, outcome, several)).exists()
+        ):
             note(f"{path} is left from an earlier run, and may no longer install.")
     if has_failed:
         raise no_day_error(outcomes)
@@ -103,7 +98,7 @@ def _emit(arguments: argparse.Namespace, text: str) -> None:
 
 def _path(arguments: argparse.Namespace, outcome: Outcome, several: bool) -> Path:
     target = f"-py{outcome.target.python}-{outcome.target.platform}" if several else ""
-    name = f"requirements-{outcome.date}{target}.{SUFFIXES[arguments.format]}"
+    name = f"requirements-{outcome.build}{target}.{SUFFIXES[arguments.format]}"
     return Path(arguments.output_dir, name)
 
 

@@ -18,6 +18,7 @@ from crawler.environment.installed import Build
 from crawler.environment.interpreter import Interpreter, python_to_examine
 from crawler.environment.nvidia import Location, locate
 from crawler.model import log
+from crawler.model.builds import Nightly
 from crawler.model.errors import CrawlerError
 from crawler.model.gaps import Gaps
 from crawler.model.gpus import Fit, Hardware, fit_of
@@ -31,8 +32,8 @@ from crawler.model.text import align, printable
 from crawler.model.urls import UPSTREAM_INDEX
 from crawler.model.wheel import Wheel
 from crawler.request.arguments import RawArguments, parse_hardware
-from crawler.resolver.outcomes import Blocked
 from crawler.resolver.resolver import Resolver
+from crawler.resolver.unresolvable import Unresolvable
 from crawler.resolver.variants import describe_fit
 
 _LABELS = {
@@ -76,10 +77,13 @@ def _day_with_a_set(
     """That day, or the nearest, if the catalog can tell."""
     packages = [name for name in CORE_PACKAGES if name in interpreter.installed]
     target = Target(build.variant or "cpu", interpreter.python, interpreter.platform)
-    found = Resolver(Evidence(reader), target, packages, Gaps(), strict=True).explained(day)
-    if not isinstance(found, Blocked):
+    found = Resolver(Evidence(reader), target, packages, Gaps(), strict=True).explained(
+        Nightly(day)
+    )
+    if not isinstance(found, Unresolvable):
         return day
-    others = filter(None, (found.before, found.after) if found.no_set.is_certain else ())
+    nearest = found.alternatives
+    others = filter(None, (nearest.before, nearest.after) if found.is_certain else ())
     return min(others, key=lambda other: abs(other - day), default=None)
 
 

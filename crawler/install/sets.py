@@ -7,23 +7,19 @@ from typing import NamedTuple
 
 from crawler.crawl.wheel_facts import first_refused
 from crawler.install.request import ExtraRequirements
-from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
+from crawler.lookup.answer import LookupContext, answer, need_fresh_pages
 from crawler.model import log
+from crawler.model.builds import Nightly
 from crawler.model.days import ONE_DAY
 from crawler.model.errors import CrawlerError
 from crawler.model.packages import COMPANIONS
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.wheel import Record
-from crawler.resolver.days import Latest, NoLatest, latest_of, resolvers_for
-from crawler.resolver.explain import (
-    blocked_error,
-    latest_notes,
-    no_latest_error,
-    warnings_of,
-)
-from crawler.resolver.outcomes import Blocked, Resolution
+from crawler.resolver.days import Latest, latest_notes, latest_of, resolvers_for
+from crawler.resolver.resolution import Resolution, warnings_of
 from crawler.resolver.resolver import Resolver
+from crawler.resolver.unresolvable import Unresolvable, unresolvable_error
 from crawler.workers import run_until_stopped
 
 NEAREST_DAYS = 7
@@ -46,7 +42,7 @@ def find_set(
     optional_companions: Sequence[str],
     *,
     nearest: bool = False,
-) -> ResolvedSet | NoLatest:
+) -> ResolvedSet | CrawlerError:
     """Return the set of the selection's day, or else the latest that can be downloaded.
 
     The index can list a wheel before it serves it. If it refuses a whole week's, the fault is not
@@ -61,27 +57,25 @@ def find_set(
         if not (refused := run_until_stopped(first_refused(settings, found.records))):
             log.info(*notes)
             return resolved
-        notes.append(f"Note: {found.date} is passed over, as the index refuses {refused.path}.")
-        earlier = selection.between(None, found.date - ONE_DAY)
+        notes.append(f"Note: {found.build} is passed over, as the index refuses {refused.path}.")
+        earlier = selection.between(None, found.build.day - ONE_DAY)
         resolved = _find_in_catalog(settings, earlier, optional_companions, nearest)
     return newest
 
 
 def _find_in_catalog(
     settings: Settings, selection: Selection, optional_companions: Sequence[str], nearest: bool
-) -> ResolvedSet | NoLatest:
-    def question(inquiry: Inquiry) -> ResolvedSet | NoLatest:
-        [resolver] = resolvers_for(inquiry, selection)
+) -> ResolvedSet | CrawlerError:
+    def question(context: LookupContext) -> ResolvedSet | CrawlerError:
+        [resolver] = resolvers_for(context, selection)
         if day := selection.first:
-            found = resolver.explained(day)
-            if nearest and isinstance(found, Blocked):
+            found = resolver.explained(Nightly(day))
+            if nearest and isinstance(found, Unresolvable):
                 found = _nearest(resolver, found)
-            return (
-                found
-                if isinstance(found, Blocked)
-                else resolved_set_of(resolver, found, optional_companions)
-            )
-        need_fresh_pages(inquiry, selection)
+            if isinstance(found, Unresolvable):
+                return unresolvable_error(found)
+            return resolved_set_of(resolver, found, optional_companions)
+        need_fresh_pages(context, selection)
         if not isinstance(latest := latest_of([resolver], selection), Latest):
             return latest
         [found] = latest.sets
@@ -90,12 +84,12 @@ def _find_in_catalog(
     return answer(settings, selection, question, needs_crawl=True)
 
 
-def _nearest(resolver: Resolver, blocked: Blocked) -> Resolution | Blocked:
+def _nearest(resolver: Resolver, no_set: Unresolvable) -> Resolution | Unresolvable:
     for distance in sorted(range(-NEAREST_DAYS, NEAREST_DAYS + 1), key=abs):
-        if isinstance(found := resolver.on(blocked.no_set.date + distance * ONE_DAY), Resolution):
+        if isinstance(found := resolver.on(no_set.build.day + distance * ONE_DAY), Resolution):
             return found
-    day = blocked.before or blocked.after
-    return resolver.explained(day) if day else blocked
+    day = no_set.alternatives.before or no_set.alternatives.after
+    return resolver.explained(Nightly(day)) if day else no_set
 
 
 def resolved_set_of(
@@ -105,7 +99,7 @@ def resolved_set_of(
     chosen = {record.wheel.package: record for record in found.records}
     companions: dict[str, Record | None] = {}
     for name in (name for name in optional_companions if name not in chosen):
-        wider = resolver.with_package(name).on(found.date)
+        wider = resolver.with_package(name).resolve(found.build)
         records = (
             {r.wheel.package: r for r in wider.records} if isinstance(wider, Resolution) else {}
         )
@@ -130,10 +124,6 @@ def optional_companions_for(requirements: ExtraRequirements) -> tuple[str, ...]:
 
 def _log_set_aside(requirement: str, source: str) -> None:
     log.info(f"Note: {requirement}, from {source}, is set aside in favour of the nightly.")
-
-
-def no_set_error(why: NoLatest) -> CrawlerError:
-    return blocked_error(why) if isinstance(why, Blocked) else no_latest_error(why)
 
 
 def set_notes(resolved: ResolvedSet) -> Iterator[str]:

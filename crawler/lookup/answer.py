@@ -25,7 +25,7 @@ T = TypeVar("T")
 _HOUR = 3_600_000
 
 
-class Inquiry(NamedTuple):
+class LookupContext(NamedTuple):
     """What a question is answered from, and where it notes what it lacked."""
 
     reader: Reader
@@ -33,7 +33,7 @@ class Inquiry(NamedTuple):
     gaps: Gaps
 
     @classmethod
-    def of(cls, reader: Reader, settings: Settings, *, was_online: bool = False) -> Inquiry:
+    def of(cls, reader: Reader, settings: Settings, *, was_online: bool = False) -> LookupContext:
         source = None
         if settings.wheelhouse:
             from crawler.wheelhouse.kept import with_kept_wheels  # A lookup has no use for it.
@@ -45,35 +45,35 @@ class Inquiry(NamedTuple):
 def answer(
     settings: Settings,
     selection: Selection,
-    question: Callable[[Inquiry], T],
+    question: Callable[[LookupContext], T],
     *,
     needs_crawl: bool = False,
 ) -> T:
     """Online, the question is asked several times, so it must do nothing but answer."""
-    with inquire(settings, selection, question, needs_crawl=needs_crawl) as inquiry:
-        return question(inquiry)
+    with open_catalog(settings, selection, question, needs_crawl=needs_crawl) as context:
+        return question(context)
 
 
 @contextmanager
-def inquire(
+def open_catalog(
     settings: Settings,
     selection: Selection,
-    question: Callable[[Inquiry], object] | None = None,
+    question: Callable[[LookupContext], object] | None = None,
     *,
     needs_crawl: bool = False,
-) -> Iterator[Inquiry]:
+) -> Iterator[LookupContext]:
     """Open the catalog, once it has what the question needs, and check the selection's names."""
     if question and settings.online:
         # Imported only now, as aiohttp takes longer to load than an offline answer does.
         from crawler.lookup.online import fetch_gaps
 
-        fetch_gaps(settings, lambda reader: _gaps_of(question, Inquiry.of(reader, settings)))
+        fetch_gaps(settings, lambda reader: _gaps_of(question, LookupContext.of(reader, settings)))
     with Reader(settings.db) as reader:
         check_names(reader, selection, settings)
-        inquiry = Inquiry.of(reader, settings, was_online=settings.online)
-        if needs_crawl and not (inquiry.evidence.has_crawled or settings.wheelhouse):
+        context = LookupContext.of(reader, settings, was_online=settings.online)
+        if needs_crawl and not (context.evidence.has_crawled or settings.wheelhouse):
             log.info(_never_crawled(reader))
-        yield inquiry
+        yield context
 
 
 def _never_crawled(reader: Reader) -> str:
@@ -85,16 +85,16 @@ def _never_crawled(reader: Reader) -> str:
     )
 
 
-def need_fresh_pages(inquiry: Inquiry, selection: Selection) -> None:
+def need_fresh_pages(context: LookupContext, selection: Selection) -> None:
     """The latest day moves, and the index's pages are rebuilt hourly."""
     wanted = selection.or_core_packages()
-    if now() - inquiry.evidence.pages_read_at(wanted) > _HOUR:
-        inquiry.gaps.need_pages(wanted.packages, wanted.variants)
+    if now() - context.evidence.pages_read_at(wanted) > _HOUR:
+        context.gaps.need_pages(wanted.packages, wanted.variants)
 
 
-def _gaps_of(question: Callable[[Inquiry], object], inquiry: Inquiry) -> Gaps:
-    question(inquiry)
-    return inquiry.gaps
+def _gaps_of(question: Callable[[LookupContext], object], context: LookupContext) -> Gaps:
+    question(context)
+    return context.gaps
 
 
 def check_names(reader: Reader, selection: Selection, settings: Settings) -> None:
@@ -121,9 +121,9 @@ def check_names(reader: Reader, selection: Selection, settings: Settings) -> Non
                 log.info(f"The catalog has no variant {variant!r}.{hint}")
 
 
-def search_widely(inquiry: Inquiry, selection: Selection) -> Absence | None:
+def search_widely(context: LookupContext, selection: Selection) -> Absence | None:
     """Ask for one day's builds for every machine, and return the doubt while there is one."""
-    reader, evidence, gaps = inquiry
+    reader, evidence, gaps = context
     if reader.newest_day(selection._replace(states=("listed",))):
         return None
     if not (doubt := evidence.doubt(selection._replace(constraints=()))):

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from crawler.catalog.reader import Reader
-from crawler.lookup.answer import Inquiry, inquire, need_fresh_pages
+from crawler.lookup.answer import LookupContext, need_fresh_pages, open_catalog
 from crawler.model.absence import Absence
 from crawler.model.days import ONE_DAY, utc_today
 from crawler.model.selection import Selection
@@ -29,14 +29,14 @@ class Lookup(NamedTuple):
 def look_up(settings: Settings, selection: Selection, *, latest: bool = False) -> Iterator[Lookup]:
     """The wheels are read as they are used, so a whole catalog needs little memory."""
     question = partial(_look_up, selection=selection, latest=latest)
-    with inquire(settings, selection, question, needs_crawl=True) as inquiry:
-        yield question(inquiry)
+    with open_catalog(settings, selection, question, needs_crawl=True) as context:
+        yield question(context)
 
 
-def _look_up(inquiry: Inquiry, selection: Selection, latest: bool) -> Lookup:
-    reader, evidence, gaps = inquiry
+def _look_up(context: LookupContext, selection: Selection, latest: bool) -> Lookup:
+    reader, evidence, gaps = context
     if not selection.first:
-        need_fresh_pages(inquiry, selection.of(*selection.packages or ("torch",)))
+        need_fresh_pages(context, selection.of(*selection.packages or ("torch",)))
     newest = reader.newest_day(selection) if latest else None
     if latest:
         selection = selection.on(newest) if newest else up_to_today(selection)
@@ -77,8 +77,8 @@ def _names_one_file(selection: Selection) -> bool:
 
 
 def is_covered(settings: Settings, selection: Selection) -> bool:
-    with inquire(settings, selection) as inquiry:
-        return not inquiry.evidence.doubt(selection)
+    with open_catalog(settings, selection) as context:
+        return not context.evidence.doubt(selection)
 
 
 def up_to_today(selection: Selection) -> Selection:

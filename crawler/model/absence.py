@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from crawler.model.days import describe_days
 from crawler.model.errors import CannotTellError, CrawlerError, NotFoundError
 from crawler.model.selection import Selection
-from crawler.model.tags import Python
+from crawler.model.tags import Platform, Python
 
 Ground = Literal[
     "not listed",  # Pages that covered those days had none.
@@ -52,6 +52,7 @@ class Absence(NamedTuple):
     ground: Ground
     remedy: Remedy | None = None  # A known no has one where a narrower probe would ask more.
     uncovered: tuple[dt.date, ...] = ()
+    needs_platform: Platform | None = None  # A wheel is there, but only for this newer system.
 
     @property
     def is_certain(self) -> bool:

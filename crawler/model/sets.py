@@ -6,6 +6,7 @@ import datetime as dt
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from crawler.model.builds import Nightly
 from crawler.model.text import printable
 from crawler.model.wheel import Wheel
 
@@ -51,9 +52,8 @@ class WheelSet:
 
 
 def comments(found: WheelSet) -> list[str]:
-    title = (
-        f"PyTorch nightly of {found.date}: {found.variant}, Python {found.python}, {found.platform}"
-    )
+    target = f"{found.variant}, Python {found.python}, {found.platform}"
+    title = f"PyTorch {Nightly(found.date).title}: {target}"
     return [as_comment(line) for line in (title, *found.warnings)]
 
 

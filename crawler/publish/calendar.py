@@ -7,7 +7,7 @@ from itertools import product
 from typing import Literal, NamedTuple
 
 from crawler.catalog.reader import Reader
-from crawler.lookup.answer import Inquiry, inquire
+from crawler.lookup.answer import LookupContext, open_catalog
 from crawler.model.absence import Absence, Retirement
 from crawler.model.days import Span
 from crawler.model.errors import CannotTellError
@@ -17,8 +17,8 @@ from crawler.model.settings import Settings
 from crawler.model.tags import Platform, Python
 from crawler.model.target import Target, platforms_for, pythons_for
 from crawler.model.variants import variant_order
-from crawler.resolver.outcomes import NoSet, Obstacle, Outcome
 from crawler.resolver.resolver import Resolver
+from crawler.resolver.unresolvable import Outcome, Unresolvable
 
 Cell = Literal["complete", "unverified", "partial", "gone", "none", "uncovered"]
 
@@ -37,7 +37,7 @@ LEGEND: dict[Cell, Mark] = {
     "none": Mark(".", "none built or found"),
     "uncovered": Mark("?", "not covered"),
 }
-_CELL_OF: dict[Obstacle, Cell] = {
+_CELL_OF: dict[str, Cell] = {
     "none": "none",
     "partial": "partial",
     "conflict": "partial",
@@ -76,23 +76,23 @@ def calendar_grids(
     settings: Settings, selection: Selection, *, latest: bool = False
 ) -> list[Grid] | NothingToShow:
     """One for each Python and platform that has builds."""
-    with inquire(settings, selection, needs_crawl=True) as inquiry:
-        days = days_to_show(inquiry.reader, selection, latest=latest, default=_DEFAULT_DAYS)
+    with open_catalog(settings, selection, needs_crawl=True) as context:
+        days = days_to_show(context.reader, selection, latest=latest, default=_DEFAULT_DAYS)
         looked_at = selection.between(days.first - _RETIRED_SHOWN_FOR, days.last)
         pythons, platforms = pythons_for(selection), platforms_for(selection)
         grids = [
             Grid(selection.packages, python, platform, days, [_row(r, days) for r in resolvers])
             for python, platform in product(pythons, platforms)
-            if (resolvers := resolvers_with_builds(inquiry, looked_at, python, platform))
+            if (resolvers := resolvers_with_builds(context, looked_at, python, platform))
         ]
         if grids:
             return grids
         own = selection.of(selection.first_package)._replace(
             pythons=tuple(pythons), platforms=tuple(platforms)
         )
-        absence = inquiry.evidence.absence(own.between(*days) if own.first or own.last else own)
+        absence = context.evidence.absence(own.between(*days) if own.first or own.last else own)
         shown = own.between(*days)._replace(platforms=selection.platforms)
-        return NothingToShow(days, absence, inquiry.reader.other_pythons(shown))
+        return NothingToShow(days, absence, context.reader.other_pythons(shown))
 
 
 def days_to_show(
@@ -113,19 +113,19 @@ def days_to_show(
 
 
 def resolvers_with_builds(
-    inquiry: Inquiry, selection: Selection, python: Python, platform: Platform
+    context: LookupContext, selection: Selection, python: Python, platform: Platform
 ) -> list[Resolver]:
     """For the selected variants, or for those that were built on the selected days."""
     built = selection.of(selection.first_package)._replace(pythons=(python,), platforms=(platform,))
-    variants = selection.variants or inquiry.reader.variants_with(built)
+    variants = selection.variants or context.reader.variants_with(built)
     return [
-        Resolver(inquiry.evidence, Target(variant, python, platform), selection.packages, Gaps())
+        Resolver(context.evidence, Target(variant, python, platform), selection.packages, Gaps())
         for variant in sorted(variants, key=variant_order)
     ]
 
 
 def cell_of(outcome: Outcome) -> Cell:
-    if isinstance(outcome, NoSet):
+    if isinstance(outcome, Unresolvable):
         return _CELL_OF[outcome.obstacle]
     return "unverified" if outcome.unverified else "complete"
 

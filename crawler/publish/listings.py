@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from crawler.catalog.wheel_facts import LinkFacts, link_facts
 from crawler.index.simple_pages import FileLink, link_to
-from crawler.lookup.answer import Inquiry
+from crawler.lookup.answer import LookupContext
 from crawler.model.absence import Absence
 from crawler.model.days import ONE_DAY, each_day
 from crawler.model.names import public_version
@@ -33,28 +33,28 @@ class Purged(NamedTuple):
     day: dt.date
 
 
-def is_nightly(inquiry: Inquiry, package: str) -> bool:
+def is_nightly(context: LookupContext, package: str) -> bool:
     """Other packages are upstream's to list, since its pages link to other hosts for them."""
     return (
-        package in TORCH_FAMILY or is_triton(package) or package in inquiry.reader.dated_packages()
+        package in TORCH_FAMILY or is_triton(package) or package in context.reader.dated_packages()
     )
 
 
-def records_of(inquiry: Inquiry, selection: Selection) -> list[Record]:
+def records_of(context: LookupContext, selection: Selection) -> list[Record]:
     """Gone ones too."""
-    records = inquiry.evidence.source.records(selection)
+    records = context.evidence.source.records(selection)
     return [r for r in records if all(suits_variant(r.wheel, v) for v in selection.variants)]
 
 
 def links_of(
-    inquiry: Inquiry, selection: Selection, records: list[Record], kept_root: str = ""
+    context: LookupContext, selection: Selection, records: list[Record], kept_root: str = ""
 ) -> list[FileLink]:
     """`records` are of the selection. `kept_root` leads from the page to the kept wheels."""
     days = [record.wheel.date for record in records]
     dated = list(filter(None, days))
     if dated and len(dated) == len(days):
         selection = selection.between(min(dated), max(dated))
-    facts = link_facts(inquiry.reader, selection)
+    facts = link_facts(context.reader, selection)
     links = []
     for record in sorted(records, key=lambda r: (r.wheel.date or dt.date.min, r.path)):
         own = facts.get(path := str(record.path), LinkFacts())
@@ -66,48 +66,50 @@ def links_of(
     return links
 
 
-def history_links(inquiry: Inquiry, selection: Selection, kept_root: str = "") -> list[FileLink]:
+def history_links(
+    context: LookupContext, selection: Selection, kept_root: str = ""
+) -> list[FileLink]:
     """One variant's nightlies, with every triton, for `--find-links`."""
-    reader = inquiry.reader
+    reader = context.reader
     dated = selection.of(
         *selection.packages or dict.fromkeys((*TORCH_FAMILY, *reader.dated_packages()))
     )
     tritons = selection.on(None).of("triton", *filter(is_triton, reader.packages()))
-    parts = ((part, records_of(inquiry, part)) for part in (dated, tritons))
-    return [link for part, records in parts for link in links_of(inquiry, part, records, kept_root)]
+    parts = ((part, records_of(context, part)) for part in (dated, tritons))
+    return [link for part, records in parts for link in links_of(context, part, records, kept_root)]
 
 
-def doubt_about_day(inquiry: Inquiry, selection: Selection, day: dt.date) -> Absence | None:
+def doubt_about_day(context: LookupContext, selection: Selection, day: dt.date) -> Absence | None:
     """A day that is not covered can still be shown for the targets whose wheels are known."""
-    doubt = inquiry.evidence.doubt(selection.on(day))
-    is_known = doubt and inquiry.evidence.source.records(selection.on(day)._replace(states=LIVE))
+    doubt = context.evidence.doubt(selection.on(day))
+    is_known = doubt and context.evidence.source.records(selection.on(day)._replace(states=LIVE))
     return None if is_known else doubt
 
 
 def records_as_of(
-    inquiry: Inquiry, selection: Selection, day: dt.date
+    context: LookupContext, selection: Selection, day: dt.date
 ) -> list[Record] | Absence | Purged:
     """What one package's page listed at the end of the day.
 
     An installer takes the newest wheel that fits, so it is never shown a way past an unknown day.
     """
     if is_triton(selection.first_package):  # It has no dates, and is always pinned exactly.
-        return records_of(inquiry, selection)
-    if doubt := doubt_about_day(inquiry, selection, day):
+        return records_of(context, selection)
+    if doubt := doubt_about_day(context, selection, day):
         return doubt
-    newest = inquiry.reader.newest_day(selection.between(None, day)) or day
-    records = records_of(inquiry, selection.between(newest - _LOOK_BACK, day))
+    newest = context.reader.newest_day(selection.between(None, day)) or day
+    records = records_of(context, selection.between(newest - _LOOK_BACK, day))
     if not records:
-        return [record for record in records_of(inquiry, selection) if not record.wheel.date]
+        return [record for record in records_of(context, selection) if not record.wheel.date]
     by_day: dict[dt.date | None, list[Record]] = defaultdict(list)
     for record in records:
         by_day[record.wheel.date].append(record)
     newest = max(filter(None, by_day))
-    if doubt := inquiry.evidence.doubt_about(selection, each_day(newest + ONE_DAY, day)):
+    if doubt := context.evidence.doubt_about(selection, each_day(newest + ONE_DAY, day)):
         return doubt
     if all(record.wheel.state == "gone" for record in by_day[newest]):
         return Purged(selection.first_package, newest)
-    shown = list(_without_gaps(by_day, inquiry.evidence.coverage(selection).covers))
+    shown = list(_without_gaps(by_day, context.evidence.coverage(selection).covers))
     versions = sorted({public_version(record.wheel.version) for record in shown}, key=Version)
     listed = set(versions[-LISTED_VERSIONS:])
     return [record for record in shown if public_version(record.wheel.version) in listed]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from functools import partial
 from importlib.resources import files
 from itertools import product
 
@@ -14,7 +13,7 @@ from crawler.catalog.commits import commits_by_day
 from crawler.catalog.crawls import last_refresh
 from crawler.catalog.reader import Reader
 from crawler.catalog.wheel_facts import known_architectures
-from crawler.lookup.answer import inquire
+from crawler.lookup.answer import open_catalog
 from crawler.model.days import Span
 from crawler.model.names import numbers_in
 from crawler.model.selection import Selection
@@ -23,16 +22,14 @@ from crawler.model.tags import Platform, Python, machine_of_tag, pythons_built_f
 from crawler.model.target import platforms_for, pythons_for
 from crawler.model.variants import family_of, plain_variant
 from crawler.publish.calendar import days_to_show
-from crawler.publish.cores import map_on_cores
 from crawler.publish.page_data import STATES, platform_name, python_name, variant_data, variant_name
 
-_WHEELS_FOR_ONE_CORE = 30_000  # With fewer, starting processes costs what they would save.
 _FAMILIES = ("cu", "cpu", "rocm", "xpu")
 _SCRIPTS = ("facts.js", "drawing.js", "page.js")
 
 
 def calendar_page(settings: Settings, selection: Selection, *, latest: bool = False) -> str:
-    with inquire(settings, selection, needs_crawl=True) as (reader, _, _):
+    with open_catalog(settings, selection, needs_crawl=True) as (reader, _, _):
         days = days_to_show(reader, selection, latest=latest, default=None)
         data, refreshed = _data(reader, selection.between(*days), days), last_refresh(reader)
     script = '"use strict";\n' + "".join(map(_asset, _SCRIPTS))
@@ -53,11 +50,8 @@ def _data(reader: Reader, selection: Selection, days: Span) -> dict[str, object]
     first = selection.of(selection.first_package)
     variants = sorted(selection.variants or reader.variants_with(first), key=_by_interest)
     pythons, platforms = _pythons_and_platforms(reader, first)
-    solve = partial(
-        variant_data, reader.path, selection.packages, days, list(product(pythons, platforms))
-    )
-    is_large = reader.count(selection) > _WHEELS_FOR_ONE_CORE
-    solved = map_on_cores(solve, variants) if is_large else list(map(solve, variants))
+    machines = list(product(pythons, platforms))
+    solved = [variant_data(reader, selection.packages, days, machines, one) for one in variants]
     (own_python, *_), (own_platform, *_) = pythons_for(selection), platforms_for(selection)
     return {
         "packages": selection.packages,

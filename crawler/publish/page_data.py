@@ -24,9 +24,9 @@ from crawler.model.text import printable
 from crawler.model.variants import cuda_of, family_of, plain_variant
 from crawler.model.wheel import Record
 from crawler.publish.calendar import cell_of, retirement_of
-from crawler.resolver.explain import reason_of
-from crawler.resolver.outcomes import NoSet, Outcome, Resolution
+from crawler.resolver.resolution import Resolution
 from crawler.resolver.resolver import Resolver
+from crawler.resolver.unresolvable import Outcome, Unresolvable, reason_of
 
 _DATE = re.compile(r"(?<![0-9])(20[0-9]{2})(-?)([0-9]{2})\2([0-9]{2})(?![0-9])")
 _WEEK = dt.timedelta(days=7)
@@ -54,21 +54,20 @@ class VariantData(NamedTuple):
 
 
 def variant_data(
-    db: str,
+    reader: Reader,
     packages: Sequence[str],
     days: Span,
     machines: Iterable[tuple[Python, Platform]],
     variant: str,
 ) -> VariantData:
-    """It opens the catalog for itself, so that it can run in a process of its own."""
+    """Resolve and encode one variant's days, on every Python and platform."""
     encoder = Rows(days)
-    with Reader(db) as reader:
-        evidence = Evidence(reader, Preloaded(reader))
-        rows = {
-            "|".join(map(str, target)): row
-            for target in (Target(variant, python, platform) for python, platform in machines)
-            if (row := encoder.row(Resolver(evidence, target, packages, Gaps())))
-        }
+    evidence = Evidence(reader, Preloaded(reader))
+    rows = {
+        "|".join(map(str, target)): row
+        for target in (Target(variant, python, platform) for python, platform in machines)
+        if (row := encoder.row(Resolver(evidence, target, packages, Gaps())))
+    }
     return VariantData(variant, rows, encoder.details.values(), encoder.wheels.values())
 
 
@@ -124,9 +123,9 @@ class Rows:
 
     def _detail(self, resolver: Resolver, outcome: Outcome) -> int:
         """The state, the notes, the wheels and the pages for `--find-links`."""
-        day = outcome.date
+        day = outcome.build.day
         state: str = cell_of(outcome)
-        if isinstance(outcome, NoSet):
+        if isinstance(outcome, Unresolvable):
             records = [r for name in resolver.packages for r in resolver.candidates.on(name, day)]
             notes, links = [why_not(outcome)], tuple[str, ...]()
         else:
@@ -191,7 +190,7 @@ def platform_name(platform: Platform) -> str:
     return f"{_SYSTEMS[platform.system]} {_PROCESSORS.get(platform.processor, platform.processor)}"
 
 
-def why_not(no_set: NoSet) -> str:
+def why_not(no_set: Unresolvable) -> str:
     verdict = (
         "This day does not install"
         if no_set.is_certain
@@ -214,5 +213,5 @@ def caveats(found: Resolution) -> Iterator[str]:
             yield f"This {name} was yanked from the index, which usually means that it is broken."
         if record.reuploaded:
             yield f"This {name} was uploaded again under the same name, so older copies may differ."
-        if record.wheel.date not in (None, found.date):
+        if record.wheel.date not in (None, found.build.day):
             yield f"The {name} that fits was built on {record.wheel.date}."

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from crawler.catalog.reader import Reader
-from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
+from crawler.lookup.answer import LookupContext, answer, need_fresh_pages
 from crawler.model import log
 from crawler.model.days import ONE_DAY, each_day, utc_today
 from crawler.model.errors import CannotTellError
@@ -29,12 +29,12 @@ _OLDEST_NIGHTLY = dt.date(2019, 1, 1)
 def latest_day(settings: Settings, selection: Selection) -> dt.date:
     """Return the newest day that has a set or, with no variant given, a build."""
 
-    def question(inquiry: Inquiry) -> dt.date | None:
-        need_fresh_pages(inquiry, selection)
+    def question(context: LookupContext) -> dt.date | None:
+        need_fresh_pages(context, selection)
         if not selection.variants:
-            return inquiry.reader.newest_day(selection.of(selection.first_package))
-        latest = latest_of(resolvers_for(inquiry, selection), selection)
-        return latest.sets[0].date if isinstance(latest, Latest) else None
+            return context.reader.newest_day(selection.of(selection.first_package))
+        latest = latest_of(resolvers_for(context, selection), selection)
+        return latest.sets[0].build.day if isinstance(latest, Latest) else None
 
     if not (day := answer(settings, selection, question)):
         raise CannotTellError(
@@ -45,7 +45,7 @@ def latest_day(settings: Settings, selection: Selection) -> dt.date:
 
 def last_nightly_of(settings: Settings, release: str) -> dt.date:
     """Return the day of a release's last nightly, such as that of 2.9."""
-    day = answer(settings, Selection(), lambda inquiry: _last_nightly(inquiry, release))
+    day = answer(settings, Selection(), lambda context: _last_nightly(context, release))
     if not day:
         step = "" if settings.online else " --online searches for it."
         raise CannotTellError(f"Cannot tell which nightly was the last of torch {release}.{step}")
@@ -56,8 +56,8 @@ def last_nightly_of(settings: Settings, release: str) -> dt.date:
     return day
 
 
-def _last_nightly(inquiry: Inquiry, release: str) -> dt.date | None:
-    reader, evidence, gaps = inquiry
+def _last_nightly(context: LookupContext, release: str) -> dt.date | None:
+    reader, evidence, gaps = context
     torch = Selection(packages=("torch",))
     own = torch._replace(constraints=(Requirement("torch", f"=={release}.*"),))
     higher = torch._replace(constraints=(Requirement("torch", f">={release}.999.dev0"),))

@@ -10,6 +10,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from crawler.catalog.evidence import Evidence, WheelSource
+from crawler.model.builds import BuildId
 from crawler.model.days import tomorrow
 from crawler.model.gaps import Gaps
 from crawler.model.metadata import Evaluated, accepts_python, evaluate_requirements
@@ -88,6 +89,10 @@ class Candidates:
 
     def on(self, package: str, day: dt.date) -> list[Record]:
         return self.by_day(package).get(day, [])
+
+    def of(self, package: str, build: BuildId) -> list[Record]:
+        """Return the package's wheels that belong to the build, best first."""
+        return self.on(package, build.day)
 
     def _days(self, package: str) -> tuple[dt.date, ...]:
         return tuple(sorted(filter(None, self.by_day(package))))

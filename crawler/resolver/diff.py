@@ -5,13 +5,17 @@ from __future__ import annotations
 import datetime as dt
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from crawler.lookup.answer import Inquiry, answer
-from crawler.model.absence import Absence
+from crawler.lookup.answer import LookupContext, answer
+from crawler.model.absence import (
+    Absence,
+)
+from crawler.model.builds import BuildId, Nightly
 from crawler.model.days import Span
+from crawler.model.errors import CannotTellError, CrawlerError
 from crawler.model.requirements import Requirement
 from crawler.model.selection import Selection
 from crawler.model.sets import Diff, PinChange, VersionChange
@@ -19,8 +23,10 @@ from crawler.model.settings import Settings
 from crawler.model.target import one_target
 from crawler.model.wheel import Record
 from crawler.resolver.candidates import Candidates
-from crawler.resolver.outcomes import Blocked
 from crawler.resolver.resolver import Resolver
+from crawler.resolver.unresolvable import Unresolvable, unresolvable_error
+
+UNREAD_METADATA = "The metadata is unread or unreadable; --online fetches what is missing."
 
 Constraints = Mapping[str, str]  # By dependency; "" accepts any version.
 
@@ -50,48 +56,50 @@ class PinHistory(NamedTuple):
         return all(any(s.days.includes(day) for s in self.stretches) for day in self.unknown)
 
 
-def diff(
-    settings: Settings, selection: Selection, before: dt.date, after: dt.date
-) -> Diff | Blocked:
+def diff(settings: Settings, selection: Selection, before: BuildId, after: BuildId) -> Diff:
     target, packages = one_target(selection), selection.or_core_packages().packages
 
-    def question(inquiry: Inquiry) -> Diff | Blocked:
-        resolver = Resolver(inquiry.evidence, target, [selection.first_package], inquiry.gaps)
+    def question(context: LookupContext) -> Diff | Unresolvable:
+        resolver = Resolver(context.evidence, target, [selection.first_package], context.gaps)
         candidates = resolver.candidates
         versions, changes, unread = [], [], []
         for package in packages:
-            old, new = _builds(inquiry, candidates, package, (before, after))
+            old, new = _wheels_of(context, candidates, package, (before, after))
             versions.append(VersionChange(package, _version(old), _version(new)))
             if (moved := changes_between(candidates, old, new)) is not None:
                 changes += moved
             elif old and new:
                 unread.append(package)
-        for day in (before, after):
-            is_built = candidates.on(resolver.first_package, day)
-            if not is_built and isinstance(blocked := resolver.explained(day), Blocked):
-                return blocked
-        return Diff(before, after, tuple(versions), tuple(changes), tuple(unread))
+        for build in (before, after):
+            is_built = candidates.of(resolver.first_package, build)
+            if not is_built and isinstance(outcome := resolver.explained(build), Unresolvable):
+                return outcome
+        return Diff(before.day, after.day, tuple(versions), tuple(changes), tuple(unread))
 
-    return answer(settings, selection, question)
+    found = answer(settings, selection, question)
+    if isinstance(found, Unresolvable):
+        raise unresolvable_error(found)
+    return found
 
 
 def pin_history(settings: Settings, selection: Selection, dependency: str) -> PinHistory:
     target, package = one_target(selection), selection.first_package
 
-    def question(inquiry: Inquiry) -> PinHistory:
-        candidates = Candidates(inquiry.reader, target)
+    def question(context: LookupContext) -> PinHistory:
+        candidates = Candidates(context.reader, target)
         days = selection.days()
-        builds = dict(zip(days, _builds(inquiry, candidates, package, days), strict=True))
-        pins = {day: recorded_constraints(candidates, build) for day, build in builds.items()}
+        records = _wheels_of(context, candidates, package, map(Nightly, days))
+        wheels = dict(zip(days, records, strict=True))
+        pins = {day: recorded_constraints(candidates, wheel) for day, wheel in wheels.items()}
         known = {day: found for day, found in pins.items() if found is not None}
-        unbuilt = [day for day, build in builds.items() if not build]
-        if doubt := inquiry.evidence.doubt_about(candidates.selection(package), unbuilt):
-            inquiry.gaps.need_days(doubt)
+        unbuilt = [day for day, wheel in wheels.items() if not wheel]
+        if doubt := context.evidence.doubt_about(candidates.selection(package), unbuilt):
+            context.gaps.need_days(doubt)
         return PinHistory(
             package=package,
             dependency=dependency,
             stretches=_stretches(known, dependency),
-            unread=[day for day, build in builds.items() if build and day not in known],
+            unread=[day for day, wheel in wheels.items() if wheel and day not in known],
             uncovered=doubt,
             pinned={name for found in known.values() for name in found},
         )
@@ -99,18 +107,18 @@ def pin_history(settings: Settings, selection: Selection, dependency: str) -> Pi
     return answer(settings, selection, question)
 
 
-def _builds(
-    inquiry: Inquiry, candidates: Candidates, package: str, days: Iterable[dt.date]
+def _wheels_of(
+    context: LookupContext, candidates: Candidates, package: str, builds: Iterable[BuildId]
 ) -> list[Record | None]:
-    builds = [build_of(candidates, package, day) for day in days]
-    inquiry.gaps.metadata.update(r.path for r in builds if r and not r.metadata_id)
-    if not inquiry.evidence.has_read_pages(candidates.selection(package)):
-        inquiry.gaps.need_pages([package], (candidates.target.variant,))
-    return builds
+    records = [_wheel_of(candidates, package, build) for build in builds]
+    context.gaps.metadata.update(r.path for r in records if r and not r.metadata_id)
+    if not context.evidence.has_read_pages(candidates.selection(package)):
+        context.gaps.need_pages([package], (candidates.target.variant,))
+    return records
 
 
-def _version(build: Record | None) -> str | None:
-    return build.wheel.version if build else None
+def _version(record: Record | None) -> str | None:
+    return record.wheel.version if record else None
 
 
 def _stretches(known: Mapping[dt.date, Constraints], dependency: str) -> list[Stretch]:
@@ -119,9 +127,9 @@ def _stretches(known: Mapping[dt.date, Constraints], dependency: str) -> list[St
     return [Stretch(Span(min(days), max(days)), pins) for days, pins in stretches]
 
 
-def build_of(candidates: Candidates, package: str, day: dt.date) -> Record | None:
+def _wheel_of(candidates: Candidates, package: str, build: BuildId) -> Record | None:
     """The day's wheel. Even a gone one will do, as its record still tells what it pinned."""
-    records = candidates.on(package, day)
+    records = candidates.of(package, build)
     return max(records, key=lambda r: r.wheel.state != "gone" or bool(r.metadata_id), default=None)
 
 
@@ -166,3 +174,12 @@ def matching(constraints: Constraints, dependency: str) -> Constraints:
         if f"-{dependency}-" in f"-{name}-"
         or re.match(rf"\[([^]]*,)?{re.escape(dependency)}[],]", constraint)
     }
+
+
+def describe_change(change: PinChange) -> tuple[str, str, str, str]:
+    sides = (side or "any" for side in (change.before, change.after) if side is not None)
+    return change.package, change.change, change.dependency, " -> ".join(sides)
+
+
+def unread_error(packages: Sequence[str]) -> CrawlerError:
+    return CannotTellError(f"Cannot tell the pins of {', '.join(packages)}. {UNREAD_METADATA}")

@@ -12,16 +12,15 @@ from crawler.model.errors import InputError
 from crawler.model.names import public_version
 from crawler.model.sets import comments
 from crawler.model.text import plain
-from crawler.resolver.explain import reason_of, wheel_set
-from crawler.resolver.outcomes import (
+from crawler.resolver.resolution import (
     MarkedLink,
-    NoSet,
-    Outcome,
     Resolution,
     find_links_of,
     links_of,
     url_of,
+    wheel_set,
 )
+from crawler.resolver.unresolvable import Outcome, Unresolvable, reason_of
 
 SUFFIXES = {"requirements": "txt", "json": "json", "uv": "toml", "pins": "txt"}
 
@@ -45,9 +44,9 @@ def json_text(outcomes: Sequence[Outcome], *, hashes: bool = False, as_list: boo
 
 
 def as_json(outcome: Outcome, *, hashes: bool = False) -> dict[str, object]:
-    if isinstance(outcome, NoSet):
+    if isinstance(outcome, Unresolvable):
         return {
-            "date": outcome.date,
+            "date": outcome.build.day,
             "wheels": [],
             "obstacle": outcome.obstacle,
             "blocker": outcome.package,

@@ -7,21 +7,21 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from crawler.catalog.evidence import Evidence
+from crawler.model.builds import BuildId, Nightly
 from crawler.model.gaps import Gaps
 from crawler.model.packages import TORCH_FAMILY
 from crawler.model.requirements import Requirement
 from crawler.model.target import Target
 from crawler.resolver.candidates import Candidates, OutsideLibraries
-from crawler.resolver.obstacles import Obstacles
-from crawler.resolver.outcomes import (
-    Blocked,
-    NoSet,
-    Outcome,
-    Resolution,
-    Unconfirmed,
-    Unverified,
-)
+from crawler.resolver.resolution import Resolution, Unverified
 from crawler.resolver.solver import Picks, Solver
+from crawler.resolver.unresolvable import (
+    Alternatives,
+    MissingWheels,
+    Outcome,
+    Unconfirmed,
+    Unresolvable,
+)
 
 
 class Resolver:
@@ -46,15 +46,15 @@ class Resolver:
         self.first_package, *_ = packages
         self.candidates = Candidates(evidence.source, target)
         self._gaps = gaps
-        self._obstacles = Obstacles(self.candidates, evidence, gaps, self.packages, strict)
-        self._solver = Solver(self._obstacles, constraints)
+        self._missing = MissingWheels(self.candidates, evidence, gaps, self.packages, strict)
+        self._solver = Solver(self._missing, constraints)
         self._is_pinned = any(
             constraint.name == self.first_package and constraint.day for constraint in constraints
         )
         self._libraries = OutsideLibraries(evidence, target.variant, gaps)
         self._strict = strict
         self._constraints = constraints
-        self._outcomes: dict[dt.date, Outcome] = {}
+        self._outcomes: dict[BuildId, Outcome] = {}
 
     def with_package(self, package: str) -> Resolver:
         packages = (*self.packages, package)
@@ -62,24 +62,24 @@ class Resolver:
             self.evidence, self.target, packages, self._gaps, constraints=self._constraints
         )
 
-    def on(self, day: dt.date) -> Outcome:
-        if day not in self._outcomes:
-            picks = self._solver.solve(day)
-            self._outcomes[day] = picks if isinstance(picks, NoSet) else self._as_set(day, picks)
-        return self._outcomes[day]
+    def resolve(self, build: BuildId) -> Outcome:
+        """Return the build's set, or the reason that it has none."""
+        if (outcome := self._outcomes.get(build)) is None:
+            picks = self._solver.solve(build)
+            outcome = picks if isinstance(picks, Unresolvable) else self._as_set(build, picks)
+            self._outcomes[build] = outcome
+        return outcome
 
-    def explained(self, day: dt.date) -> Resolution | Blocked:
-        outcome = self.on(day)
+    def explained(self, build: BuildId) -> Outcome:
+        """Resolve the build, and if it has no set, look for alternatives to tell the user."""
+        outcome = self.resolve(build)
         if isinstance(outcome, Resolution):
             return outcome
-        days = [] if self._is_pinned else self.days()
-        with self._gaps.ignoring():  # Other days are only a hint, and not worth fetching.
-            before = self.first_working(d for d in reversed(days) if d < day)
-            after = self.first_working(d for d in days if d > day)
-        of_day = self.candidates.selection(outcome.package).on(day)
-        unverified = tuple(d for d in (before, after) if d and not self.is_verified(d))
-        pythons = self.evidence.reader.other_pythons(of_day)
-        return Blocked(outcome, before, after, pythons, unverified)
+        return outcome._replace(alternatives=self._alternatives(outcome.package, build.day))
+
+    def on(self, day: dt.date) -> Outcome:
+        """Resolve that day's nightly."""
+        return self.resolve(Nightly(day))
 
     def days(self) -> Sequence[dt.date]:
         """The days on which the first package was built, which are all that can have a set."""
@@ -100,7 +100,16 @@ class Resolver:
             and all(wheel.state != "unchecked" for wheel in found.wheels)
         )
 
-    def _as_set(self, day: dt.date, picks: Picks) -> Outcome:
+    def _alternatives(self, package: str, day: dt.date) -> Alternatives:
+        days = [] if self._is_pinned else self.days()
+        with self._gaps.ignoring():  # Other days are only a hint, and not worth fetching.
+            before = self.first_working(d for d in reversed(days) if d < day)
+            after = self.first_working(d for d in days if d > day)
+        unverified = tuple(d for d in (before, after) if d and not self.is_verified(d))
+        pythons = self.evidence.reader.other_pythons(self.candidates.selection(package).on(day))
+        return Alternatives(before, after, unverified, tuple(pythons))
+
+    def _as_set(self, build: BuildId, picks: Picks) -> Outcome:
         ordered = tuple([picks[name] for name in dict.fromkeys((*self.packages, *picks))])
         unread, unreadable, pins = [], [], list[Requirement]()
         for record, basis, _ in ordered:
@@ -108,9 +117,11 @@ class Resolver:
             if record.wheel.state == "unchecked":
                 self._gaps.unchecked.add(record.path)
                 if record.is_import_only and self._gaps.were_tried:
-                    return NoSet(day, self.target, "uncovered", name, Unconfirmed(record.wheel))
+                    return Unresolvable(
+                        build, self.target, "uncovered", name, Unconfirmed(record.wheel)
+                    )
             if basis == "earlier":
-                self._note_nearer_day(name, day)
+                self._note_nearer_day(name, build.day)
             if name not in self.packages and name not in TORCH_FAMILY:
                 continue  # triton pins nothing on this index, so its metadata is not needed.
             if known := self.candidates.pins(record):
@@ -121,13 +132,13 @@ class Resolver:
                 self._gaps.metadata.add(record.path)
         libraries = self._libraries.needed_by(pins)
         if not (unread or unreadable or libraries.unlocated):
-            return Resolution(day, self.target, ordered, None, libraries.pages)
+            return Resolution(build, self.target, ordered, None, libraries.pages)
         unverified = Unverified(tuple(unread), tuple(unreadable), libraries.unlocated)
         if self._strict:
             name, *_ = chain(*unverified)
-            remedy = None if unverified.unreadable else self._obstacles.going_online()
-            return NoSet(day, self.target, "unread", name, unverified, remedy)
-        return Resolution(day, self.target, ordered, unverified, libraries.pages)
+            remedy = None if unverified.unreadable else self._missing.going_online()
+            return Unresolvable(build, self.target, "unread", name, unverified, remedy)
+        return Resolution(build, self.target, ordered, unverified, libraries.pages)
 
     def _note_nearer_day(self, package: str, day: dt.date) -> None:
         """An earlier day's wheel only stands in for one that probing might find."""

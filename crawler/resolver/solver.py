@@ -6,22 +6,22 @@ import datetime as dt
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from crawler.model.builds import BuildId
 from crawler.model.days import ONE_DAY
 from crawler.model.names import build_date
 from crawler.model.packages import TORCH_FAMILY, is_triton
 from crawler.model.requirements import Requirement
 from crawler.model.wheel import Record
-from crawler.resolver.obstacles import LONGEST_LAG, Obstacles
-from crawler.resolver.outcomes import (
-    REQUEST,
+from crawler.resolver.resolution import REQUEST, Demand, Pick
+from crawler.resolver.unresolvable import (
+    LONGEST_LAG,
     Conflict,
-    Demand,
     Gone,
+    MissingWheels,
     NeedsPython,
-    NoSet,
-    Pick,
     PinsAnother,
     RuledOut,
+    Unresolvable,
 )
 
 _LAGS = [lag * ONE_DAY for lag in (*range(1, LONGEST_LAG + 1), -1)]
@@ -31,18 +31,18 @@ Picks = dict[str, Pick]
 
 
 class Solver:
-    def __init__(self, obstacles: Obstacles, constraints: Iterable[Requirement]) -> None:
+    def __init__(self, missing: MissingWheels, constraints: Iterable[Requirement]) -> None:
         self._asked = [Demand(REQUEST, constraint) for constraint in constraints]
-        self._candidates = obstacles.candidates
-        self._packages = obstacles.packages
-        self._obstacles = obstacles
+        self._candidates = missing.candidates
+        self._packages = missing.packages
+        self._missing = missing
 
-    def solve(self, day: dt.date) -> Picks | NoSet:
-        return self._extend(day, {}, [], frozenset())
+    def solve(self, build: BuildId) -> Picks | Unresolvable:
+        return self._extend(build, {}, [], frozenset())
 
     def _extend(
-        self, day: dt.date, picks: Picks, pins: list[Demand], left_out: frozenset[str]
-    ) -> Picks | NoSet:
+        self, build: BuildId, picks: Picks, pins: list[Demand], left_out: frozenset[str]
+    ) -> Picks | Unresolvable:
         """Depth first, so that a day with two base versions falls back on the other.
 
         `pins` are all those of the picks.
@@ -54,16 +54,16 @@ class Solver:
         if self._asked and (name in self._packages or not (demands and is_triton(name))):
             demands = [*(one for one in self._asked if one.pin.name == name), *demands]
         failure = None
-        for pick in self._options(name, day, picks, demands):
+        for pick in self._options(name, build, picks, demands):
             more = _demands_of(name, self._pins(pick.record))
-            outcome = self._extend(day, {**picks, name: pick}, pins + more, left_out)
-            if not isinstance(outcome, NoSet):
+            outcome = self._extend(build, {**picks, name: pick}, pins + more, left_out)
+            if not isinstance(outcome, Unresolvable):
                 return outcome
             failure = failure or outcome
         is_needed = any(_needs_a_nightly(pin) for by, pin in demands if by != REQUEST)
         if name not in self._packages and not is_needed:
-            return self._extend(day, picks, pins, left_out | {name})  # The installer can find it.
-        return failure or self._why_not(name, day, picks, demands)
+            return self._extend(build, picks, pins, left_out | {name})  # The installer can find it.
+        return failure or self._why_not(name, build, picks, demands)
 
     def _next_need(self, picks: Picks, pins: list[Demand], left_out: frozenset[str]) -> str | None:
         """What is pinned comes before the next companion, which has to agree with it."""
@@ -85,11 +85,11 @@ class Solver:
         return self._candidates.needs(record.metadata_id).pins.applicable
 
     def _options(
-        self, name: str, day: dt.date, picks: Picks, demands: list[Demand]
+        self, name: str, build: BuildId, picks: Picks, demands: list[Demand]
     ) -> Iterator[Pick]:
         """Best first, and a yanked wheel only when nothing else will do."""
         yanked = []
-        for pick in self._fitting(name, day, picks, demands):
+        for pick in self._fitting(name, build, picks, demands):
             if pick.record.yanked:
                 yanked.append(pick)
             else:
@@ -97,7 +97,7 @@ class Solver:
         yield from yanked
 
     def _fitting(
-        self, name: str, day: dt.date, picks: Picks, demands: list[Demand]
+        self, name: str, build: BuildId, picks: Picks, demands: list[Demand]
     ) -> Iterator[Pick]:
         def usable(records: list[Record]) -> list[Record]:
             return [
@@ -109,20 +109,20 @@ class Solver:
         if exact := _exact(demands):
             yield from [Pick(record, "pinned", exact) for record in usable(self._pinned(exact.pin))]
             return
-        same_day = usable(self._candidates.on(name, day))
+        own_wheels = usable(self._candidates.of(name, build))
         if not picks:
-            yield from [Pick(record, "first") for record in same_day]
+            yield from [Pick(record, "first") for record in own_wheels]
             return
-        for record in same_day:
+        for record in own_wheels:
             if tie := self._tie(record, picks):
                 yield Pick(record, "tied", tie)
             elif record.metadata_id:
                 yield Pick(record, "untied")
-        for record in usable(self._other_days(name, day, _LAGS)):
+        for record in usable(self._other_days(name, build, _LAGS)):
             if tie := self._tie(record, picks):
                 yield Pick(record, "tied", tie)
-        yield from (Pick(record, "unread") for record in same_day if not record.metadata_id)
-        for record in usable(self._other_days(name, day, _EARLIER)):
+        yield from (Pick(record, "unread") for record in own_wheels if not record.metadata_id)
+        for record in usable(self._other_days(name, build, _EARLIER)):
             own = (Demand(name, pin) for pin in self._pins(record) if pin.name in picks)
             if loose := next((d for d in (*own, *demands) if _is_loose(d, name)), None):
                 yield Pick(record, "earlier", loose)
@@ -138,9 +138,9 @@ class Solver:
             record for record in records if is_unambiguous and pin.accepts(record.wheel.version)
         ]
 
-    def _other_days(self, name: str, day: dt.date, lags: Iterable[dt.timedelta]) -> list[Record]:
+    def _other_days(self, name: str, build: BuildId, lags: Iterable[dt.timedelta]) -> list[Record]:
         by_day = self._candidates.by_day(name)
-        return [record for lag in lags for record in by_day.get(day + lag, ())]
+        return [record for lag in lags for record in by_day.get(build.day + lag, ())]
 
     def _tie(self, record: Record, picks: Picks) -> Demand | None:
         """Its exact pin on a chosen nightly: the only proof that two builds belong together."""
@@ -159,23 +159,25 @@ class Solver:
                 return PinsAnother(wheel, pin, picks[pin.name].record.wheel)
         return NeedsPython(wheel, needs.unmet_python) if needs.unmet_python else None
 
-    def _why_not(self, name: str, day: dt.date, picks: Picks, demands: list[Demand]) -> NoSet:
+    def _why_not(
+        self, name: str, build: BuildId, picks: Picks, demands: list[Demand]
+    ) -> Unresolvable:
         exact, target = _exact(demands), self._candidates.target
-        records = self._pinned(exact.pin) if exact else self._candidates.on(name, day)
+        records = self._pinned(exact.pin) if exact else self._candidates.of(name, build)
         usable = [record for record in records if record.wheel.state != "gone"]
         conflicts = filter(None, (self._conflict(record, picks, demands) for record in usable))
         if conflict := next(conflicts, None):
-            verdict = NoSet(day, target, "conflict", name, conflict)
+            verdict = Unresolvable(build, target, "conflict", name, conflict)
         elif gone := next((record for record in records if not record.is_import_only), None):
-            verdict = NoSet(day, target, "gone", name, Gone(gone.wheel))
+            verdict = Unresolvable(build, target, "gone", name, Gone(gone.wheel))
         else:  # An imported name that was refused may never have been the real one.
-            verdict = self._obstacles.absent(name, day, exact, "partial" if picks else "none")
+            verdict = self._missing.explain(name, build, exact, is_first=not picks)
             if records and verdict.is_certain:
-                verdict = NoSet(day, target, "gone", name, Gone(records[0].wheel))
+                verdict = Unresolvable(build, target, "gone", name, Gone(records[0].wheel))
         if exact or any(by != REQUEST for by, _ in demands) or not picks or not verdict.is_certain:
             return verdict
         by_date_alone = not usable and not any(pick.record.metadata_id for pick in picks.values())
-        return self._obstacles.with_later_days(verdict, by_date_alone=by_date_alone)
+        return self._missing.with_later_days(verdict, by_date_alone=by_date_alone)
 
 
 @lru_cache(maxsize=2**14)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from crawler.catalog.wheel_facts import known_architectures
-from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
+from crawler.lookup.answer import LookupContext, answer, need_fresh_pages
 from crawler.lookup.wheels import up_to_today
 from crawler.model import log
 from crawler.model.absence import Absence, absence_error
@@ -30,7 +30,7 @@ from crawler.model.text import align
 from crawler.model.variants import cuda_of, family_of, is_preview, plain_variant, variant_order
 from crawler.model.wheel import LIVE
 from crawler.resolver.days import resolvers_for
-from crawler.resolver.obstacles import LONGEST_LAG
+from crawler.resolver.unresolvable import LONGEST_LAG
 
 # No reading could settle these doubts, so they are no reason to go without the GPU.
 _LASTING_DOUBTS = ("unknown capability", "unknown driver", "compat driver")
@@ -110,18 +110,18 @@ def _first_with_a_set(
     if len(usable) == 1 or wanted.packages == ("torch",):
         return usable[0]
 
-    def question(inquiry: Inquiry) -> VariantFit:
+    def question(context: LookupContext) -> VariantFit:
         with_other_days = []
         for one in usable:
             own = wanted._replace(variants=(one.variant,))
-            [resolver] = resolvers_for(inquiry, own)
+            [resolver] = resolvers_for(context, own)
             if ends := [day for day in (wanted.first, wanted.last) if day]:
                 if all(map(resolver.works, ends)):
                     return one
-                with inquiry.gaps.ignoring():
+                with context.gaps.ignoring():
                     day = resolver.first_working(filter(wanted.includes, resolver.days()))
             else:
-                need_fresh_pages(inquiry, own)
+                need_fresh_pages(context, own)
                 day = resolver.first_working(reversed(resolver.days()))
                 # A package that stopped being built for this variant still has its old days.
                 if day and one.date - day <= LONGEST_LAG * ONE_DAY:
@@ -151,21 +151,23 @@ def _is_choosable(variant: str, family: str) -> bool:
     return is_plain and family_of(variant) == family
 
 
-def _judge(inquiry: Inquiry, torch: Selection, hardware: Hardware) -> list[VariantFit] | Absence:
-    reader, evidence, gaps = inquiry
+def _judge(
+    context: LookupContext, torch: Selection, hardware: Hardware
+) -> list[VariantFit] | Absence:
+    reader, evidence, gaps = context
     if not torch.first:
-        need_fresh_pages(inquiry, torch)
+        need_fresh_pages(context, torch)
     elif doubt := evidence.doubt(torch):
         gaps.need_days(doubt)
     usable = torch._replace(states=(*LIVE, "unchecked") if torch.first else LIVE)
     variants = sorted(reader.variants_with(usable), key=variant_order, reverse=True)
-    fits = (_fit(inquiry, usable._replace(variants=(name,)), hardware) for name in variants)
+    fits = (_fit(context, usable._replace(variants=(name,)), hardware) for name in variants)
     in_order = sorted(filter(None, fits), key=lambda one: family_of(one.variant) != "cu")
     return in_order or evidence.absence(up_to_today(torch) if torch.first else torch)
 
 
-def _fit(inquiry: Inquiry, torch: Selection, hardware: Hardware) -> VariantFit | None:
-    reader, evidence, gaps = inquiry
+def _fit(context: LookupContext, torch: Selection, hardware: Hardware) -> VariantFit | None:
+    reader, evidence, gaps = context
     [variant], [platform] = torch.variants, torch.platforms
     day = reader.newest_day(torch)
     records = [r for r in reader.records(torch.on(day)) if r.wheel.variant] if day else []

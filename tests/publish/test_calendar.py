@@ -50,11 +50,3 @@ def test_mistakes(cli):
     assert "--variant cu130" in cli("calendar cu130", code=2).err
     assert "Did you mean cu130" in cli("calendar --variant cu131", code=3).err
     assert "builds for Python 3.11, 3.12" in cli("calendar --python 3.19", code=1).err
-
-
-def test_a_page_made_on_several_cores_is_the_same(cli, tmp_path, monkeypatch):
-    cli("calendar torch torchvision --html one.html")
-    monkeypatch.setattr("crawler.publish.page._WHEELS_FOR_ONE_CORE", 0)
-    monkeypatch.setattr("os.cpu_count", lambda: 2)
-    cli("calendar torch torchvision --html two.html")
-    assert (tmp_path / "two.html").read_text() == (tmp_path / "one.html").read_text()

@@ -27,8 +27,8 @@ from crawler.model.names import normalize_name
 from crawler.model.settings import Settings
 from crawler.model.target import require_this_machine
 from crawler.model.text import count, redact
-from crawler.resolver.explain import warnings_of, wheel_set
 from crawler.resolver.output import as_json
+from crawler.resolver.resolution import warnings_of, wheel_set
 
 EXAMPLE = "--good 2.8 --bad 2.9 --variant cpu -- python repro.py"
 _ACTIONS = ("start", "good", "bad", "skip", "status")
@@ -107,12 +107,12 @@ def run(arguments: argparse.Namespace) -> int:
 def _show_next(build: NextBuild, form: str) -> None:
     found, steps_left = build
     if form == "json":
-        print_json({"next": found.date, "steps_left": steps_left, **as_json(found)})
+        print_json({"next": found.build.day, "steps_left": steps_left, **as_json(found)})
     else:
         print_lines(wheel_set(found).requirements().splitlines())
     note(
         *warnings_of(found),
-        f"Test {found.date}, then run `{PROGRAM} bisect good`, `bad` or `skip`."
+        f"Test {found.build}, then run `{PROGRAM} bisect good`, `bad` or `skip`."
         f" About {count(steps_left, 'step')} left.",
     )
 

@@ -34,7 +34,7 @@ from crawler.model import log
 from crawler.model.errors import CannotTellError, CrawlerError, NotFoundError
 from crawler.model.settings import Settings
 from crawler.model.text import count, describe_size
-from crawler.resolver.explain import warnings_of
+from crawler.resolver.resolution import warnings_of
 from crawler.workers import run_until_stopped
 
 _SIDES = 2  # Of the answer. Each is installed once more.

@@ -13,7 +13,7 @@ from crawler.model import log
 from crawler.model.absence import PROGRAM
 from crawler.model.errors import InputError
 from crawler.model.settings import Settings
-from crawler.resolver.outcomes import Resolution
+from crawler.resolver.resolution import Resolution
 
 
 class NextBuild(NamedTuple):

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 
 from crawler.commands.bisect.search import Build
 from crawler.commands.bisect.state import BisectConfig
-from crawler.lookup.answer import inquire
+from crawler.lookup.answer import open_catalog
+from crawler.model.builds import Nightly
 from crawler.model.days import ONE_DAY, Span
 from crawler.model.errors import InputError
 from crawler.model.selection import Selection
@@ -19,9 +20,9 @@ from crawler.model.variants import AUTO
 from crawler.request import resolve_date, resolve_variant
 from crawler.request.arguments import RawArguments, parse_release, parse_request, variant_in
 from crawler.resolver.days import resolve_days, resolvers_for
-from crawler.resolver.explain import require
-from crawler.resolver.outcomes import Resolution, resolved
+from crawler.resolver.resolution import Resolution
 from crawler.resolver.resolver import Resolver
+from crawler.resolver.unresolvable import require, resolved
 
 
 def build_of(day: dt.date) -> Build:
@@ -38,12 +39,12 @@ class Nightlies:
     def __init__(self, resolver: Resolver, ends: Span) -> None:
         self.resolver = resolver
         for end in ends:
-            require(resolver.explained(end))  # Its error names the nearest days that work.
+            require(resolver.explained(Nightly(end)))  # Its error names the nearest days that work.
         self._days = list(filter(resolver.works, ends.days()))
         self.builds = list(map(build_of, self._days))
 
     def resolution(self, build: Build) -> Resolution:
-        return require(self.resolver.explained(day_of(build)))
+        return require(self.resolver.explained(Nightly(day_of(build))))
 
     def exactly_pinned(self) -> set[str]:
         """Return the names of the packages that any of these nightlies pins to one version."""
@@ -56,8 +57,8 @@ class Nightlies:
 @contextmanager
 def open_nightlies(settings: Settings, config: BisectConfig) -> Iterator[Nightlies]:
     """Read a bisection's nightlies from the catalog, which stays open for the block."""
-    with inquire(settings, Selection()) as inquiry:
-        [resolver] = resolvers_for(inquiry, _selection_of(config))
+    with open_catalog(settings, Selection()) as context:
+        [resolver] = resolvers_for(context, _selection_of(config))
         yield Nightlies(resolver, _span_of(config))
 
 
@@ -98,6 +99,6 @@ def resolve_ends(
         if release := parse_release(end):  # Its very last day may have no set for this target.
             week = selection.between(day - 6 * ONE_DAY, day)
             sets = resolved(resolve_days(settings, week))
-            own = (s.date for s in sets if s.wheels[0].version.startswith(f"{release}."))
+            own = (s.build.day for s in sets if s.wheels[0].version.startswith(f"{release}."))
             days[place] = max(own, default=day)
     return one_target(selection), days

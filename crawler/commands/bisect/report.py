@@ -10,13 +10,13 @@ from crawler.catalog.commits import Commits, commits_of
 from crawler.commands.bisect.nightlies import Nightlies, build_of, day_of
 from crawler.commands.bisect.search import Build, Search, Unconfirmed
 from crawler.commands.bisect.state import State
+from crawler.model.builds import Nightly
 from crawler.model.days import each_day
 from crawler.model.sets import PinChange
 from crawler.model.text import align, printable
-from crawler.resolver.diff import changes_between
-from crawler.resolver.explain import describe_change, reason_of, require
-from crawler.resolver.outcomes import NoSet
+from crawler.resolver.diff import changes_between, describe_change
 from crawler.resolver.resolver import Resolver
+from crawler.resolver.unresolvable import Unresolvable, reason_of, require
 
 _COMPARE = "https://github.com/pytorch/pytorch/compare/{}...{}"
 
@@ -51,7 +51,7 @@ class BisectReport:
             if step := state.steps.get(build_of(day)):
                 self._skipped[day] = step.reason or "skipped"
             # A day on which torch was not built cannot be the first to show the change.
-            elif isinstance(outcome, NoSet) and outcome.obstacle != "none":
+            elif isinstance(outcome, Unresolvable) and outcome.obstacle != "none":
                 self._skipped[day] = reason_of(outcome)
         self._pins = _changed_pins(resolver, self._old.day, self._new.day)
 
@@ -170,7 +170,10 @@ def _side(state: State, nightlies: Nightlies, build: Build) -> Side:
 def _changed_pins(resolver: Resolver, old: dt.date, new: dt.date) -> list[PinChange] | None:
     """List the pins that changed, except among the nightlies, where they move every day."""
     before, after = (
-        {record.wheel.package: record for record in require(resolver.explained(day)).records}
+        {
+            record.wheel.package: record
+            for record in require(resolver.explained(Nightly(day))).records
+        }
         for day in (old, new)
     )
     changes = []

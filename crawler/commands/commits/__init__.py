@@ -26,7 +26,7 @@ from crawler.commands.commits.nightlies import (
 from crawler.model.absence import PROGRAM, advice
 from crawler.model.errors import CannotTellError, InputError, NotFoundError
 from crawler.model.text import align, count
-from crawler.resolver.explain import reason_of
+from crawler.resolver.unresolvable import reason_of
 
 EXAMPLE = "--date 2026-04-13 --online"
 

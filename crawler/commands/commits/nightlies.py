@@ -15,7 +15,7 @@ from crawler.catalog.commits import (
     store_cuts,
 )
 from crawler.environment.git import Clone
-from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
+from crawler.lookup.answer import LookupContext, answer, need_fresh_pages
 from crawler.model import log
 from crawler.model.absence import Absence
 from crawler.model.commits import Cut, is_hash
@@ -26,8 +26,8 @@ from crawler.model.selectors import tidy_value
 from crawler.model.settings import Settings
 from crawler.model.target import LINUX, one_target
 from crawler.model.wheel import LIVE, Record
-from crawler.resolver.outcomes import NoSet, in_doubt
 from crawler.resolver.resolver import Resolver
+from crawler.resolver.unresolvable import Unresolvable, in_doubt
 
 _WHEELS_TO_TRY = 3
 _DAYS_AT_A_TIME = 16
@@ -62,7 +62,7 @@ class Containing(NamedTuple):
     first: Cut
     is_certain: bool  # False if the clone cannot show that no earlier nightly has it.
     first_installable: dt.date | None = None
-    earlier: NoSet | None = None  # A day before that one which may install too.
+    earlier: Unresolvable | None = None  # A day before that one which may install too.
     or_earlier: bool = False  # The commit is older than the first nightly that the branch dates.
     is_unverified: bool = False  # The first installable set is matched by date alone.
 
@@ -99,13 +99,13 @@ def commits_on(settings: Settings, selection: Selection, day: dt.date) -> DayCom
     """Look up a day's commits. Online, read them from one of its wheels."""
     torch = Selection(day, day, ("torch",))
 
-    def question(inquiry: Inquiry) -> DayCommits:
-        reader, evidence, gaps = inquiry
+    def question(context: LookupContext) -> DayCommits:
+        reader, evidence, gaps = context
         records = reader.records(selection.on(day).of("torch")) or reader.records(torch)
         absence = None if records else evidence.absence(torch)
         if absence and not absence.is_certain:
             gaps.need_days(absence._replace(selection=_any_one_torch(selection)))
-        _need_commit(inquiry, day, records)
+        _need_commit(context, day, records)
         return DayCommits(commits_of(reader, day), len(candidate_commits(reader, day)) > 1, absence)
 
     return answer(settings, selection, question)
@@ -119,29 +119,29 @@ def nightlies_of_commit(
     if not is_hash(prefix):
         raise InputError(f"{commit!r} is not a commit's hash: give at least 7 hex digits")
 
-    def question(inquiry: Inquiry) -> dict[dt.date, Commits]:
-        reader = inquiry.reader
+    def question(context: LookupContext) -> dict[dt.date, Commits]:
+        reader = context.reader
         found = {d: commits_of(reader, d, c) for d, c in days_with_commit(reader, prefix).items()}
         matches = {c for pair in found.values() for c in pair if c and c.startswith(prefix)}
         if len(matches) > 1:
             raise InputError(f"{prefix} is the start of several commits: give more of it")
         if not found and settings.online:
-            _need_some_commits(inquiry, torch)
+            _need_some_commits(context, torch)
         return found
 
     return answer(settings, selection, question)
 
 
-def _need_some_commits(inquiry: Inquiry, torch: Selection) -> None:
-    need_fresh_pages(inquiry, torch)
+def _need_some_commits(context: LookupContext, torch: Selection) -> None:
+    need_fresh_pages(context, torch)
     if torch.first and (
-        doubt := inquiry.evidence.doubt(_any_one_torch(torch).between(torch.first, torch.last))
+        doubt := context.evidence.doubt(_any_one_torch(torch).between(torch.first, torch.last))
     ):
-        inquiry.gaps.need_days(doubt)
-    day = inquiry.reader.newest_day(live := torch._replace(states=LIVE))
-    while day and len(inquiry.gaps.commits) < _DAYS_AT_A_TIME:
-        _need_commit(inquiry, day, inquiry.reader.records(live.on(day)))
-        day = inquiry.reader.newest_day(live.between(torch.first, day - ONE_DAY))
+        context.gaps.need_days(doubt)
+    day = context.reader.newest_day(live := torch._replace(states=LIVE))
+    while day and len(context.gaps.commits) < _DAYS_AT_A_TIME:
+        _need_commit(context, day, context.reader.records(live.on(day)))
+        day = context.reader.newest_day(live.between(torch.first, day - ONE_DAY))
 
 
 def _any_one_torch(selection: Selection) -> Selection:
@@ -149,12 +149,12 @@ def _any_one_torch(selection: Selection) -> Selection:
     return Selection(None, None, ("torch",), selection.variants or ("cpu",), platforms=(LINUX,))
 
 
-def _need_commit(inquiry: Inquiry, day: dt.date, records: list[Record]) -> None:
+def _need_commit(context: LookupContext, day: dt.date, records: list[Record]) -> None:
     """Ask for the day's commit to be read from a few of its wheels, unless it is known."""
     paths = [record.path for record in records if record.wheel.state != "gone"]
-    if paths and not built_commit(inquiry.reader, day):
+    if paths and not built_commit(context.reader, day):
         spread = paths[:: max(1, len(paths) // _WHEELS_TO_TRY)]
-        inquiry.gaps.commits.add(tuple(spread[:_WHEELS_TO_TRY]))
+        context.gaps.commits.add(tuple(spread[:_WHEELS_TO_TRY]))
 
 
 def first_containing(
@@ -167,36 +167,36 @@ def first_containing(
     having = clone.descendants(commit, [*mains.values(), cuts[-1].nightly])
     hits = [cut for cut in cuts if mains.get(cut.main) in having or cut.nightly in having]
 
-    def question(inquiry: Inquiry) -> Containing | NotContained:
+    def question(context: LookupContext) -> Containing | NotContained:
         if not hits:
             is_whole = not clone.is_shallow and all(cut.main in mains for cut in cuts)
-            return NotContained(commit, is_whole and _has_every_nightly(inquiry, branch))
+            return NotContained(commit, is_whole and _has_every_nightly(context, branch))
         first, *_ = hits
         earlier = cuts[: cuts.index(first)]
         if clone.is_shallow or (earlier and earlier[-1].main not in mains):
             return Containing(commit, first, is_certain=False)
         or_earlier = not earlier and commit not in (first.nightly, mains.get(first.main))
         found = Containing(commit, first, is_certain=True, or_earlier=or_earlier)
-        return _with_installable(inquiry, selection, found, hits) if selection.variants else found
+        return _with_installable(context, selection, found, hits) if selection.variants else found
 
     return answer(settings, selection, question)
 
 
-def _has_every_nightly(inquiry: Inquiry, branch: Branch) -> bool:
+def _has_every_nightly(context: LookupContext, branch: Branch) -> bool:
     later = Selection(branch.days.last + ONE_DAY, packages=("torch",))
     past = each_day(branch.days.last + ONE_DAY, utc_today() - ONE_DAY)
-    return not inquiry.reader.newest_day(later) and not inquiry.evidence.doubt_about(later, past)
+    return not context.reader.newest_day(later) and not context.evidence.doubt_about(later, past)
 
 
 def _with_installable(
-    inquiry: Inquiry, selection: Selection, found: Containing, hits: list[Cut]
+    context: LookupContext, selection: Selection, found: Containing, hits: list[Cut]
 ) -> Containing:
     packages = tuple(dict.fromkeys(("torch", *selection.packages)))
-    resolver = Resolver(inquiry.evidence, one_target(selection), packages, inquiry.gaps)
+    resolver = Resolver(context.evidence, one_target(selection), packages, context.gaps)
     # Of a day's two cuts, only one may have the commit; then the wheel has to say which it is.
     having = {cut.nightly for cut in hits}
     days = sorted({cut.day for cut in hits})
-    days = [day for day in days if having.issuperset(candidate_commits(inquiry.reader, day))]
+    days = [day for day in days if having.issuperset(candidate_commits(context.reader, day))]
     first = resolver.first_working(days)
     passed = (resolver.on(day) for day in days if not first or day < first)
     return found._replace(

@@ -16,7 +16,7 @@ from crawler.commands.install.report import (
     unplanned_note,
 )
 from crawler.doctor.diagnosis import diagnosis_json, problem_lines
-from crawler.install.sets import no_set_error, set_notes
+from crawler.install.sets import set_notes
 from crawler.model.errors import CrawlerError
 
 EXAMPLE = "2026-04-13 --dry-run"
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     is_json = arguments.format == "json"
     plan = plan_install(settings, raw, arguments.python_exe, arguments.nearest)
     if not isinstance(plan, InstallPlan):
-        raise no_set_error(plan)
+        raise plan
     note(*set_notes(plan.resolved))
     if is_json:
         note(*plan_warnings(plan))  # The JSON comes only once everything has changed.

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from crawler.environment.installed import Installed
 from crawler.install.sets import ResolvedSet, find_set
 from crawler.model import log
+from crawler.model.errors import CrawlerError
 from crawler.model.metadata import evaluate_requirements
 from crawler.model.names import build_date, local_version
 from crawler.model.packages import COMPANIONS, is_triton, other_maker
@@ -20,7 +21,6 @@ from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.variants import variant_named_by
 from crawler.request.pasted import nightly_packages
-from crawler.resolver.days import NoLatest
 
 Reason = Literal["editable", "other maker", "release", "no build"]
 
@@ -48,7 +48,7 @@ def find_set_with_companions(
     optional_companions: Sequence[str],
     *,
     nearest: bool,
-) -> SetWithCompanions | NoLatest:
+) -> SetWithCompanions | CrawlerError:
     """Find the selection's set, widened to the installed companions that can move with it.
 
     torchvision and torchaudio have a say in the day. Others move if that day has them.
@@ -72,7 +72,9 @@ def find_set_with_companions(
         if name in versions_in(resolved):
             continue
         wider = find_set(
-            settings, selection.on(resolved.found.date).of(*packages, name), optional_companions
+            settings,
+            selection.on(resolved.found.build.day).of(*packages, name),
+            optional_companions,
         )
         if isinstance(wider, ResolvedSet) and versions_in(wider).get("torch") == torch:
             packages.append(name)

@@ -32,11 +32,11 @@ from crawler.install.installer.base import is_version_of, local_path
 from crawler.install.request import interpret_install
 from crawler.install.sets import ResolvedSet, optional_companions_for
 from crawler.install.spec import spec_for, without_damaged_wheels
-from crawler.lookup.answer import Inquiry, answer
+from crawler.lookup.answer import LookupContext, answer
 from crawler.manifests.requirements_file import RequirementLine
 from crawler.model import log
 from crawler.model.absence import Absence
-from crawler.model.errors import InputError
+from crawler.model.errors import CrawlerError, InputError
 from crawler.model.gpus import fit_of
 from crawler.model.names import build_date
 from crawler.model.packages import COMPANIONS
@@ -46,7 +46,6 @@ from crawler.model.settings import Settings
 from crawler.model.variants import cuda_of
 from crawler.model.wheel import Record, Wheel
 from crawler.request.arguments import RawArguments, parse_hardware
-from crawler.resolver.days import NoLatest
 from crawler.resolver.variants import describe_misfit, judge_variants
 from crawler.workers import run_until_stopped
 
@@ -78,7 +77,7 @@ def plan_install(
     raw: RawArguments,
     python_exe: str | None,
     nearest: bool,
-) -> InstallPlan | NoLatest:
+) -> InstallPlan | CrawlerError:
     """Work out every change that these arguments would make to the environment."""
     into = destination(python_exe)
     require_changeable(into, raw.installer)
@@ -297,18 +296,18 @@ def _with_stubs(
     )
 
 
-def _requirements(records: Sequence[Record], inquiry: Inquiry) -> dict[Wheel, Sequence[str]]:
+def _requirements(records: Sequence[Record], context: LookupContext) -> dict[Wheel, Sequence[str]]:
     """Return each wheel's Requires-Dist, asking for any that resolving left unread."""
     found: dict[Wheel, Sequence[str]] = {}
     for wheel, path, metadata_id, *_ in records:
         if not metadata_id:
             own = Selection(wheel.date, wheel.date, (wheel.package,))
-            ids = (one.metadata_id for one in inquiry.reader.records(own) if one.path == path)
+            ids = (one.metadata_id for one in context.reader.records(own) if one.path == path)
             metadata_id = next(ids, None)
         if metadata_id:
-            found[wheel] = inquiry.reader.dependencies(metadata_id).requires
+            found[wheel] = context.reader.dependencies(metadata_id).requires
         else:
-            inquiry.gaps.metadata.add(path)
+            context.gaps.metadata.add(path)
     return found
 
 

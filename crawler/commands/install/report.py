@@ -21,7 +21,7 @@ _MOST_PATHS = 6
 
 def plan_lines(plan: InstallPlan) -> list[str]:
     found = plan.resolved.found
-    heading = f"The nightly of {found.date} ({found.target}), into {plan.into.prefix}:"
+    heading = f"The {found.build.title} ({found.target}), into {plan.into.prefix}:"
     rows = [
         (f"  {one.package}", one.before or "-", "->", one.after or "removed", _remark(plan, one))
         for one in plan.changes
@@ -58,7 +58,7 @@ def plan_json(plan: InstallPlan) -> dict[str, object]:
     remarks = {change.package: _remark(plan, change) for change in plan.changes}
     return {
         "python": plan.into.executable,
-        "date": plan.resolved.found.date,
+        "date": plan.resolved.found.build.day,
         "variant": plan.resolved.found.target.variant,
         "changes": [change._asdict() for change in plan.changes],
         "remarks": {name: remark for name, remark in remarks.items() if remark},

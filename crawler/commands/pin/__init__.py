@@ -28,8 +28,8 @@ from crawler.model.errors import CrawlerError, NotFoundError
 from crawler.model.tags import Python
 from crawler.model.target import Target
 from crawler.model.text import printable
-from crawler.resolver.explain import blocked_error, reason_of, warnings_of
-from crawler.resolver.outcomes import Blocked
+from crawler.resolver.resolution import warnings_of
+from crawler.resolver.unresolvable import Unresolvable, reason_of, unresolvable_error
 
 EXAMPLE = "requirements.txt --latest"
 
@@ -70,9 +70,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 def unmendable_error(failure: Unmendable) -> CrawlerError:
     why = failure.why
-    error = blocked_error(why) if isinstance(why, Blocked) else absence_error(why)
+    error = unresolvable_error(why) if isinstance(why, Unresolvable) else absence_error(why)
     pin = (
-        "" if isinstance(why, Blocked) else f" ({why.selection.pin or why.selection.first_package})"
+        ""
+        if isinstance(why, Unresolvable)
+        else f" ({why.selection.pin or why.selection.first_package})"
     )
     return type(error)(f"Cannot mend {failure.path}{pin}, so nothing was written.\n{error}")
 

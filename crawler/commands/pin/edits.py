@@ -32,7 +32,8 @@ from crawler.model.settings import Settings
 from crawler.model.tags import Python
 from crawler.model.target import Target
 from crawler.request.pasted import name_other_builds
-from crawler.resolver.outcomes import Blocked, NoSet, Resolution
+from crawler.resolver.resolution import Resolution
+from crawler.resolver.unresolvable import Unresolvable
 
 _USUAL_NAMES = ("*requirements*.txt", "*constraints*.txt", "pyproject.toml")
 
@@ -47,7 +48,7 @@ class MendSummary(NamedTuple):
     """What a file installs once it is mended."""
 
     targets: list[Target]
-    left_out: list[NoSet]
+    left_out: list[Unresolvable]
     free_threaded: list[Python]
     sets: list[Resolution]
 
@@ -69,7 +70,7 @@ class Unmendable(NamedTuple):
     """A file whose pins have no set, and why."""
 
     path: Path
-    why: Blocked | Absence
+    why: Unresolvable | Absence
 
 
 def plan_edits(

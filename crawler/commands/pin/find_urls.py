@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from crawler.commands.pin.pin_file import TargetUrls
 from crawler.commands.pin.targets import InstallCase, PinnedSet, resolver_for
-from crawler.lookup.answer import Inquiry, answer, search_widely
+from crawler.lookup.answer import LookupContext, answer, search_widely
 from crawler.manifests.markers import marker_for
 from crawler.model.absence import Absence
 from crawler.model.names import WheelPath
@@ -16,16 +16,9 @@ from crawler.model.settings import Settings
 from crawler.model.tags import Platform, Python
 from crawler.model.target import Target
 from crawler.resolver.days import need_hashes
-from crawler.resolver.outcomes import (
-    Absent,
-    Blocked,
-    NoSet,
-    Resolution,
-    Unconfirmed,
-    Unverified,
-    url_of,
-)
+from crawler.resolver.resolution import Resolution, Unverified, url_of
 from crawler.resolver.resolver import Resolver
+from crawler.resolver.unresolvable import Unconfirmed, Unresolvable
 
 
 class Solution(NamedTuple):
@@ -39,7 +32,7 @@ class ResolvedUrls(NamedTuple):
     """The wheels for each case, and the targets that were left out."""
 
     solutions: dict[InstallCase, Solution]
-    left_out: list[NoSet]  # Targets that some pin was built for, but that have no set.
+    left_out: list[Unresolvable]  # Targets that some pin was built for, but that have no set.
     free_threaded: list[Python]  # Left out too, as no marker tells them from the ordinary ones.
     hashes: bool
 
@@ -57,32 +50,32 @@ class ResolvedUrls(NamedTuple):
         return TargetUrls(case.target, case.group, urls, found.find_links if urls else ())
 
 
-def resolve_urls(settings: Settings, pinned: PinnedSet) -> ResolvedUrls | Blocked | Absence:
+def resolve_urls(settings: Settings, pinned: PinnedSet) -> ResolvedUrls | Unresolvable | Absence:
     """Resolve the pins on every target, or say why none has a set."""
     hashes = pinned.options.hashes or pinned.checks_hashes
     names = Selection(variants=pinned.variants)
-    found = answer(settings, names, lambda inquiry: _resolve(inquiry, pinned, hashes))
+    found = answer(settings, names, lambda context: _resolve(context, pinned, hashes))
     if not isinstance(found, dict):
         return found
     outcomes, free_threaded = _one_per_marker(found)
     # An environment that one extra cannot have would stop the whole project from locking.
-    failed = {_machine(o.target): o for o in outcomes.values() if isinstance(o, NoSet)}
+    failed = {_machine(o.target): o for o in outcomes.values() if isinstance(o, Unresolvable)}
     solutions = {
         case: o
         for case, o in outcomes.items()
         if isinstance(o, Solution) and _machine(case.target) not in failed
     }
     if not solutions:
-        return Blocked(next(iter(failed.values())), None, None, [])
+        return next(iter(failed.values()))
     left_out = [no_set for no_set in failed.values() if not _was_never_built(no_set)]
     return ResolvedUrls(solutions, left_out, free_threaded, hashes)
 
 
 def _resolve(
-    inquiry: Inquiry, pinned: PinnedSet, hashes: bool
-) -> dict[InstallCase, Solution | NoSet] | Blocked | Absence:
+    context: LookupContext, pinned: PinnedSet, hashes: bool
+) -> dict[InstallCase, Solution | Unresolvable] | Unresolvable | Absence:
     selection = pinned.options.selection
-    outcomes: dict[InstallCase, Solution | NoSet] = {}
+    outcomes: dict[InstallCase, Solution | Unresolvable] = {}
     exact = [
         selection.of(req.name)
         .on(req.day)
@@ -95,28 +88,28 @@ def _resolve(
     ]
     is_narrow = selection.pythons and selection.platforms
     by_url = {req.bare for req in pinned.nightlies if req.wheel}
-    inquiry.gaps.names.update(_unknown_files(inquiry, pinned))
+    context.gaps.names.update(_unknown_files(context, pinned))
     wide = [one for one in exact if not is_narrow and one.pin not in by_url]
-    if doubts := list(filter(None, [search_widely(inquiry, one) for one in wide])):
+    if doubts := list(filter(None, [search_widely(context, one) for one in wide])):
         return doubts[0]
     for case in dict.fromkeys(
-        case for one in exact for case in pinned.cases(inquiry.evidence, one)
+        case for one in exact for case in pinned.cases(context.evidence, one)
     ):
         constraints = [req.bare for req in case.requirements if req.specifier]
-        resolver = resolver_for(inquiry, case, constraints, strict=True)
+        resolver = resolver_for(context, case, constraints, strict=True)
         own = (pin.day for pin in constraints if pin.name == resolver.first_package)
         if day := next(filter(None, own), None):
             outcome = resolver.on(day)
-            if isinstance(outcome, NoSet) and _must_not_be_skipped(outcome, selection):
-                return Blocked(outcome, None, None, [])
+            if isinstance(outcome, Unresolvable) and _must_not_be_skipped(outcome, selection):
+                return outcome
             outcomes[case] = (
-                outcome if isinstance(outcome, NoSet) else _solution_of(resolver, outcome)
+                outcome if isinstance(outcome, Unresolvable) else _solution_of(resolver, outcome)
             )
     sets = [one.found for one in outcomes.values() if isinstance(one, Solution)]
     # A file is for years, so each of its wheels is asked for now.
-    inquiry.gaps.unchecked.update(record.path for found in sets for record in found.records)
-    need_hashes(inquiry, sets if hashes else ())
-    return outcomes or inquiry.evidence.absence(exact[0])
+    context.gaps.unchecked.update(record.path for found in sets for record in found.records)
+    need_hashes(context, sets if hashes else ())
+    return outcomes or context.evidence.absence(exact[0])
 
 
 def _solution_of(resolver: Resolver, found: Resolution) -> Solution:
@@ -125,22 +118,22 @@ def _solution_of(resolver: Resolver, found: Resolution) -> Solution:
     return Solution(found, requires)
 
 
-def _unknown_files(inquiry: Inquiry, pinned: PinnedSet) -> Iterator[WheelPath]:
+def _unknown_files(context: LookupContext, pinned: PinnedSet) -> Iterator[WheelPath]:
     """Yield the wheels that the files give by URL, and that the catalog lacks."""
     for req in pinned.nightlies:
         wanted = Selection(packages=(req.name,), constraints=(req.bare,)).on(req.day)
-        if req.wheel and req.wheel not in (r.path for r in inquiry.reader.records(wanted)):
+        if req.wheel and req.wheel not in (r.path for r in context.reader.records(wanted)):
             yield req.wheel
 
 
-def _must_not_be_skipped(no_set: NoSet, selection: Selection) -> bool:
+def _must_not_be_skipped(no_set: Unresolvable, selection: Selection) -> bool:
     if selection.pythons and selection.platforms:
         return True
-    is_unread = isinstance(no_set.cause, Absent) and no_set.cause.absence.ground == "page unread"
+    is_unread = isinstance(no_set.cause, Absence) and no_set.cause.ground == "page unread"
     return is_unread or isinstance(no_set.cause, Unverified | Unconfirmed)
 
 
-def _was_never_built(no_set: NoSet) -> bool:
+def _was_never_built(no_set: Unresolvable) -> bool:
     return no_set.obstacle == "none"
 
 
@@ -149,8 +142,8 @@ def _machine(target: Target) -> tuple[Python, Platform]:
 
 
 def _one_per_marker(
-    outcomes: dict[InstallCase, Solution | NoSet],
-) -> tuple[dict[InstallCase, Solution | NoSet], list[Python]]:
+    outcomes: dict[InstallCase, Solution | Unresolvable],
+) -> tuple[dict[InstallCase, Solution | Unresolvable], list[Python]]:
     """Keep the first of the targets that share a marker: an ordinary Python, if there is one.
 
     Also return the free-threaded Pythons that lost their place.

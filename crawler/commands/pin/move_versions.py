@@ -15,10 +15,11 @@ from typing import NamedTuple
 from crawler.commands.pin.pin_file import Move, Moves
 from crawler.commands.pin.targets import InstallCase, PinnedSet, resolver_for
 from crawler.environment.nvidia import split_name
-from crawler.lookup.answer import Inquiry, answer, need_fresh_pages, search_widely
+from crawler.lookup.answer import LookupContext, answer, need_fresh_pages, search_widely
 from crawler.lookup.wheels import up_to_today
 from crawler.manifests.requirements import ParsedRequirement
 from crawler.model.absence import Absence
+from crawler.model.builds import Nightly
 from crawler.model.errors import InputError, NotFoundError
 from crawler.model.names import local_version, public_version
 from crawler.model.packages import is_triton
@@ -29,8 +30,9 @@ from crawler.model.urls import with_credentials_of
 from crawler.model.wheel import Record
 from crawler.resolver.candidates import Candidates
 from crawler.resolver.days import need_hashes
-from crawler.resolver.outcomes import Blocked, NoSet, Resolution, url_of
+from crawler.resolver.resolution import Resolution, url_of
 from crawler.resolver.resolver import Resolver
+from crawler.resolver.unresolvable import Unresolvable
 
 _RECENT_DAYS = 7  # Among so many, "the latest" is the newest that works on the most machines.
 _LIBRARY = re.compile(r"(nvidia|cuda)-.*")
@@ -47,7 +49,7 @@ class _NewDay(NamedTuple):
 
 def choose_moves(
     settings: Settings, pinned: Sequence[PinnedSet], day: dt.date | None, variant: str | None
-) -> Moves | Blocked | Absence:
+) -> Moves | Unresolvable | Absence:
     """Choose the moves that take all of these to that day, or to the latest.
 
     A `variant` replaces their own.
@@ -58,7 +60,7 @@ def choose_moves(
         )
     variants = tuple(dict.fromkeys(name for one in pinned for name in one.variants))
     names = Selection(variants=(variant,) if variant else variants)
-    chosen = answer(settings, names, lambda inquiry: _choose_day(inquiry, pinned, day, variant))
+    chosen = answer(settings, names, lambda context: _choose_day(context, pinned, day, variant))
     if not isinstance(chosen, _NewDay):
         return chosen
     moves = {
@@ -75,8 +77,8 @@ def choose_moves(
 
 
 def _choose_day(
-    inquiry: Inquiry, pinned: Sequence[PinnedSet], day: dt.date | None, variant: str | None
-) -> _NewDay | Blocked | Absence:
+    context: LookupContext, pinned: Sequence[PinnedSet], day: dt.date | None, variant: str | None
+) -> _NewDay | Unresolvable | Absence:
     """Resolve the given day, or else the recent day that works on the most targets."""
     cases: list[InstallCase] = []
     for one in pinned:
@@ -85,13 +87,13 @@ def _choose_day(
         built = one.options.selection.of(first_package)._replace(
             variants=(variant,) if variant else one.variants
         )
-        if day and (doubt := search_widely(inquiry, built.on(day))):
+        if day and (doubt := search_widely(context, built.on(day))):
             return doubt
         if not day:
-            need_fresh_pages(inquiry, built.of(*packages or [first_package]))
-        first = built.on(day or inquiry.reader.newest_day(built))
-        cases += one.cases(inquiry.evidence, first) if first.first else []
-    resolvers = {case: _resolver(inquiry, case, variant) for case in cases}
+            need_fresh_pages(context, built.of(*packages or [first_package]))
+        first = built.on(day or context.reader.newest_day(built))
+        cases += one.cases(context.evidence, first) if first.first else []
+    resolvers = {case: _resolver(context, case, variant) for case in cases}
     days = (
         [day]
         if day
@@ -108,32 +110,32 @@ def _choose_day(
         if len(best) == len(resolvers):
             break
     if not best:
-        blocked = (resolver.explained(days[0]) for resolver in resolvers.values() if days)
-        nothing = inquiry.evidence.absence(built.on(day) if day else up_to_today(built))
-        return next((one for one in blocked if isinstance(one, Blocked)), nothing)
-    sets, day = best, max(found.date for found in best.values())
+        blocked = (resolver.explained(Nightly(days[0])) for resolver in resolvers.values() if days)
+        nothing = context.evidence.absence(built.on(day) if day else up_to_today(built))
+        return next((one for one in blocked if isinstance(one, Unresolvable)), nothing)
+    sets, day = best, max(found.build.day for found in best.values())
     for _, target, _, unverified, _ in sets.values():
         if unverified:  # Then its dependencies' pins could not be moved with it.
-            return Blocked(NoSet(day, target, "unread", first_package, unverified), None, None, [])
+            return Unresolvable(Nightly(day), target, "unread", first_package, unverified)
     if any("#sha256=" in (req.url or "") for one in pinned for req in one.nightlies):
-        need_hashes(inquiry, sets.values())
+        need_hashes(context, sets.values())
     new_pins = {
         pin.name: pin
         for case, found in sets.items()
         for pin in _pins_of(resolvers[case].candidates, found.records)
     }
     names = (req.name for one in pinned for req in one.requirements)
-    old_pins = _old_pins(inquiry, cases) if any(map(_LIBRARY.fullmatch, names)) else {}
+    old_pins = _old_pins(context, cases) if any(map(_LIBRARY.fullmatch, names)) else {}
     return _NewDay(day, sets, new_pins, old_pins)
 
 
-def _resolver(inquiry: Inquiry, case: InstallCase, variant: str | None) -> Resolver:
+def _resolver(context: LookupContext, case: InstallCase, variant: str | None) -> Resolver:
     moved = case._replace(target=case.target._replace(variant=variant or case.target.variant))
     ranges = [req.bare for req in case.requirements if req.specifier and not req.version]
-    return resolver_for(inquiry, moved, ranges, strict=False)
+    return resolver_for(context, moved, ranges, strict=False)
 
 
-def _old_pins(inquiry: Inquiry, cases: Iterable[InstallCase]) -> dict[str, Requirement]:
+def _old_pins(context: LookupContext, cases: Iterable[InstallCase]) -> dict[str, Requirement]:
     """Return what the old nightlies pinned exactly, by package."""
     pinned: dict[str, Requirement] = {}
     for case in cases:
@@ -141,7 +143,7 @@ def _old_pins(inquiry: Inquiry, cases: Iterable[InstallCase]) -> dict[str, Requi
             if req.day:
                 # Resolving has the metadata fetched, even of a day that is no longer listed.
                 alone = case._replace(requirements=(req,))
-                resolver = resolver_for(inquiry, alone, [req.bare], strict=False)
+                resolver = resolver_for(context, alone, [req.bare], strict=False)
                 found = resolver.on(req.day)
                 records = resolver.candidates.on(req.name, req.day)
                 records = [*records, *(found.records if isinstance(found, Resolution) else ())]

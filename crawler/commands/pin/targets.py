@@ -11,7 +11,7 @@ from typing import NamedTuple
 from crawler.catalog.evidence import Evidence
 from crawler.catalog.reader import Reader
 from crawler.commands.pin.pin_file import PinFile, PinOptions
-from crawler.lookup.answer import Inquiry
+from crawler.lookup.answer import LookupContext
 from crawler.manifests.requirements import ParsedRequirement
 from crawler.model.errors import InputError
 from crawler.model.names import local_version
@@ -106,7 +106,7 @@ class PinnedSet:
 
 
 def resolver_for(
-    inquiry: Inquiry, case: InstallCase, constraints: Sequence[Requirement], *, strict: bool
+    context: LookupContext, case: InstallCase, constraints: Sequence[Requirement], *, strict: bool
 ) -> Resolver:
     """Make the resolver for one case, with the package whose pin has a date first."""
     dated = [pin.name for pin in constraints if pin.day]
@@ -120,10 +120,10 @@ def resolver_for(
         dict.fromkeys(names), key=lambda name: (name not in dated, name != "torch", is_triton(name))
     )
     return Resolver(
-        inquiry.evidence,
+        context.evidence,
         case.target,
         packages or ["torch"],
-        inquiry.gaps,
+        context.gaps,
         strict=strict,
         constraints=constraints,
     )

@@ -22,7 +22,7 @@ from crawler.model.names import local_version, public_version
 from crawler.model.requirements import Requirement
 from crawler.model.text import count
 from crawler.model.variants import variant_named_by
-from crawler.resolver.explain import reason_of
+from crawler.resolver.unresolvable import reason_of
 
 EXAMPLE = "-- sh install.sh"
 

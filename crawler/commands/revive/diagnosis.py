@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from crawler.commands.revive.command_files import texts_of_command
 from crawler.commands.revive.select_wheels import OfferedWheels, likely_target
-from crawler.lookup.answer import Inquiry, answer, need_fresh_pages
+from crawler.lookup.answer import LookupContext, answer, need_fresh_pages
 from crawler.manifests.mentions import find_mentions
 from crawler.model.days import EARLIEST_DAY, ONE_DAY, utc_today
 from crawler.model.names import build_date, local_version, normalize_name, public_version
@@ -22,8 +22,9 @@ from crawler.model.requirements import Requirement
 from crawler.model.settings import Settings
 from crawler.model.variants import variant_named_by
 from crawler.request.pasted import nightly_packages
-from crawler.resolver.outcomes import NoSet, Resolution
+from crawler.resolver.resolution import Resolution
 from crawler.resolver.resolver import Resolver
+from crawler.resolver.unresolvable import Unresolvable
 
 _MAX_HINTS = 3
 _DAYS_SEARCHED = 3  # Either way. Beyond them, only what the catalog knows is suggested.
@@ -41,7 +42,9 @@ class UnmetPins(NamedTuple):
     """Pins that have no set, and the nearest set that works."""
 
     pins: list[Requirement]
-    cause: NoSet | Requirement  # The latter has no day: it is a release, or its date is mistyped.
+    cause: (
+        Unresolvable | Requirement
+    )  # The latter has no day: it is a release, or its date is mistyped.
     nearest: Resolution | None
 
 
@@ -122,17 +125,17 @@ def _unmet(settings: Settings, offered: OfferedWheels, pins: list[Requirement]) 
     undated = next((pin for pin in pins if not pin.day), None)
     day = next((pin.day for pin in pins if pin.day), None)
 
-    def question(inquiry: Inquiry) -> UnmetPins | None:
-        evidence, gaps = inquiry.evidence, inquiry.gaps
-        cause: NoSet | Resolution | Requirement | None = undated
+    def question(context: LookupContext) -> UnmetPins | None:
+        evidence, gaps = context.evidence, context.gaps
+        cause: Unresolvable | Resolution | Requirement | None = undated
         if day and not undated:
             cause = Resolver(evidence, target, packages, gaps, constraints=pins).on(day)
         if cause is None or isinstance(cause, Resolution):
             return None
-        need_fresh_pages(inquiry, offered.selection.of(*packages).on(None))
+        need_fresh_pages(context, offered.selection.of(*packages).on(None))
         resolver = Resolver(evidence, target, packages, gaps)
         meant = [day] if day else _days_one_digit_from(pins[0])
-        return UnmetPins(pins, cause, _nearest(inquiry, resolver, meant))
+        return UnmetPins(pins, cause, _nearest(context, resolver, meant))
 
     return answer(settings, offered.selection, question)
 
@@ -149,17 +152,17 @@ def _days_one_digit_from(pin: Requirement) -> list[dt.date]:
     return sorted(past, key=lambda day: not digits.startswith(f"{day:%Y%m%d}"))[:_MAX_HINTS]
 
 
-def _nearest(inquiry: Inquiry, resolver: Resolver, meant: list[dt.date]) -> Resolution | None:
+def _nearest(context: LookupContext, resolver: Resolver, meant: list[dt.date]) -> Resolution | None:
     """Return the set of a day that was meant, or else of the day closest to the first of them."""
     centre = next(iter(meant), utc_today())
     distances = sorted(range(-_DAYS_SEARCHED, _DAYS_SEARCHED + 1), key=abs)
     close = (centre + distance * ONE_DAY for distance in distances)
     day = resolver.first_working(day for day in chain(meant, close) if day <= utc_today())
     if not day:
-        with inquiry.gaps.ignoring():
+        with context.gaps.ignoring():
             day = resolver.first_working(sorted(resolver.days(), key=lambda d: abs(d - centre)))
         # Asked again, so that what this one set lacks is fetched.
-        resolver = Resolver(resolver.evidence, resolver.target, resolver.packages, inquiry.gaps)
+        resolver = Resolver(resolver.evidence, resolver.target, resolver.packages, context.gaps)
     found = resolver.on(day) if day else None
     return found if isinstance(found, Resolution) else None
 

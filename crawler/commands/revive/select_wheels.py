@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from crawler.catalog.evidence import WheelSource
 from crawler.commands.revive.command_files import texts_of_command
-from crawler.lookup.answer import Inquiry, answer, need_fresh_pages, search_widely
+from crawler.lookup.answer import LookupContext, answer, need_fresh_pages, search_widely
 from crawler.manifests.mentions import Mentions
 from crawler.model.absence import Absence
 from crawler.model.days import EARLIEST_DAY, spans_of
@@ -35,8 +35,9 @@ from crawler.request.arguments import RawArguments, classify_arguments
 from crawler.request.days import latest_day
 from crawler.request.pasted import mentions_in, name_other_builds, nightly_packages, read_mentions
 from crawler.resolver.candidates import suits_variant
-from crawler.resolver.outcomes import Resolution, find_links_of, resolved
+from crawler.resolver.resolution import Resolution, find_links_of
 from crawler.resolver.resolver import Resolver
+from crawler.resolver.unresolvable import resolved
 
 
 class OfferedWheels(NamedTuple):
@@ -125,9 +126,9 @@ def _is_mentioned(package: str, texts: Iterable[str]) -> bool:
 
 
 def _find_wheels(
-    inquiry: Inquiry, selection: Selection, mentions: Mentions, mentioned: list[str]
+    context: LookupContext, selection: Selection, mentions: Mentions, mentioned: list[str]
 ) -> OfferedWheels:
-    reader, evidence, gaps = inquiry
+    reader, evidence, gaps = context
     [variant] = selection.variants
     pins = [pin.bare for pin in mentions.pins if pin.day]
     whole_days = sorted({*selection.days(), *mentions.days})
@@ -138,10 +139,10 @@ def _find_wheels(
     source = evidence.source
     for one in wanted:
         if not any(record.is_kept for record in source.records(one)):
-            search_widely(inquiry, one)
+            search_widely(context, one)
     days = sorted({*whole_days, *filter(None, (pin.day for pin in pins))})
     if not days:
-        need_fresh_pages(inquiry, selection)
+        need_fresh_pages(context, selection)
     anything = selection.on(None).of()._replace(states=(*LIVE, "unchecked"))
     of_days = (anything.between(*span) for span in spans_of(days))
     records = [
@@ -154,7 +155,7 @@ def _find_wheels(
     if not records:
         lacking = wanted[0] if wanted else selection.of("torch")
         return offered._replace(absence=evidence.absence(lacking))
-    sets = _sets_around(inquiry, selection, records) if days else []
+    sets = _sets_around(context, selection, records) if days else []
     pinned = (record for found in sets for record in found.records)
     tritons = list(filter(is_triton, reader.root_links()))
     gaps.need_pages(
@@ -182,14 +183,16 @@ def likely_target(selection: Selection, records: Iterable[Record]) -> Target:
     return Target(selection.variants[0], python, platforms_for(selection)[0])
 
 
-def _sets_around(inquiry: Inquiry, selection: Selection, records: list[Record]) -> list[Resolution]:
+def _sets_around(
+    context: LookupContext, selection: Selection, records: list[Record]
+) -> list[Resolution]:
     """Resolve the sets that these wheels belong to.
 
     A companion may pin an earlier day's torch, or be a later day's.
     """
     target = likely_target(selection, records)
     resolver_for = cache(
-        lambda *packages: Resolver(inquiry.evidence, target, packages, inquiry.gaps)
+        lambda *packages: Resolver(context.evidence, target, packages, context.gaps)
     )
     builds = {
         (r.wheel.package, day)

@@ -29,7 +29,6 @@ from crawler.install.request import ExtraRequirements, interpret_install
 from crawler.install.sets import (
     ResolvedSet,
     find_set,
-    no_set_error,
     optional_companions_for,
     set_notes,
 )
@@ -49,7 +48,7 @@ def set_up(settings: Settings, raw: RawArguments) -> Lease:
     base, request, requirements = _interpret(settings, raw)
     resolved = find_set(settings, request.selection, optional_companions_for(requirements))
     if not isinstance(resolved, ResolvedSet):
-        raise no_set_error(resolved)
+        raise resolved
     spec = spec_for(settings, resolved, requirements)
     note(*set_notes(resolved))
     # Taken first, so that an edit during the install is noticed next time.
@@ -123,7 +122,7 @@ def _create(
     spec: InstallSpec,
 ) -> PrivateEnvironment:
     found = resolved.found
-    log.info(f"Installing the nightly of {found.date} ({found.target}).")
+    log.info(f"Installing the {found.build.title} ({found.target}).")
     wheels, others = [wheel.filename for wheel in found.wheels], list(map(redact, spec.others))
     with cache.creating(wheels, others) as environment:
         interpreter = create_environment(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from crawler.catalog.index import index_of
 from crawler.index.simple_pages import JSON_TYPE, files_html, files_json, names_html, names_json
-from crawler.lookup.answer import Inquiry
+from crawler.lookup.answer import LookupContext
 from crawler.model.absence import Absence, absence_error
 from crawler.model.errors import InputError
 from crawler.model.names import WheelPath, normalize_name
@@ -59,15 +59,15 @@ class Routes:
 
     def __init__(
         self,
-        inquiry: Inquiry,
+        context: LookupContext,
         settings: Settings,
         content_type: str,
         ask_upstream: Callable[[IndexAddress, str], Sequence[str] | None],
     ) -> None:
         self._ask_upstream = ask_upstream
-        self._inquiry, self._reader, self._content_type = inquiry, inquiry.reader, content_type
+        self._context, self._reader, self._content_type = context, context.reader, content_type
         self._wheelhouse = wheelhouse_of(settings)
-        self._index = index_of(inquiry.reader, settings)
+        self._index = index_of(context.reader, settings)
 
     def page(self, path: str) -> Answer:
         if path.endswith("/index.html"):
@@ -88,7 +88,7 @@ class Routes:
         if not variant and (day or second or plain_variant(first or "")):
             return Refusal(404, f"The catalog has no variant {first}.")
         selection = Selection(variants=(variant,) if variant else ())
-        if day and (doubt := doubt_about_day(self._inquiry, selection.of("torch"), day)):
+        if day and (doubt := doubt_about_day(self._context, selection.of("torch"), day)):
             return _refusal(doubt)
         if not package:
             return self._names_page(selection)
@@ -115,7 +115,7 @@ class Routes:
     def _links_page(self, variant: str) -> Answer:
         if not self._is_variant(variant):
             return Refusal(404, f"The catalog has no variant {variant}.")
-        links = history_links(self._inquiry, Selection(variants=(variant,)), f"..{UPSTREAM_PATH}")
+        links = history_links(self._context, Selection(variants=(variant,)), f"..{UPSTREAM_PATH}")
         return Page("text/html", files_html(f"PyTorch nightlies for {variant}", links).encode())
 
     def _names_page(self, selection: Selection) -> Answer:
@@ -130,17 +130,17 @@ class Routes:
 
     def _package_page(self, selection: Selection, day: dt.date | None, path: str) -> Answer:
         package = selection.first_package
-        if is_nightly(self._inquiry, package):
-            inquiry = self._inquiry
+        if is_nightly(self._context, package):
+            context = self._context
             records = (
-                records_as_of(inquiry, selection, day) if day else records_of(inquiry, selection)
+                records_as_of(context, selection, day) if day else records_of(context, selection)
             )
-        elif not (records := [r for r in records_of(self._inquiry, selection) if r.is_kept]):
+        elif not (records := [r for r in records_of(self._context, selection) if r.is_kept]):
             return self._upstream_page(next(iter(selection.variants), ""), package)
         if not isinstance(records, list):
             return _refusal(records)
         kept_root = "../" * (path.count("/") - 1) + UPSTREAM_PATH.lstrip("/")
-        if not (links := links_of(self._inquiry, selection, records, kept_root)):
+        if not (links := links_of(self._context, selection, records, kept_root)):
             return Refusal(404, f"The catalog has no such wheel of {package}.")
         render = files_json if self._content_type == JSON_TYPE else files_html
         return Page(self._content_type, render(package, links).encode())
@@ -148,7 +148,7 @@ class Routes:
     def _upstream_page(self, variant: str, package: str) -> Answer:
         """Redirect only to a page that upstream links: the rest answer 403, at which uv stops."""
         folder = f"{variant}/" if variant else ""
-        evidence = self._inquiry.evidence
+        evidence = self._context.evidence
         known = evidence.folder_links(variant) if variant else self._reader.root_links()
         names = known or self._ask_upstream(self._index, folder) or [package]
         if name := next((name for name in names if normalize_name(name) == package), None):

@@ -23,7 +23,7 @@ from crawler.index.bodies import Download
 from crawler.index.client import Client
 from crawler.index.pages import MAX_PAGE_BYTES, PageParser
 from crawler.index.simple_pages import negotiate
-from crawler.lookup.answer import Inquiry
+from crawler.lookup.answer import LookupContext
 from crawler.model import log
 from crawler.model.days import utc_today
 from crawler.model.errors import CrawlerError, InputError
@@ -121,8 +121,8 @@ class Server:
             return self._routes(reader).file(wheel, ".metadata" if is_metadata else "")
 
     def _routes(self, reader: Reader, content_type: str = "") -> Routes:
-        inquiry = Inquiry.of(reader, self._settings)
-        return Routes(inquiry, self._settings, content_type, self._ask_upstream)
+        context = LookupContext.of(reader, self._settings)
+        return Routes(context, self._settings, content_type, self._ask_upstream)
 
     def _ask_upstream(self, index: IndexAddress, folder: str) -> list[str] | None:
         """For a folder that no crawl has read. The answer is remembered for some minutes."""

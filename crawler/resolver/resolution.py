@@ -1,0 +1,155 @@
+"""A set of wheels that install together: why each was chosen, its warnings, and its URLs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from crawler.manifests.markers import marker_for
+from crawler.model.builds import BuildId
+from crawler.model.errors import CannotTellError
+from crawler.model.requirements import Requirement
+from crawler.model.sets import Choice, WheelSet
+from crawler.model.target import Target
+from crawler.model.wheel import Record, Wheel
+
+REQUEST = "the request"
+
+
+_BUILD_GLIBC = (2, 28)  # A wheel with a bare tag may need the C library that it was built on.
+
+
+class Demand(NamedTuple):
+    """A chosen package, or the `REQUEST`, and its pin on another."""
+
+    by: str
+    pin: Requirement
+
+
+class Pick(NamedTuple):
+    """A chosen wheel, and why.
+
+    It is the `first` package's, or is `pinned` by a demand, or is `tied` to a chosen wheel by a
+    demand of its own. It is an `earlier` day's if the pins between them accept a range of versions.
+    Else it is that day's, and is `untied` or has its metadata `unread`.
+    """
+
+    record: Record
+    basis: Literal["first", "pinned", "tied", "earlier", "untied", "unread"]
+    demand: Demand | None = None
+
+
+class Unverified(NamedTuple):
+    """The packages whose pins are not all known."""
+
+    unread: tuple[str, ...]
+    unreadable: tuple[str, ...]
+    unlocated: tuple[str, ...] = ()  # Libraries that only the index links, and no known page does.
+
+
+class Resolution(NamedTuple):
+    build: BuildId
+    target: Target
+    picks: tuple[Pick, ...]
+    unverified: Unverified | None
+    find_links: tuple[str, ...] = ()  # The index's pages for libraries that live on other hosts.
+
+    @property
+    def records(self) -> list[Record]:
+        return [pick.record for pick in self.picks]
+
+    @property
+    def wheels(self) -> list[Wheel]:
+        return [pick.record.wheel for pick in self.picks]
+
+
+class MarkedLink(NamedTuple):
+    package: str
+    url: str
+    targets: list[Target]
+
+    @property
+    def marker(self) -> str:
+        return marker_for(self.targets)
+
+
+def wheel_set(found: Resolution) -> WheelSet:
+    return WheelSet(
+        date=found.build.day,
+        variant=found.target.variant,
+        python=str(found.target.python),
+        platform=str(found.target.platform),
+        choices=tuple(Choice(pick.record.wheel, _basis(pick, found.build)) for pick in found.picks),
+        verified=not found.unverified,
+        warnings=tuple(warnings_of(found)),
+        find_links=found.find_links,
+    )
+
+
+def warnings_of(found: Resolution) -> Iterator[str]:
+    if found.unverified:
+        yield (
+            f"This set is unverified ({describe_unverified(found.unverified)}): it is matched by"
+            " date, and may lack a pinned package such as triton."
+            " `resolve --online` reads what it can."
+        )
+    if unchecked := [wheel.package for wheel in found.wheels if wheel.state == "unchecked"]:
+        yield f"Unchecked, so the URL may be dead: {', '.join(unchecked)}."
+    if replaced := [record.wheel.package for record in found.records if record.reuploaded]:
+        yield f"Re-uploaded under the same name, so older copies may differ: {', '.join(replaced)}."
+    if yanked := [record.wheel.package for record in found.records if record.yanked]:
+        yield f"Yanked from the index, which usually means broken: {', '.join(yanked)}."
+    for pick in found.picks:
+        if pick.basis == "earlier":
+            yield f"{pick.record.wheel.package} is not that day's: {_basis(pick, found.build)}."
+    platform = found.target.platform
+    if platform.system == "linux" and platform.release and platform.release < _BUILD_GLIBC:
+        bare = [wheel for wheel in found.wheels if wheel.platform.startswith("linux_")]
+        if names := ", ".join(wheel.package for wheel in bare):
+            yield f"The bare linux tag declares no glibc, so {names} may not load on {platform}."
+
+
+def describe_unverified(unverified: Unverified) -> str:
+    doubts = [f"no metadata for {', '.join(unverified.unread)}"] if unverified.unread else []
+    doubts += (f"{name} has a requirement that cannot be read" for name in unverified.unreadable)
+    doubts += (f"no page is known for {name}" for name in unverified.unlocated)
+    return "; ".join(doubts)
+
+
+def _basis(pick: Pick, build: BuildId) -> str:
+    built = pick.record.wheel.date
+    when = "built that day" if built == build.day else f"built on {built}"
+    match pick.basis, pick.demand:
+        case "pinned", Demand(by, pin):
+            return f"{by} pins {pin}"
+        case "tied", Demand(_, pin):
+            return f"{when}, and pins {pin}"
+        case "earlier", Demand(by, pin):
+            return f"{when}, the nearest earlier that fits, as {by} needs only {pin}"
+        case "untied", _:
+            return f"{when}, and pins no exact version of the others"
+        case "unread", _:
+            return f"{when}; its metadata has not been read"
+    return f"built on {built}"
+
+
+def url_of(record: Record, with_hash: bool) -> str:
+    if with_hash and not record.sha256:
+        raise CannotTellError(
+            f"The hash of {record.wheel.filename} is not known; --online gets it."
+        )
+    return f"{record.wheel.url}#sha256={record.sha256}" if with_hash else record.wheel.url
+
+
+def links_of(sets: Iterable[Resolution], with_hashes: bool) -> list[MarkedLink]:
+    """By package, in the order of the sets."""
+    targets: dict[str, dict[str, list[Target]]] = defaultdict(lambda: defaultdict(list))
+    for found in sets:
+        for record in found.records:
+            targets[record.wheel.package][url_of(record, with_hashes)].append(found.target)
+    return [MarkedLink(name, url, own) for name in targets for url, own in targets[name].items()]
+
+
+def find_links_of(sets: Iterable[Resolution]) -> list[str]:
+    return list(dict.fromkeys(page for found in sets for page in found.find_links))

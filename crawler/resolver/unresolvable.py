@@ -1,0 +1,274 @@
+"""Why a day has no set: the causes, how far the evidence proves them, and their sentences."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from crawler.catalog.evidence import Evidence
+from crawler.model.absence import (
+    Absence,
+    Remedy,
+    advice,
+    error_for,
+    never_built,
+    other_pythons,
+)
+from crawler.model.builds import BuildId
+from crawler.model.days import ONE_DAY, each_day, utc_today
+from crawler.model.errors import CrawlerError
+from crawler.model.gaps import Gaps
+from crawler.model.names import build_date
+from crawler.model.requirements import Requirement
+from crawler.model.tags import Platform, Python
+from crawler.model.target import Target
+from crawler.model.wheel import Wheel
+from crawler.resolver.candidates import Candidates
+from crawler.resolver.resolution import Demand, Resolution, Unverified, describe_unverified
+
+# A companion pins the newest torch at its build, so it lags only across an outage of torch.
+LONGEST_LAG = 14
+_LATER_DAYS_WORTH_READING = (1, 2, 3)
+_TIMELESS = ("undated", "never built")
+
+
+class Gone(NamedTuple):
+    wheel: Wheel
+
+
+class Unconfirmed(NamedTuple):
+    """Only an import names this wheel, and the index could not be asked for it."""
+
+    wheel: Wheel
+
+
+class RuledOut(NamedTuple):
+    """A chosen wheel's pin rejects this one."""
+
+    wheel: Wheel
+    demand: Demand
+
+
+class PinsAnother(NamedTuple):
+    """This wheel's pin rejects a chosen one."""
+
+    wheel: Wheel
+    pin: Requirement
+    chosen: Wheel
+
+
+class NeedsPython(NamedTuple):
+    wheel: Wheel
+    requires_python: str
+
+
+Conflict = RuledOut | PinsAnother | NeedsPython
+Cause = Absence | Gone | Unconfirmed | Conflict | Unverified
+
+
+class Alternatives(NamedTuple):
+    """What the user could ask for instead of a build that has no set."""
+
+    before: dt.date | None = None  # The nearest days that have one.
+    after: dt.date | None = None
+    unverified: tuple[dt.date, ...] = ()  # Of those two days, any that is matched by date alone.
+    pythons: tuple[Python, ...] = ()
+
+
+class Unresolvable(NamedTuple):
+    """A build with no set for a target, the package at fault, and why."""
+
+    build: BuildId
+    target: Target
+    obstacle: Literal[
+        "none",  # The first package was not built.
+        "partial",  # Another package was not built.
+        "conflict",  # Pins disagree.
+        "gone",
+        "uncovered",  # The catalog lacks the days that would tell.
+        "unread",  # The catalog lacks the metadata that would tell.
+    ]
+    package: str
+    cause: Cause
+    remedy: Remedy | None = None
+    # A companion that was built later may still fit, but it is unread, or its day uncovered.
+    later: Literal["unread"] | dt.date | None = None
+    pinned_by: Demand | None = None  # With an `Absence`, the exact pin that asks for the wheel.
+    alternatives: Alternatives = Alternatives()  # Only `Resolver.explained` looks for these.
+
+    @property
+    def is_certain(self) -> bool:
+        return self.obstacle not in ("uncovered", "unread")
+
+
+Outcome = Resolution | Unresolvable
+
+
+def resolved(outcomes: Iterable[Outcome]) -> list[Resolution]:
+    return [outcome for outcome in outcomes if isinstance(outcome, Resolution)]
+
+
+def in_doubt(outcomes: Iterable[Outcome]) -> Iterator[Unresolvable]:
+    """The days that the catalog cannot judge."""
+    return (o for o in outcomes if isinstance(o, Unresolvable) and not o.is_certain)
+
+
+def require(outcome: Outcome) -> Resolution:
+    """Return the set, or raise the error that says why there is none."""
+    if isinstance(outcome, Unresolvable):
+        raise unresolvable_error(outcome)
+    return outcome
+
+
+@dataclass(frozen=True)
+class MissingWheels:
+    candidates: Candidates
+    evidence: Evidence
+    gaps: Gaps
+    packages: Sequence[str]
+    strict: bool
+
+    def explain(
+        self, name: str, build: BuildId, exact: Demand | None, *, is_first: bool
+    ) -> Unresolvable:
+        """For a package with no wheel at all. `exact` is the pin that asks for one."""
+        candidates, day = self.candidates, build.day
+        built = build_date(name, exact.pin.version or "") if exact else day
+        selection = candidates.selection(name).on(built)
+        if exact and built:
+            selection = selection._replace(constraints=(Requirement(name, exact.pin.specifier),))
+        if not exact and candidates.by_day(name) and not candidates.days(name):
+            absence = Absence(selection, "undated")
+        else:
+            absence = self.evidence.absence(selection, as_of=day)
+        if not absence.is_certain:
+            self._note_gap(absence, day)
+        return Unresolvable(
+            build,
+            candidates.target,
+            "uncovered" if not absence.is_certain else "none" if is_first else "partial",
+            name,
+            absence._replace(needs_platform=candidates.too_new(name, built)),
+            self._for_all(absence.remedy),
+            pinned_by=exact,
+        )
+
+    def with_later_days(self, verdict: Unresolvable, *, by_date_alone: bool) -> Unresolvable:
+        """A companion that is built later can pin this day's torch, until there is a newer."""
+        name, day = verdict.package, verdict.build.day
+        if isinstance(verdict.cause, Absence) and verdict.cause.ground in _TIMELESS:
+            return verdict
+        unread = [
+            record.path
+            for lag in _LATER_DAYS_WORTH_READING
+            for record in self.candidates.on(name, day + lag * ONE_DAY)
+            if not record.metadata_id and record.wheel.state != "gone"
+        ]
+        self.gaps.metadata.update(unread)
+        if unread:
+            obstacle = verdict.obstacle if by_date_alone and not self.strict else "unread"
+            return verdict._replace(obstacle=obstacle, later="unread", remedy=self.going_online())
+        first, *_ = self.packages
+        for later in each_day(day + ONE_DAY, day + LONGEST_LAG * ONE_DAY):
+            if self.candidates.on(name, later):
+                break
+            if doubt := self.evidence.doubt(self.candidates.selection(name).on(later)):
+                self._note_gap(doubt, later)
+                remedy = self._for_all(doubt.remedy) if later <= utc_today() else Remedy("wait")
+                return verdict._replace(obstacle="uncovered", later=later, remedy=remedy)
+            if self.candidates.on(first, later):
+                break
+        return verdict
+
+    def going_online(self) -> Remedy | None:
+        return None if self.gaps.were_tried else Remedy("online")
+
+    def _note_gap(self, doubt: Absence, day: dt.date) -> None:
+        if not self.evidence.has_read_pages(doubt.selection, since=day + ONE_DAY):
+            self.gaps.need_pages(doubt.selection.packages, (self.candidates.target.variant,))
+        self.gaps.need_days(doubt)
+        for name in self.packages if not doubt.selection.pin and doubt.selection.first else ():
+            # Noted now, or each package would be a search of its own.
+            selection = self.candidates.selection(name).on(day)
+            if not self.candidates.on(name, day) and (own := self.evidence.doubt(selection)):
+                self.gaps.need_days(own)
+
+    def _for_all(self, remedy: Remedy | None) -> Remedy | None:
+        """One probe for all the packages that it suits, or each would block in its turn."""
+        if remedy and remedy.action == "online":
+            return self.going_online()
+        if not remedy or remedy.action != "probe":
+            return remedy
+        own, selection_of = remedy.selection, self.candidates.selection
+        alike = (name for name in self.packages if selection_of(name).variants == own.variants)
+        return remedy._replace(selection=own.of(*dict.fromkeys((*alike, *own.packages))))
+
+
+def unresolvable_error(no_set: Unresolvable, heading: str = "") -> CrawlerError:
+    before, after, unverified, pythons = no_set.alternatives
+    verdict = "No set for" if no_set.is_certain else "Cannot tell for"
+    works = "may work" if unverified else "work"
+    nearest = f"Nearest days that {works}: {before or 'none'} before, {after or 'none'} after."
+    if unverified:
+        days = " and ".join(map(str, unverified))
+        nearest += f" Unverified: {days}. `resolve --online` checks a day."
+    return error_for(
+        no_set.is_certain,
+        heading,
+        f"{verdict} {no_set.build} ({no_set.target}): {reason_of(no_set)}.{other_pythons(pythons)}",
+        advice(no_set.remedy),
+        nearest if before or after else "",
+    )
+
+
+def reason_of(no_set: Unresolvable, *, several: bool = False) -> str:
+    reason = _cause(no_set, several)
+    if no_set.later == "unread":
+        return f"{reason}; a later {no_set.package} may fit, but its metadata has not been read"
+    if no_set.later:
+        return f"{reason}; a later one may fit, but the catalog does not cover {no_set.later}"
+    return reason
+
+
+def _cause(no_set: Unresolvable, several: bool) -> str:
+    package, cause, demand = no_set.package, no_set.cause, no_set.pinned_by
+    match cause:
+        case Absence(needs_platform=too_new):
+            wanted = f"{demand.by} pins {demand.pin}, but " if demand else ""
+            if too_new:
+                return f"{wanted}that day's {package} needs {describe_least_system(too_new)}"
+            return wanted + _absent(package, cause, demand, several)
+        case Gone(wheel):
+            checked = f" (checked {wheel.checked_at:%Y-%m-%d})" if wheel.checked_at else ""
+            return f"{package} {wheel.version} is gone from the index{checked}"
+        case Unconfirmed(wheel):
+            return f"only an import names {wheel.filename}, and the index did not confirm it"
+        case RuledOut(wheel, Demand(by, pin)):
+            return f"{by} pins {pin}, but that day's {package} is {wheel.version}"
+        case PinsAnother(wheel, pin, chosen):
+            return f"{package} {wheel.version} pins {pin}, not {chosen.version}"
+        case NeedsPython(wheel, wanted):
+            return f"{package} {wheel.version} needs Python {wanted}"
+        case Unverified():
+            return f"unverified, with {describe_unverified(cause)}"
+
+
+def _absent(package: str, absence: Absence, demand: Demand | None, several: bool) -> str:
+    if absence.ground == "undated":
+        return f"{package} has no dated builds, and nothing pins it"
+    if absence.ground == "never built":
+        return never_built(absence.selection)
+    if absence.ground == "page unread":
+        return "the catalog has not read that package's page since"
+    if not absence.is_certain:
+        days = "them" if several and not demand else absence.selection.first
+        return f"the catalog does not cover {days} for {package}"
+    found = "the index has no such wheel" if demand else f"no {package} was built or found"
+    return f"{found} for this target"
+
+
+def describe_least_system(platform: Platform) -> str:
+    name = {"manylinux": "glibc", "musllinux": "musl", "macosx": "macOS"}[platform.family]
+    return f"{name} {'.'.join(map(str, platform.release))} or later"
