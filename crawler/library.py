@@ -1,6 +1,6 @@
-"""The catalog, for programs. Each method parses its arguments and calls one operation.
+"""The public `Catalog`: offline lookups for programs.
 
-Operations that resolve are imported where they are used, as a lookup must work without packaging.
+The resolver is imported where it is used, as a lookup must work without `packaging`.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ class Catalog:
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        """With no path, the catalog is the one that the commands use."""
+        """Name the catalog's file. With no path, it is the one that the commands use."""
         self.path = catalog_path(path)
 
     def query(
@@ -51,7 +51,10 @@ class Catalog:
         platform: Several = None,
         state: Several = None,
     ) -> list[Wheel]:
-        """The matching wheels, oldest first. If there are none, `covers` says what that proves."""
+        """Return the matching wheels, oldest first.
+
+        If there are none, `covers` says what that proves.
+        """
         raw = RawArguments(
             latest=latest and date is None,
             date=date,
@@ -77,7 +80,7 @@ class Catalog:
         python: Several = None,
         platform: Several = None,
     ) -> bool:
-        """Whether a listing or a probe has looked for these wheels on that day."""
+        """Tell whether a listing or a probe has looked for these wheels on that day."""
         selection = _selection(package, variant, python, platform)
         return is_covered(Settings(self.path), selection.on(self._day(date, selection)))
 
@@ -91,7 +94,10 @@ class Catalog:
         platform: str | None = None,
         strict: bool = False,
     ) -> WheelSet:
-        """One day's set. Raises NotFoundError if there is none, and else CannotTellError."""
+        """Return one day's set.
+
+        Raises NotFoundError if there is none, and CannotTellError if the catalog cannot judge.
+        """
         from crawler.resolver.days import resolve_build
         from crawler.resolver.resolution import wheel_set
         from crawler.resolver.unresolvable import require
@@ -111,7 +117,7 @@ class Catalog:
         platform: str | None = None,
         strict: bool = False,
     ) -> WheelSet:
-        """The set of the newest day that has one. Raises as `resolve` does."""
+        """Return the set of the newest day that has one. Raises as `resolve` does."""
         from crawler.resolver.days import resolve_latest
         from crawler.resolver.resolution import wheel_set
 
@@ -130,7 +136,7 @@ class Catalog:
         platform: str | None = None,
         strict: bool = False,
     ) -> list[WheelSet]:
-        """The sets from `start` to `end` inclusive, oldest first.
+        """Return the sets from `start` to `end` inclusive, oldest first.
 
         Days with none, or that the catalog cannot judge, are left out. An empty list is a known
         no: rather than return one in doubt, it raises CannotTellError.
@@ -158,7 +164,7 @@ class Catalog:
         platform: str | None = None,
         strict: bool = False,
     ) -> list[WheelSet]:
-        """The sets of that many days before today."""
+        """Return the sets of that many days before today."""
         return self.resolve_range(
             *last_days(days),
             variant=variant,
@@ -178,7 +184,7 @@ class Catalog:
         python: str | None = None,
         platform: str | None = None,
     ) -> Diff:
-        """What changed between two days. Raises as `resolve` does if either has no build."""
+        """Compare two days. Raises as `resolve` does if either has no build."""
         from crawler.resolver.diff import diff, unread_error
 
         selection = _for_one_target(packages, variant, python, platform)

@@ -91,7 +91,7 @@ def _row_json(grid: Grid, row: Row) -> dict[str, object]:
 
 
 def grid_lines(grid: Grid) -> list[str]:
-    """In colour if standard output is a terminal."""
+    """Draw a grid, in colour if standard output is a terminal."""
     console = Console(width=max(_NARROWEST, shutil.get_terminal_size().columns))
     title = Text(f"{', '.join(grid.packages)} for Python {grid.python} on {grid.platform}")
     with console.capture() as captured:  # rich would end the process on a closed pipe.
@@ -101,7 +101,7 @@ def grid_lines(grid: Grid) -> list[str]:
 
 
 def _blocks(grid: Grid, width: int) -> Iterator[Text]:
-    """Days that do not fit go on in another block below."""
+    """Yield the rows and the legend. Days that do not fit go on in another block below."""
     rows, days = grid.rows, grid.days.days()
     endings = [
         f"  {row.last_complete or 'none known'}{' retired' if row.retirement else ''}"
@@ -125,7 +125,7 @@ def _blocks(grid: Grid, width: int) -> Iterator[Text]:
 
 
 def _heading(days: Sequence[dt.date]) -> tuple[str, str]:
-    """Month names above day numbers, each starting over its own column."""
+    """Return month names above day numbers, each starting over its own column."""
     months = numbers = ""
     for column, day in enumerate(days):
         soon_next_month = any(later.day == 1 for later in days[column + 1 : column + 8])

@@ -71,18 +71,18 @@ def _show_diff(found: Diff, form: str) -> None:
 
 
 def _show_history(history: PinHistory, form: str) -> None:
-    package, dependency, stretches = history.package, history.dependency, history.stretches
+    package, dependency, spans = history.package, history.dependency, history.spans
     if form == "json":
         print_json(
             {
                 "package": package,
                 "dependency": dependency,
-                "history": [{"from": d.first, "to": d.last, "pins": pins} for d, pins in stretches],
+                "history": [{"from": d.first, "to": d.last, "pins": pins} for d, pins in spans],
                 "unknown": history.unknown,
             }
         )
-    elif stretches:
-        rows = [(str(days.first), str(days.last), _describe(pins)) for days, pins in stretches]
+    elif spans:
+        rows = [(str(days.first), str(days.last), _describe(pins)) for days, pins in spans]
         print_lines(align([("FIRST", "LAST", f"{package.upper()} PINS"), *rows]))
     if history.unread:
         note(f"The pins of {describe_days(history.unread)} are not known. {UNREAD_METADATA}")
@@ -90,7 +90,7 @@ def _show_history(history: PinHistory, form: str) -> None:
         note(f"Not covered: {describe_days(doubt.uncovered)}. {advice(doubt.remedy)}")
     if not history.is_certain:
         raise CannotTellError("The pin may have changed on a day that is not known.")
-    if not any(stretch.pins for stretch in stretches):
+    if not any(span.pins for span in spans):
         hint = suggestion(dependency, history.pinned)
         raise NotFoundError(f"No {package} of those days pins {dependency!r}.{hint}")
 

@@ -38,7 +38,7 @@ EXAMPLE = "--last 7 --variant cu130"
 
 
 def for_downloading(settings: Settings) -> Settings:
-    """With a wheelhouse that is there."""
+    """Create the wheelhouse if need be, and return settings that name it."""
     name = settings.wheelhouse or DEFAULT_WHEELHOUSE
     try:
         Wheelhouse(name).root.mkdir(parents=True, exist_ok=True)
@@ -48,7 +48,10 @@ def for_downloading(settings: Settings) -> Settings:
 
 
 def download(settings: Settings, sets: Iterable[Resolution], watch: Watch) -> list[Saving]:
-    """The catalog is locked only at the end, since a download can take hours."""
+    """Save the sets' wheels into the wheelhouse, and store their hashes in the catalog.
+
+    The catalog is locked only at the end, since a download can take hours.
+    """
     wheelhouse = Wheelhouse(settings.wheelhouse or DEFAULT_WHEELHOUSE)
     marks = {record.path: record.reuploaded for found in sets for record in found.records}
     with Reader(settings.db) as reader:
@@ -74,7 +77,10 @@ def download(settings: Settings, sets: Iterable[Resolution], watch: Watch) -> li
 
 
 def _content_upstream(saving: Saving) -> Content:
-    """A kept file speaks for the index's only if nothing says that it was replaced."""
+    """Return what is now known of the index's copy of a wheel.
+
+    A kept file speaks for the index's only if nothing says that it was replaced.
+    """
     is_same = saving.status == "downloaded" or (
         saving.status == "kept" and not saving.was_reuploaded
     )

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from crawler.cli import options
 from crawler.cli.output import note, print_lines
-from crawler.lookup.wheels import Lookup, look_up
+from crawler.lookup.wheels import LookupResult, look_up
 from crawler.model import log
 from crawler.model.absence import absence_error, may_be_more
 from crawler.model.days import describe_age
@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _caveats(found: Lookup, unchecked: int) -> Iterator[str]:
+def _caveats(found: LookupResult, unchecked: int) -> Iterator[str]:
     if unchecked:
         yield (
             f"{count(unchecked, 'wheel')} unchecked: on record, but the URL may be dead,"
@@ -80,7 +80,7 @@ def _caveats(found: Lookup, unchecked: int) -> Iterator[str]:
 
 
 def wheel_table(wheels: Iterable[Wheel]) -> Iterator[str]:
-    """One block a day. A short answer ends with its URLs."""
+    """Yield a table with one block a day. A short answer ends with its URLs."""
     first: list[Wheel] = []
     for day, grouped in groupby(wheels, key=lambda wheel: wheel.date):
         of_day = list(grouped)
@@ -115,7 +115,7 @@ def _rows(wheels: Iterable[Wheel]) -> list[tuple[str, ...]]:
 
 
 def _pythons(wheels: list[Wheel]) -> str:
-    """`3.10-3.14 3.13t-3.14t`."""
+    """Abbreviate the wheels' Pythons, as in `3.10-3.14 3.13t-3.14t`."""
     exact, others = set(), set()
     for wheel in wheels:
         if python := python_of_tags(wheel.python, wheel.abi):
@@ -133,7 +133,7 @@ def _pythons(wheels: list[Wheel]) -> str:
 
 
 def _machines(names: list[str]) -> str:
-    """`linux_aarch64/x86_64 win_amd64`."""
+    """Abbreviate platforms, as in `linux_aarch64/x86_64 win_amd64`."""
     by_system = defaultdict(list)
     for system, underscore, processor in (name.partition("_") for name in names):
         by_system[system + underscore].append(processor)
@@ -141,7 +141,7 @@ def _machines(names: list[str]) -> str:
 
 
 def _json_lines(wheels: Iterable[Wheel]) -> Iterator[str]:
-    """As `json.dumps` indents it, which would hold the whole text, and is ten times slower."""
+    """Stream JSON, indented as by `json.dumps`, which holds it all and is ten times slower."""
     import json
 
     encode = json.JSONEncoder(separators=(",\n    ", ": "), default=plain).encode

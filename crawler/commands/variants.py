@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
 from crawler.model.absence import Absence, absence_error
-from crawler.request.arguments import parse_hardware
-from crawler.resolver.variants import (
-    best_variant,
-    describe_hardware,
-    fit_json,
-    fit_lines,
-    judge_variants,
+from crawler.model.gpus import (
+    Hardware,
+    VariantFit,
 )
+from crawler.model.text import align
+from crawler.request.arguments import parse_hardware
+from crawler.resolver.variants import best_variant, describe_hardware, judge_variants, reason_for
 
 EXAMPLE = "--gpu sm_61 --driver 535 --online"
+_ANSWERS = {True: "yes", False: "no", None: "cannot tell"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,3 +42,30 @@ def run(arguments: argparse.Namespace) -> int:
     choice = f"takes {best.variant}" if best else "finds no build that is known to suit it"
     note(f"For {describe_hardware(hardware)}, --variant auto {choice}.")
     return 0
+
+
+def fit_lines(fits: Sequence[VariantFit], hardware: Hardware) -> list[str]:
+    rows = [
+        (
+            one.variant,
+            str(one.date),
+            _ANSWERS[one.fit.runs],
+            " ".join(one.architectures or "-").replace("sm_", ""),
+            reason_for(one, hardware),
+        )
+        for one in fits
+    ]
+    return align([("VARIANT", "DAY", "RUNS", "ARCHITECTURES", "REASON"), *rows])
+
+
+def fit_json(one: VariantFit, hardware: Hardware, best: VariantFit | None) -> dict[str, object]:
+    return {
+        "variant": one.variant,
+        "architectures": one.architectures or None,
+        "runs": one.fit.runs,
+        "reason": reason_for(one, hardware),
+        "date": one.date,
+        "retired": one.is_retired,
+        "last_suited": one.last_suited,
+        "auto": one == best,
+    }

@@ -1,4 +1,4 @@
-"""Answering from the catalog, and with `--online`, fetching what the answer lacked."""
+"""Answer a question from the catalog, and with `--online`, fetch what the answer lacked."""
 
 from __future__ import annotations
 
@@ -49,7 +49,10 @@ def answer(
     *,
     needs_crawl: bool = False,
 ) -> T:
-    """Online, the question is asked several times, so it must do nothing but answer."""
+    """Call `question` on the open catalog, and return its result.
+
+    Online, the question is asked several times, so it must do nothing but answer.
+    """
     with open_catalog(settings, selection, question, needs_crawl=needs_crawl) as context:
         return question(context)
 
@@ -86,7 +89,10 @@ def _never_crawled(reader: Reader) -> str:
 
 
 def need_fresh_pages(context: LookupContext, selection: Selection) -> None:
-    """The latest day moves, and the index's pages are rebuilt hourly."""
+    """Ask for the selection's pages to be read again if they are over an hour old.
+
+    The latest day moves, and the index's pages are rebuilt hourly.
+    """
     wanted = selection.or_core_packages()
     if now() - context.evidence.pages_read_at(wanted) > _HOUR:
         context.gaps.need_pages(wanted.packages, wanted.variants)

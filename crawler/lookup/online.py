@@ -1,4 +1,4 @@
-"""Fetching just what an offline answer turned out to lack."""
+"""Fetch from the index just what an offline answer turned out to lack."""
 
 from __future__ import annotations
 
@@ -26,7 +26,10 @@ T = TypeVar("T")
 
 
 def fetch_gaps(settings: Settings, find_gaps: Callable[[Reader], Gaps]) -> None:
-    """With nothing missing, it takes no lock and makes no request."""
+    """Fetch what `find_gaps` reports, until it reports nothing new.
+
+    With nothing missing, it takes no lock and makes no request.
+    """
     with Reader(settings.db) as reader:
         if not find_gaps(reader):
             return
@@ -43,7 +46,10 @@ def fetch_gaps(settings: Settings, find_gaps: Callable[[Reader], Gaps]) -> None:
 
 
 async def _fetch_next(session: Session, gaps: Gaps, tried: Gaps) -> bool:
-    """One kind at a time, since each can reveal or close gaps of the others."""
+    """Fetch one kind of gap, and tell whether there was any.
+
+    One kind at a time, since each can reveal or close gaps of the others.
+    """
     # Probing starts from what the pages list, and takes its control wheels from them.
     for selection in (*gaps.pins, *gaps.days):
         gaps.need_pages(selection.packages, selection.variants)
@@ -88,7 +94,10 @@ _FETCHERS: dict[str, Callable[[Session, list[Any]], Awaitable[None]]] = {
 
 
 def _runs_of(days: Iterable[Selection]) -> Iterator[Selection]:
-    """Days in a row are searched together, as each find suggests its neighbours'."""
+    """Merge one-day selections into as few searches as possible.
+
+    Days in a row are searched together, as each find suggests its neighbours'.
+    """
     by_rest: dict[Selection, list[dt.date]] = defaultdict(list)
     for selection in days:
         by_rest[selection.on(None)] += selection.days()
@@ -101,7 +110,7 @@ def _runs_of(days: Iterable[Selection]) -> Iterator[Selection]:
 
 
 def _untried(wanted: set[T], tried: set[T]) -> set[T]:
-    """Each gap is tried once."""
+    """Return the gaps that were not tried yet, and mark them as tried."""
     new = wanted - tried
     tried |= new
     return new

@@ -1,4 +1,4 @@
-"""Looking wheels up."""
+"""Look up the wheels that match a selection, and tell what it proves if there are none."""
 
 import datetime as dt
 from collections.abc import Iterator
@@ -16,7 +16,9 @@ from crawler.model.settings import Settings
 from crawler.model.wheel import Wheel
 
 
-class Lookup(NamedTuple):
+class LookupResult(NamedTuple):
+    """The matching wheels, and what the catalog can tell about those that it lacks."""
+
     wheels: Iterator[Wheel]
     absence: Absence | None = None  # What it proves that there are none.
     nearest: tuple[dt.date, ...] = ()  # With none, the closest days that have some.
@@ -26,14 +28,19 @@ class Lookup(NamedTuple):
 
 
 @contextmanager
-def look_up(settings: Settings, selection: Selection, *, latest: bool = False) -> Iterator[Lookup]:
-    """The wheels are read as they are used, so a whole catalog needs little memory."""
+def look_up(
+    settings: Settings, selection: Selection, *, latest: bool = False
+) -> Iterator[LookupResult]:
+    """Find the matching wheels, or with `latest`, those of the newest day that has any.
+
+    The wheels are read as they are used, so a whole catalog needs little memory.
+    """
     question = partial(_look_up, selection=selection, latest=latest)
     with open_catalog(settings, selection, question, needs_crawl=True) as context:
         yield question(context)
 
 
-def _look_up(context: LookupContext, selection: Selection, latest: bool) -> Lookup:
+def _look_up(context: LookupContext, selection: Selection, latest: bool) -> LookupResult:
     reader, evidence, gaps = context
     if not selection.first:
         need_fresh_pages(context, selection.of(*selection.packages or ("torch",)))
@@ -53,15 +60,15 @@ def _look_up(context: LookupContext, selection: Selection, latest: bool) -> Look
     for absence in filter(None, (*missing, doubt)):
         gaps.need_days(absence)
     if found:
-        return Lookup(chain(*found), doubt=doubt, latest=newest, missing=tuple(missing))
+        return LookupResult(chain(*found), doubt=doubt, latest=newest, missing=tuple(missing))
     absence = min(missing, key=lambda one: one.is_certain)
-    return Lookup(
+    return LookupResult(
         iter(()), absence, _nearest_days(reader, absence.selection._replace(constraints=()))
     )
 
 
 def _parts(selection: Selection) -> list[Selection]:
-    """Each pin is looked up on its own day."""
+    """Split a selection so that each exact pin is looked up on its own day."""
     exact = [constraint for constraint in selection.constraints if constraint.version]
     parts = [
         selection.of(constraint.name).on(constraint.day)._replace(constraints=(constraint,))
@@ -72,17 +79,21 @@ def _parts(selection: Selection) -> list[Selection]:
 
 
 def _names_one_file(selection: Selection) -> bool:
-    """Then whatever was found is the whole answer. `linux` alone names several processors."""
+    """Tell whether at most one wheel can match.
+
+    Then whatever was found is the whole answer. `linux` alone names several processors.
+    """
     return bool(selection.pin and selection.is_one_target and selection.platforms[0].processor)
 
 
 def is_covered(settings: Settings, selection: Selection) -> bool:
+    """Tell whether a listing or a probe has looked for the selected wheels."""
     with open_catalog(settings, selection) as context:
         return not context.evidence.doubt(selection)
 
 
 def up_to_today(selection: Selection) -> Selection:
-    """The days on which the latest could lie."""
+    """End the selection today, if it has no last day."""
     return selection._replace(last=selection.last or utc_today())
 
 

@@ -1,4 +1,4 @@
-"""What it means that no wheel matched, and what would tell more."""
+"""What it proves that no wheel matched, what would tell more, and the sentences for both."""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -48,6 +48,8 @@ class Retirement(NamedTuple):
 
 
 class Absence(NamedTuple):
+    """No wheel matched a selection: how that is known, and what would tell more."""
+
     selection: Selection
     ground: Ground
     remedy: Remedy | None = None  # A known no has one where a narrower probe would ask more.
@@ -60,7 +62,7 @@ class Absence(NamedTuple):
 
 
 def options_for(selection: Selection) -> str:
-    """The command-line options that select the same wheels, states aside."""
+    """Return the command-line options that select the same wheels, states aside."""
     first, last = selection.first, selection.last
     days = {"date": first} if first == last else {"from": first, "to": last}
     lists = {
@@ -78,7 +80,7 @@ def command_for(name: str, selection: Selection) -> str:
 
 
 def advice(remedy: Remedy | None) -> str:
-    """A sentence, or nothing."""
+    """Say in a sentence what to try, or return nothing if there is no remedy."""
     if not remedy:
         return ""
     pages = Selection(packages=remedy.selection.packages)
@@ -95,11 +97,12 @@ def advice(remedy: Remedy | None) -> str:
 
 
 def error_for(is_certain: bool, *lines: str) -> CrawlerError:
-    """A known no exits 1, and a doubt exits 3."""
+    """Join lines into an error that exits 1 for a known no, and 3 for a doubt."""
     return (NotFoundError if is_certain else CannotTellError)("\n".join(filter(None, lines)))
 
 
 def absence_error(absence: Absence, nearest: Sequence[dt.date] = ()) -> CrawlerError:
+    """Make the error for a lookup that found nothing."""
     selection, hint = absence.selection, ""
     if nearest:
         again = command_for("query", selection.on(min(nearest)))
@@ -124,7 +127,7 @@ def never_built(selection: Selection) -> str:
 
 
 def other_pythons(pythons: Sequence[Python]) -> str:
-    """A sentence to append, or nothing."""
+    """Return a sentence to append that names these Pythons, or nothing if there are none."""
     names = ", ".join(map(str, pythons))
     return f" There are builds for Python {names}: choose one with --python." if names else ""
 

@@ -10,6 +10,8 @@ from crawler.model.selection import Selection
 
 
 class Gaps:
+    """What the catalog lacked for an answer, by kind, for `--online` to fetch."""
+
     def __init__(self, *, were_tried: bool = False) -> None:
         self.were_tried = were_tried  # Whatever is still lacking could not be fetched.
         self.pages: set[Selection] = set()  # The pages of these packages and variants.
@@ -30,7 +32,10 @@ class Gaps:
         self.pages.update(Selection(packages=(name,), variants=variants) for name in packages)
 
     def need_days(self, doubt: Absence) -> None:
-        """Today's too, since a wheel can be there before its page lists it."""
+        """Ask for the uncovered days of a doubt to be probed.
+
+        Today's too, since a wheel can be there before its page lists it.
+        """
         selection, today = doubt.selection, utc_today()
         days = [day for day in doubt.uncovered if day <= today]
         if selection.pin and days:

@@ -13,7 +13,7 @@ from crawler.model.wheel import State
 
 
 class Selection(NamedTuple):
-    """An empty field means any."""
+    """A filter on wheels, by day, package, variant, tags and state. An empty field means any."""
 
     first: dt.date | None = None
     last: dt.date | None = None
@@ -49,7 +49,10 @@ class Selection(NamedTuple):
         return next((constraint for constraint in own if constraint.day), None)
 
     def days(self) -> list[dt.date]:
-        """With no last day, they end today. With no first day, none can be named."""
+        """List the selected days.
+
+        With no last day, they end today. With no first day, none can be named.
+        """
         if not self.first:
             return []
         return each_day(self.first, self.last or max(self.first, utc_today()))
@@ -79,7 +82,7 @@ class Selection(NamedTuple):
 
 
 def spanning(selections: Sequence[Selection]) -> Selection:
-    """The narrowest selection that includes all of these, each of which has both its days."""
+    """Return the narrowest selection that includes all of these. Each has both its days."""
     days = [day for one in selections for day in (one.first, one.last) if day]
     return Selection(
         first=min(days, default=None),

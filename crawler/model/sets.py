@@ -1,4 +1,4 @@
-"""A set of wheels, as the library gives it."""
+"""The library's public results: a set of wheels, and the difference between two builds."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class WheelSet:
         return tuple(choice.wheel for choice in self.choices)
 
     def requirements(self) -> str:
-        """The text of a requirements file that pip and uv take unedited."""
+        """Return the text of a requirements file that pip and uv take unedited."""
         links = (f"--find-links {page}" for page in self.find_links)
         lines = (
             *comments(self),
@@ -52,6 +52,7 @@ class WheelSet:
 
 
 def comments(found: WheelSet) -> list[str]:
+    """Return the comment lines that open a set's file: its title, and its warnings."""
     target = f"{found.variant}, Python {found.python}, {found.platform}"
     title = f"PyTorch {Nightly(found.date).title}: {target}"
     return [as_comment(line) for line in (title, *found.warnings)]
@@ -64,7 +65,10 @@ def as_comment(line: str) -> str:
 
 
 class VersionChange(NamedTuple):
-    """A version is None where the catalog has no build of the package for that day."""
+    """A package's version on each of two days.
+
+    A version is None where the catalog has no build of the package for that day.
+    """
 
     package: str
     before: str | None
@@ -72,7 +76,10 @@ class VersionChange(NamedTuple):
 
 
 class PinChange(NamedTuple):
-    """A pin is None where there is none, and empty where it accepts any version."""
+    """A package's pin on one dependency, on each of two days.
+
+    A pin is None where there is none, and empty where it accepts any version.
+    """
 
     package: str
     dependency: str
@@ -82,6 +89,8 @@ class PinChange(NamedTuple):
 
 
 class Diff(NamedTuple):
+    """What changed between two days: versions, and pins."""
+
     before: dt.date
     after: dt.date
     versions: tuple[VersionChange, ...]

@@ -1,1 +1,1 @@
-"""Make the calendar and the index pages, for `calendar`, `serve` and `export`."""
+"""Show the catalog: the calendar, its web page, and the listings of `serve` and `export`."""

@@ -1,4 +1,4 @@
-"""Which days install, variant by variant. Every cell is the resolver's own answer."""
+"""Work out which days install, variant by variant. Every cell is the resolver's own answer."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ class NothingToShow(NamedTuple):
 def calendar_grids(
     settings: Settings, selection: Selection, *, latest: bool = False
 ) -> list[Grid] | NothingToShow:
-    """One for each Python and platform that has builds."""
+    """Make a grid for each Python and platform that has builds."""
     with open_catalog(settings, selection, needs_crawl=True) as context:
         days = days_to_show(context.reader, selection, latest=latest, default=_DEFAULT_DAYS)
         looked_at = selection.between(days.first - _RETIRED_SHOWN_FOR, days.last)
@@ -98,7 +98,10 @@ def calendar_grids(
 def days_to_show(
     reader: Reader, selection: Selection, *, latest: bool, default: dt.timedelta | None
 ) -> Span:
-    """With no `default` length, they go back to the oldest build."""
+    """Choose the calendar's span of days.
+
+    With no `default` length, they go back to the oldest build.
+    """
     if unknown := [variant for variant in selection.variants if not reader.has_variant(variant)]:
         raise CannotTellError(f"No build of {', '.join(unknown)} is known, to draw a calendar of.")
     package = Selection(packages=(selection.first_package,))
@@ -115,7 +118,7 @@ def days_to_show(
 def resolvers_with_builds(
     context: LookupContext, selection: Selection, python: Python, platform: Platform
 ) -> list[Resolver]:
-    """For the selected variants, or for those that were built on the selected days."""
+    """Make a resolver for each selected variant, or for each that was built on those days."""
     built = selection.of(selection.first_package)._replace(pythons=(python,), platforms=(platform,))
     variants = selection.variants or context.reader.variants_with(built)
     return [

@@ -1,4 +1,4 @@
-"""What each page of our index lists."""
+"""Choose the files that each page of the served or exported index lists."""
 
 from __future__ import annotations
 
@@ -34,14 +34,17 @@ class Purged(NamedTuple):
 
 
 def is_nightly(context: LookupContext, package: str) -> bool:
-    """Other packages are upstream's to list, since its pages link to other hosts for them."""
+    """Tell whether the catalog lists this package itself.
+
+    Other packages are upstream's to list, since its pages link to other hosts for them.
+    """
     return (
         package in TORCH_FAMILY or is_triton(package) or package in context.reader.dated_packages()
     )
 
 
 def records_of(context: LookupContext, selection: Selection) -> list[Record]:
-    """Gone ones too."""
+    """Return the selected wheels' records, gone ones too."""
     records = context.evidence.source.records(selection)
     return [r for r in records if all(suits_variant(r.wheel, v) for v in selection.variants)]
 
@@ -49,7 +52,10 @@ def records_of(context: LookupContext, selection: Selection) -> list[Record]:
 def links_of(
     context: LookupContext, selection: Selection, records: list[Record], kept_root: str = ""
 ) -> list[FileLink]:
-    """`records` are of the selection. `kept_root` leads from the page to the kept wheels."""
+    """Turn records into links, leaving out wheels that are gone and were not kept.
+
+    `records` are of the selection. `kept_root` leads from the page to the kept wheels.
+    """
     days = [record.wheel.date for record in records]
     dated = list(filter(None, days))
     if dated and len(dated) == len(days):
@@ -69,7 +75,7 @@ def links_of(
 def history_links(
     context: LookupContext, selection: Selection, kept_root: str = ""
 ) -> list[FileLink]:
-    """One variant's nightlies, with every triton, for `--find-links`."""
+    """List one variant's nightlies, with every triton, for `--find-links`."""
     reader = context.reader
     dated = selection.of(
         *selection.packages or dict.fromkeys((*TORCH_FAMILY, *reader.dated_packages()))
@@ -80,7 +86,10 @@ def history_links(
 
 
 def doubt_about_day(context: LookupContext, selection: Selection, day: dt.date) -> Absence | None:
-    """A day that is not covered can still be shown for the targets whose wheels are known."""
+    """Return the doubt that keeps a day from being served, if there is one.
+
+    A day that is not covered can still be shown for the targets whose wheels are known.
+    """
     doubt = context.evidence.doubt(selection.on(day))
     is_known = doubt and context.evidence.source.records(selection.on(day)._replace(states=LIVE))
     return None if is_known else doubt
@@ -89,7 +98,7 @@ def doubt_about_day(context: LookupContext, selection: Selection, day: dt.date) 
 def records_as_of(
     context: LookupContext, selection: Selection, day: dt.date
 ) -> list[Record] | Absence | Purged:
-    """What one package's page listed at the end of the day.
+    """Return what one package's page listed at the end of the day.
 
     An installer takes the newest wheel that fits, so it is never shown a way past an unknown day.
     """
@@ -118,7 +127,7 @@ def records_as_of(
 def _without_gaps(
     by_day: Mapping[dt.date | None, list[Record]], is_covered: Callable[[dt.date], bool]
 ) -> Iterator[Record]:
-    """A target is dropped if its newest wheel is gone, or lies behind an uncovered day."""
+    """Drop each target whose newest wheel is gone, or lies behind an uncovered day."""
     days = sorted(filter(None, by_day))
     served: set[object] = set()
     blocked: set[object] = set()

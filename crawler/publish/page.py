@@ -1,4 +1,4 @@
-"""The calendar as one self-contained web page."""
+"""Render the calendar as one self-contained web page."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ _SCRIPTS = ("facts.js", "drawing.js", "page.js")
 
 
 def calendar_page(settings: Settings, selection: Selection, *, latest: bool = False) -> str:
+    """Return the page's HTML, with its data, script and style inside."""
     with open_catalog(settings, selection, needs_crawl=True) as (reader, _, _):
         days = days_to_show(reader, selection, latest=latest, default=None)
         data, refreshed = _data(reader, selection.between(*days), days), last_refresh(reader)
@@ -82,7 +83,7 @@ def _data(reader: Reader, selection: Selection, days: Span) -> dict[str, object]
 
 
 def _by_interest(variant: str) -> tuple[int, list[int], str]:
-    """CUDA first, and the newest of each family first."""
+    """Sort CUDA first, and the newest of each family first."""
     family = family_of(variant)
     place = _FAMILIES.index(family) if family in _FAMILIES else len(_FAMILIES)
     return place, [-number for number in numbers_in(plain_variant(variant) or "")], variant
@@ -91,7 +92,7 @@ def _by_interest(variant: str) -> tuple[int, list[int], str]:
 def _pythons_and_platforms(
     reader: Reader, selection: Selection
 ) -> tuple[list[Python], list[Platform]]:
-    """Those selected, or else all that the package was built for."""
+    """Return those selected, or else all that the package was built for."""
     own_pythons, own_platforms = pythons_for(selection), platforms_for(selection)
     tags = reader.tags_with(selection)
     machines = sorted(

@@ -1,4 +1,4 @@
-"""What the page knows of each target's days, small enough for a year to fit in one file.
+"""Encode each target's days for the web page, small enough for a year to fit in one file.
 
 Most days differ from the day before only in their dates. So dates are stored as distances from the
 day, and each distinct value is stored once. page.js undoes this.
@@ -45,7 +45,10 @@ _PROCESSORS = {"x86_64": "x86-64", "amd64": "x86-64", "aarch64": "ARM64", "arm64
 
 
 class VariantData(NamedTuple):
-    """A row's days are numbers of `details`, and a detail's wheels are numbers of `wheels`."""
+    """One variant's rows, and the tables that they refer to.
+
+    A row's days are numbers of `details`, and a detail's wheels are numbers of `wheels`.
+    """
 
     variant: str
     rows: dict[str, dict[str, object]]
@@ -61,7 +64,7 @@ def variant_data(
     variant: str,
 ) -> VariantData:
     """Resolve and encode one variant's days, on every Python and platform."""
-    encoder = Rows(days)
+    encoder = RowEncoder(days)
     evidence = Evidence(reader, Preloaded(reader))
     rows = {
         "|".join(map(str, target)): row
@@ -71,7 +74,7 @@ def variant_data(
     return VariantData(variant, rows, encoder.details.values(), encoder.wheels.values())
 
 
-class Table:
+class InternTable:
     """Each distinct value once, referred to by number."""
 
     def __init__(self) -> None:
@@ -84,13 +87,18 @@ class Table:
         return list(self._numbers)
 
 
-class Rows:
+class RowEncoder:
+    """Encodes rows, sharing the tables of wheels and details among them."""
+
     def __init__(self, days: Span) -> None:
         self._days = days
-        self.wheels, self.details = Table(), Table()
+        self.wheels, self.details = InternTable(), InternTable()
 
     def row(self, resolver: Resolver) -> dict[str, object] | None:
-        """Only the days with a build are stored. Coverage says what the others mean."""
+        """Encode one target's days, or return None if it has no build in the span.
+
+        Only the days with a build are stored. Coverage says what the others mean.
+        """
         built = list(filter(self._days.includes, resolver.days()))
         if not built:
             return None
@@ -122,7 +130,7 @@ class Rows:
         }
 
     def _detail(self, resolver: Resolver, outcome: Outcome) -> int:
-        """The state, the notes, the wheels and the pages for `--find-links`."""
+        """Store a day's state, notes, wheels and `--find-links` pages, and return their number."""
         day = outcome.build.day
         state: str = cell_of(outcome)
         if isinstance(outcome, Unresolvable):
@@ -161,6 +169,8 @@ def _stamp_and_mark(built: dt.date | None, day: dt.date) -> tuple[str, str]:
 
 @lru_cache(maxsize=2**14)
 def _relative(text: str, day: dt.date) -> str:
+    """Replace each date in a text with its distance from the day."""
+
     def mark(match: re.Match[str]) -> str:
         try:
             return _mark(match[2], dt.date(int(match[1]), int(match[3]), int(match[4])) - day)

@@ -1,62 +1,62 @@
-"""The catalog as one target sees it: only the wheels that it can install, and their pins."""
+"""The wheels that one target can install, best first, and what each of them requires."""
 
 from __future__ import annotations
 
 import datetime as dt
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from crawler.catalog.evidence import Evidence, WheelSource
+from crawler.catalog.evidence import WheelSource
 from crawler.model.builds import BuildId
 from crawler.model.days import tomorrow
-from crawler.model.gaps import Gaps
 from crawler.model.metadata import Evaluated, accepts_python, evaluate_requirements
-from crawler.model.names import local_version, normalize_name, numbers_in, public_version
+from crawler.model.names import local_version, numbers_in, public_version
 from crawler.model.packages import VARIANT_NEUTRAL_PACKAGES
-from crawler.model.requirements import Requirement
 from crawler.model.selection import Selection
 from crawler.model.tags import Platform, Python, platform_of_tag
 from crawler.model.target import Target, marker_environment
-from crawler.model.urls import UPSTREAM_INDEX
 from crawler.model.variants import plain_variant, variant_named_by
 from crawler.model.wheel import Dependencies, Record, Wheel
 
 
-class Needs(NamedTuple):
+class WheelRequirements(NamedTuple):
+    """What a wheel's metadata requires of one target."""
+
     pins: Evaluated
     unmet_python: str | None  # The wheel's Requires-Python, if it rules the target out.
 
 
-_UNREAD = Needs(Evaluated((), ()), None)
+_UNREAD = WheelRequirements(Evaluated((), ()), None)
 
 
 @lru_cache(maxsize=2**14)
-def _needs_of(dependencies: Dependencies, python: Python, platform: Platform) -> Needs:
-    """Wheels of many days and variants say the same."""
+def _evaluate(dependencies: Dependencies, python: Python, platform: Platform) -> WheelRequirements:
+    """Evaluate the metadata for a target. It is cached, as wheels of many days say the same."""
     requires, wanted = dependencies
     is_met = not wanted or accepts_python(python, wanted)
-    return Needs(
+    return WheelRequirements(
         evaluate_requirements(requires, marker_environment(python, platform)),
         None if is_met else wanted,
     )
 
 
 class Candidates:
-    """Each package is loaded once for all days, so a range costs little more than one day."""
+    """The catalog's wheels for one target, by package and by day.
+
+    Each package is loaded once for all days, so a range costs little more than one day.
+    """
 
     def __init__(self, source: WheelSource, target: Target) -> None:
         self._source = source
         self.target = target
         self._by_day: dict[str, dict[dt.date | None, list[Record]]] = {}
         self._too_new: dict[tuple[str, dt.date | None], Platform | None] = {}
-        self.needs = cache(self._read_needs)
+        self.requirements = cache(self._read_requirements)
         self.days = cache(self._days)
 
     def selection(self, package: str) -> Selection:
-        """Where the package's builds for this target would be."""
+        """Return the selection in which the package's wheels for this target would be."""
         selection = self.target.selection(package)
         return (
             selection._replace(variants=("cpu",))
@@ -65,7 +65,7 @@ class Candidates:
         )
 
     def by_day(self, package: str) -> dict[dt.date | None, list[Record]]:
-        """Best first within each day. Gone wheels are included."""
+        """Return the package's wheels by day, best first. Gone wheels are included."""
         if package not in self._by_day:
             variants = (self.target.variant, *self.selection(package).variants)
             machine = self.target.platform.machine
@@ -83,7 +83,7 @@ class Candidates:
         return self._by_day[package]
 
     def too_new(self, package: str, day: dt.date | None) -> Platform | None:
-        """What a build for this machine needs, if the target's C library or macOS is too old."""
+        """Return the platform that the day's wheel needs, if the target's system is too old."""
         self.by_day(package)
         return self._too_new.get((package, day))
 
@@ -101,13 +101,13 @@ class Candidates:
         return sorted(records, key=self._preference, reverse=True) if len(records) > 1 else records
 
     def pins(self, record: Record) -> Evaluated | None:
-        """None until the wheel's metadata has been read."""
-        return self.needs(record.metadata_id).pins if record.metadata_id else None
+        """Return the wheel's requirements, or None until its metadata has been read."""
+        return self.requirements(record.metadata_id).pins if record.metadata_id else None
 
-    def _read_needs(self, metadata_id: int | None) -> Needs:
+    def _read_requirements(self, metadata_id: int | None) -> WheelRequirements:
         if not metadata_id:
             return _UNREAD
-        return _needs_of(
+        return _evaluate(
             self._source.dependencies(metadata_id), self.target.python, self.target.platform
         )
 
@@ -127,34 +127,10 @@ class Candidates:
 
 
 def suits_variant(wheel: Wheel, variant: str) -> bool:
-    """A top-level file belongs to every variant, unless its version names another."""
+    """Tell whether a wheel can be part of a set for the variant.
+
+    A top-level file belongs to every variant, unless its version names another.
+    """
     if wheel.variant or wheel.package in VARIANT_NEUTRAL_PACKAGES:
         return True
     return variant_named_by(local_version(wheel.version)) in (None, plain_variant(variant))
-
-
-class Needed(NamedTuple):
-    pages: tuple[str, ...] = ()
-    unlocated: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class OutsideLibraries:
-    evidence: Evidence
-    variant: str
-    gaps: Gaps
-
-    def needed_by(self, pins: Iterable[Requirement]) -> Needed:
-        """Every such page, since what these libraries need in turn is not known."""
-        if not (pinned := sorted({pin.name for pin in pins if _is_outside(pin.name)})):
-            return Needed()
-        linked = {normalize_name(n): n for n in self.evidence.folder_links(self.variant) or ()}
-        if unlocated := tuple(name for name in pinned if name not in linked):
-            self.gaps.folders.add(self.variant)
-        root = self.evidence.reader.index_url() or UPSTREAM_INDEX
-        names = sorted({*(linked[name] for name in linked if _is_outside(name)), *unlocated})
-        return Needed(tuple(f"{root}{self.variant}/{name}/" for name in names), unlocated)
-
-
-def _is_outside(package: str) -> bool:
-    return package == "rocm" or package.startswith(("rocm-", "amd-"))

@@ -99,7 +99,7 @@ def resolve_build(
     strict: bool = False,
     hashes: bool = False,
 ) -> list[Outcome]:
-    """One for each target."""
+    """Resolve one build for each target, with alternatives where it has no set."""
 
     def question(context: LookupContext) -> list[Outcome]:
         answers = [one.explained(build) for one in resolvers_for(context, selection, strict)]
@@ -117,7 +117,10 @@ def resolve_days(
     hashes: bool = False,
     refresh: bool = False,
 ) -> list[Outcome]:
-    """One for each day and target, oldest first. `refresh` reads the pages again, if online."""
+    """Resolve each day for each target, oldest first.
+
+    With `refresh`, an online call reads the index's pages again.
+    """
 
     def question(context: LookupContext) -> list[Outcome]:
         resolvers = resolvers_for(context, selection, strict)
@@ -136,6 +139,8 @@ def resolve_days(
 def resolve_latest(
     settings: Settings, selection: Selection, *, strict: bool = False, hashes: bool = False
 ) -> Latest:
+    """Find the newest day that has a set for every target. Raise if there is none."""
+
     def question(context: LookupContext) -> Latest | CrawlerError:
         need_fresh_pages(context, selection)
         latest = latest_of(resolvers_for(context, selection, strict), selection)
@@ -151,6 +156,7 @@ def resolve_latest(
 def resolvers_for(
     context: LookupContext, selection: Selection, strict: bool = False
 ) -> list[Resolver]:
+    """Make a resolver for each selected Python and platform."""
     packages = selection.or_core_packages().packages
     return [
         Resolver(
@@ -166,6 +172,7 @@ def resolvers_for(
 
 
 def preferred_targets(evidence: Evidence, selection: Selection) -> list[Target]:
+    """Pair each selected Python and platform with the first variant that suits it."""
     if not selection.variants:
         raise InputError("give a --variant, such as cu130 or cpu")
     return [
@@ -176,12 +183,17 @@ def preferred_targets(evidence: Evidence, selection: Selection) -> list[Target]:
 
 
 def need_hashes(context: LookupContext, outcomes: Iterable[object]) -> None:
-    """Known ones too, since a file can be uploaded again."""
+    """Ask for the hashes of the sets' wheels: known ones too, as a file can be uploaded again."""
     sets = (outcome for outcome in outcomes if isinstance(outcome, Resolution))
     context.gaps.hashes.update(record.path for found in sets for record in found.records)
 
 
 def latest_of(resolvers: Sequence[Resolver], selection: Selection) -> Latest | CrawlerError:
+    """Find the newest day on which every resolver has a set.
+
+    If there is none, the error is returned and not raised, since `answer` may yet fetch what the
+    catalog lacked.
+    """
     lead, *_ = resolvers
     passed: list[Outcome] = []
     for day in filter(selection.includes, reversed(lead.days())):
@@ -196,7 +208,7 @@ def latest_of(resolvers: Sequence[Resolver], selection: Selection) -> Latest | C
 
 
 def _no_latest_error(resolvers: Sequence[Resolver], selection: Selection) -> CrawlerError:
-    """The fault lies with a target that has no day at all."""
+    """Say why no day has a set, blaming a target that has none if there is one."""
     days = {resolver: list(filter(selection.includes, resolver.days())) for resolver in resolvers}
     for resolver in resolvers:
         if not days[resolver]:
@@ -214,6 +226,7 @@ def _no_latest_error(resolvers: Sequence[Resolver], selection: Selection) -> Cra
 
 
 def _nothing_built_error(resolver: Resolver, selection: Selection) -> CrawlerError:
+    """Say that the catalog has no wheel of the first package for the resolver's target."""
     reader = resolver.evidence.reader
     wanted = resolver.target.selection(*resolver.packages).between(selection.first, selection.last)
     own = wanted.of(resolver.first_package)
@@ -232,6 +245,7 @@ def _nothing_built_error(resolver: Resolver, selection: Selection) -> CrawlerErr
 
 
 def latest_notes(latest: Latest) -> Iterator[str]:
+    """Say how old the latest set is, and why there may be a newer one, or never will be."""
     found, *_ = latest.sets
     yield f"The newest complete set is from {found.build}: {describe_age(found.build.day)}."
     if newer := latest.newer:
@@ -251,10 +265,10 @@ def describe_retirement(variant: str, package: str, retirement: Retirement) -> s
 
 
 def range_notes(outcomes: Sequence[Outcome]) -> Iterator[str]:
-    """For each target, the days that were skipped and why, and the sets that have a warning."""
+    """Say, for each target, which days were skipped and why, and which sets have a warning."""
     for target in dict.fromkeys(outcome.target for outcome in outcomes):
         own = [outcome for outcome in outcomes if outcome.target == target]
-        for _, alike in groupby(own, key=_likeness):
+        for _, alike in groupby(own, key=_grouping_key):
             first, *rest = alike
             days = Span(first.build.day, max(outcome.build.day for outcome in (first, *rest)))
             if isinstance(first, Resolution):
@@ -266,8 +280,8 @@ def range_notes(outcomes: Sequence[Outcome]) -> Iterator[str]:
             yield f"To cover more days: {command_for('probe', spanning(probes))}"
 
 
-def _likeness(outcome: Outcome) -> object:
-    """Equal for days that one sentence can describe."""
+def _grouping_key(outcome: Outcome) -> object:
+    """Return a key that is equal for days that one sentence can describe."""
     if isinstance(outcome, Resolution):
         return tuple(warnings_of(outcome))
     if isinstance(cause := outcome.cause, Absence):
@@ -277,6 +291,7 @@ def _likeness(outcome: Outcome) -> object:
 
 
 def no_day_error(outcomes: Sequence[Outcome], hint: str = "") -> CrawlerError:
+    """Make the error for a range that has no set, or has days that cannot be judged."""
     days = describe_days(outcome.build.day for outcome in outcomes)
     unknown = {doubt.build for doubt in in_doubt(outcomes)}
     verdict = f"Cannot tell for {count(len(unknown), 'day')} of {days}."

@@ -1,4 +1,4 @@
-"""Comparing nightlies: two days, or one pin over many."""
+"""Compare two builds, or follow one dependency's pin over a range of days."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ UNREAD_METADATA = "The metadata is unread or unreadable; --online fetches what i
 Constraints = Mapping[str, str]  # By dependency; "" accepts any version.
 
 
-class Stretch(NamedTuple):
+class PinSpan(NamedTuple):
     """Nightlies in a row that pin a dependency alike."""
 
     days: Span
@@ -39,9 +39,11 @@ class Stretch(NamedTuple):
 
 
 class PinHistory(NamedTuple):
+    """How a package pinned one dependency over a range of days."""
+
     package: str
     dependency: str
-    stretches: list[Stretch]
+    spans: list[PinSpan]
     unread: list[dt.date]
     uncovered: Absence | None
     pinned: set[str]  # Everything that the package pinned on any of the days.
@@ -52,11 +54,15 @@ class PinHistory(NamedTuple):
 
     @property
     def is_certain(self) -> bool:
-        """Days between two that pin alike are taken to pin the same; others could hide a change."""
-        return all(any(s.days.includes(day) for s in self.stretches) for day in self.unknown)
+        """Whether no unknown day could hide a change.
+
+        Days between two that pin alike are taken to pin the same; others could hide a change.
+        """
+        return all(any(s.days.includes(day) for s in self.spans) for day in self.unknown)
 
 
 def diff(settings: Settings, selection: Selection, before: BuildId, after: BuildId) -> Diff:
+    """Compare the versions and pins of two builds. Raise if either lacks the first package."""
     target, packages = one_target(selection), selection.or_core_packages().packages
 
     def question(context: LookupContext) -> Diff | Unresolvable:
@@ -83,6 +89,7 @@ def diff(settings: Settings, selection: Selection, before: BuildId, after: Build
 
 
 def pin_history(settings: Settings, selection: Selection, dependency: str) -> PinHistory:
+    """Follow the first package's pin on a dependency over the selected days."""
     target, package = one_target(selection), selection.first_package
 
     def question(context: LookupContext) -> PinHistory:
@@ -98,7 +105,7 @@ def pin_history(settings: Settings, selection: Selection, dependency: str) -> Pi
         return PinHistory(
             package=package,
             dependency=dependency,
-            stretches=_stretches(known, dependency),
+            spans=_pin_spans(known, dependency),
             unread=[day for day, wheel in wheels.items() if wheel and day not in known],
             uncovered=doubt,
             pinned={name for found in known.values() for name in found},
@@ -121,14 +128,14 @@ def _version(record: Record | None) -> str | None:
     return record.wheel.version if record else None
 
 
-def _stretches(known: Mapping[dt.date, Constraints], dependency: str) -> list[Stretch]:
+def _pin_spans(known: Mapping[dt.date, Constraints], dependency: str) -> list[PinSpan]:
     runs = groupby(known, key=lambda day: matching(known[day], dependency))
-    stretches = ((list(days), pins) for pins, days in runs)
-    return [Stretch(Span(min(days), max(days)), pins) for days, pins in stretches]
+    spans = ((list(days), pins) for pins, days in runs)
+    return [PinSpan(Span(min(days), max(days)), pins) for days, pins in spans]
 
 
 def _wheel_of(candidates: Candidates, package: str, build: BuildId) -> Record | None:
-    """The day's wheel. Even a gone one will do, as its record still tells what it pinned."""
+    """Return the build's wheel. A gone one will do, as its record still tells what it pinned."""
     records = candidates.of(package, build)
     return max(records, key=lambda r: r.wheel.state != "gone" or bool(r.metadata_id), default=None)
 
@@ -141,7 +148,7 @@ def _constraints_of(pins: Iterable[Requirement]) -> Constraints:
 
 
 def recorded_constraints(candidates: Candidates, record: Record | None) -> Constraints | None:
-    """None if not all are known, since one that cannot be read would look removed."""
+    """Return a wheel's pins, or None if any is unreadable, as that one would look removed."""
     pins = candidates.pins(record) if record else None
     return _constraints_of(pins.applicable) if pins and not pins.unreadable else None
 
@@ -149,7 +156,7 @@ def recorded_constraints(candidates: Candidates, record: Record | None) -> Const
 def changes_between(
     candidates: Candidates, old: Record | None, new: Record | None
 ) -> list[PinChange] | None:
-    """None unless the pins of both are known."""
+    """List the pins that differ between two wheels, or return None if either's are unknown."""
     before, after = recorded_constraints(candidates, old), recorded_constraints(candidates, new)
     if not new or before is None or after is None:
         return None
@@ -167,7 +174,10 @@ def changes_between(
 
 
 def matching(constraints: Constraints, dependency: str) -> Constraints:
-    """`nccl` finds nvidia-nccl-cu12 and -cu13, and `cublas` the cuda-toolkit pin that brings it."""
+    """Keep the pins that a dependency's name, or a word of it, refers to.
+
+    `nccl` finds nvidia-nccl-cu12 and -cu13, and `cublas` the cuda-toolkit pin that brings it.
+    """
     return {
         name: constraint
         for name, constraint in constraints.items()
@@ -177,6 +187,7 @@ def matching(constraints: Constraints, dependency: str) -> Constraints:
 
 
 def describe_change(change: PinChange) -> tuple[str, str, str, str]:
+    """Return a change as a table row: package, kind of change, dependency and versions."""
     sides = (side or "any" for side in (change.before, change.after) if side is not None)
     return change.package, change.change, change.dependency, " -> ".join(sides)
 

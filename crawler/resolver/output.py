@@ -1,4 +1,4 @@
-"""Sets of wheels in each output format. Those for several targets share one text, by markers."""
+"""Render sets of wheels in each output format. Several targets share one text, by markers."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ SUFFIXES = {"requirements": "txt", "json": "json", "uv": "toml", "pins": "txt"}
 
 
 def render(sets: Sequence[Resolution], form: str, *, hashes: bool = False) -> str:
+    """Return the text of one build's sets, in one of the formats in `SUFFIXES`."""
     if form == "json":
         return json_text(sets, hashes=hashes)
     _check_markers_suffice(sets)
@@ -78,7 +79,7 @@ def _check_markers_suffice(sets: Sequence[Resolution]) -> None:
 
 
 def _heading(sets: Sequence[Resolution]) -> list[str]:
-    """The titles, and then the warnings."""
+    """Return the comments that open a file: the titles, and then the warnings."""
     titles, warnings = [], []
     for title, *rest in (comments(wheel_set(found)) for found in sets):
         titles.append(title)
@@ -95,7 +96,10 @@ def _requirements(sets: Sequence[Resolution], hashes: bool) -> list[str]:
 
 
 def _pins(sets: Sequence[Resolution]) -> list[str]:
-    """Without triton, whose commit is its local part. torch pins that itself."""
+    """Return `name==version` lines.
+
+    Without triton, whose commit is its local part. torch pins that itself.
+    """
     targets = defaultdict(list)
     for found in sets:
         for wheel in (wheel for wheel in found.wheels if wheel.date):
@@ -107,6 +111,7 @@ def _pins(sets: Sequence[Resolution]) -> list[str]:
 
 
 def _uv_fragment(sets: Sequence[Resolution]) -> list[str]:
+    """Return the lines of a pyproject.toml that has the wheels as uv sources."""
     sources: dict[str, list[MarkedLink]] = defaultdict(list)
     for link in links_of(sets, with_hashes=False):  # uv refuses a hash in a source's URL.
         sources[link.package].append(link)

@@ -49,6 +49,8 @@ class Unverified(NamedTuple):
 
 
 class Resolution(NamedTuple):
+    """The wheels chosen for one build and target: those asked for, then those that they pin."""
+
     build: BuildId
     target: Target
     picks: tuple[Pick, ...]
@@ -65,6 +67,8 @@ class Resolution(NamedTuple):
 
 
 class MarkedLink(NamedTuple):
+    """A wheel's URL, and the targets that install it."""
+
     package: str
     url: str
     targets: list[Target]
@@ -75,6 +79,7 @@ class MarkedLink(NamedTuple):
 
 
 def wheel_set(found: Resolution) -> WheelSet:
+    """Convert a resolution to the library's public form."""
     return WheelSet(
         date=found.build.day,
         variant=found.target.variant,
@@ -88,6 +93,7 @@ def wheel_set(found: Resolution) -> WheelSet:
 
 
 def warnings_of(found: Resolution) -> Iterator[str]:
+    """Say what a user should know before installing the set."""
     if found.unverified:
         yield (
             f"This set is unverified ({describe_unverified(found.unverified)}): it is matched by"
@@ -118,6 +124,7 @@ def describe_unverified(unverified: Unverified) -> str:
 
 
 def _basis(pick: Pick, build: BuildId) -> str:
+    """Say why a wheel was chosen."""
     built = pick.record.wheel.date
     when = "built that day" if built == build.day else f"built on {built}"
     match pick.basis, pick.demand:
@@ -143,7 +150,7 @@ def url_of(record: Record, with_hash: bool) -> str:
 
 
 def links_of(sets: Iterable[Resolution], with_hashes: bool) -> list[MarkedLink]:
-    """By package, in the order of the sets."""
+    """List the sets' distinct URLs by package, in the order of the sets."""
     targets: dict[str, dict[str, list[Target]]] = defaultdict(lambda: defaultdict(list))
     for found in sets:
         for record in found.records:

@@ -1,18 +1,22 @@
-"""Sets of wheels for one target: on a day, and near a day."""
+"""Resolve builds for one target, and judge how well each set is verified."""
 
 from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 from crawler.catalog.evidence import Evidence
 from crawler.model.builds import BuildId, Nightly
 from crawler.model.gaps import Gaps
+from crawler.model.names import normalize_name
 from crawler.model.packages import TORCH_FAMILY
 from crawler.model.requirements import Requirement
 from crawler.model.target import Target
-from crawler.resolver.candidates import Candidates, OutsideLibraries
+from crawler.model.urls import UPSTREAM_INDEX
+from crawler.resolver.candidates import Candidates
 from crawler.resolver.resolution import Resolution, Unverified
 from crawler.resolver.solver import Picks, Solver
 from crawler.resolver.unresolvable import (
@@ -25,7 +29,9 @@ from crawler.resolver.unresolvable import (
 
 
 class Resolver:
-    """With `strict`, a set that is matched by date alone counts as not known.
+    """Finds the set of each build for one target, and remembers the outcomes.
+
+    With `strict`, a set that is matched by date alone counts as not known.
 
     `gaps` gathers what would have improved the answers given so far.
     """
@@ -51,12 +57,13 @@ class Resolver:
         self._is_pinned = any(
             constraint.name == self.first_package and constraint.day for constraint in constraints
         )
-        self._libraries = OutsideLibraries(evidence, target.variant, gaps)
+        self._libraries = ExternalLibraries(evidence, target.variant, gaps)
         self._strict = strict
         self._constraints = constraints
         self._outcomes: dict[BuildId, Outcome] = {}
 
     def with_package(self, package: str) -> Resolver:
+        """Return a resolver that also asks for this package."""
         packages = (*self.packages, package)
         return Resolver(
             self.evidence, self.target, packages, self._gaps, constraints=self._constraints
@@ -82,7 +89,7 @@ class Resolver:
         return self.resolve(Nightly(day))
 
     def days(self) -> Sequence[dt.date]:
-        """The days on which the first package was built, which are all that can have a set."""
+        """Return the days on which the first package was built. No other day can have a set."""
         return self.candidates.days(self.first_package)
 
     def works(self, day: dt.date) -> bool:
@@ -92,7 +99,7 @@ class Resolver:
         return next(filter(self.works, days), None)
 
     def is_verified(self, day: dt.date) -> bool:
-        """Whether the day has a set whose wheels were seen, and whose pins were read."""
+        """Tell whether the day has a set whose wheels were seen, and whose pins were read."""
         found = self.on(day)
         return (
             isinstance(found, Resolution)
@@ -110,6 +117,7 @@ class Resolver:
         return Alternatives(before, after, unverified, tuple(pythons))
 
     def _as_set(self, build: BuildId, picks: Picks) -> Outcome:
+        """Turn the solver's picks into a set, noting what is still unverified."""
         ordered = tuple([picks[name] for name in dict.fromkeys((*self.packages, *picks))])
         unread, unreadable, pins = [], [], list[Requirement]()
         for record, basis, _ in ordered:
@@ -136,11 +144,45 @@ class Resolver:
         unverified = Unverified(tuple(unread), tuple(unreadable), libraries.unlocated)
         if self._strict:
             name, *_ = chain(*unverified)
-            remedy = None if unverified.unreadable else self._missing.going_online()
+            remedy = None if unverified.unreadable else self._missing.online_remedy()
             return Unresolvable(build, self.target, "unread", name, unverified, remedy)
         return Resolution(build, self.target, ordered, unverified, libraries.pages)
 
     def _note_nearer_day(self, package: str, day: dt.date) -> None:
-        """An earlier day's wheel only stands in for one that probing might find."""
+        """Ask for the day to be probed, as an earlier day's wheel only stands in for its own."""
         if doubt := self.evidence.doubt(self.candidates.selection(package).on(day)):
             self._gaps.need_days(doubt)
+
+
+class LibraryPages(NamedTuple):
+    """The `--find-links` pages of a set, and the libraries that no known page links."""
+
+    pages: tuple[str, ...] = ()
+    unlocated: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ExternalLibraries:
+    """Locates the ROCm libraries that the index links on other hosts."""
+
+    evidence: Evidence
+    variant: str
+    gaps: Gaps
+
+    def needed_by(self, pins: Iterable[Requirement]) -> LibraryPages:
+        """Return the pages that an installer needs to meet these requirements.
+
+        Every such page, since what these libraries need in turn is not known.
+        """
+        if not (pinned := sorted({pin.name for pin in pins if _is_external(pin.name)})):
+            return LibraryPages()
+        linked = {normalize_name(n): n for n in self.evidence.folder_links(self.variant) or ()}
+        if unlocated := tuple(name for name in pinned if name not in linked):
+            self.gaps.folders.add(self.variant)
+        root = self.evidence.reader.index_url() or UPSTREAM_INDEX
+        names = sorted({*(linked[name] for name in linked if _is_external(name)), *unlocated})
+        return LibraryPages(tuple(f"{root}{self.variant}/{name}/" for name in names), unlocated)
+
+
+def _is_external(package: str) -> bool:
+    return package == "rocm" or package.startswith(("rocm-", "amd-"))

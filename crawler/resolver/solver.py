@@ -1,4 +1,4 @@
-"""Choosing one day's wheels so that every pin among them holds."""
+"""Choose one build's wheels so that every pin among them holds."""
 
 from __future__ import annotations
 
@@ -31,6 +31,8 @@ Picks = dict[str, Pick]
 
 
 class Solver:
+    """A backtracking search over the wheels of one target."""
+
     def __init__(self, missing: MissingWheels, constraints: Iterable[Requirement]) -> None:
         self._asked = [Demand(REQUEST, constraint) for constraint in constraints]
         self._candidates = missing.candidates
@@ -43,9 +45,9 @@ class Solver:
     def _extend(
         self, build: BuildId, picks: Picks, pins: list[Demand], left_out: frozenset[str]
     ) -> Picks | Unresolvable:
-        """Depth first, so that a day with two base versions falls back on the other.
+        """Add wheels to `picks` until none is needed. `pins` are all those of the picks.
 
-        `pins` are all those of the picks.
+        It goes depth first, so that a day with two base versions falls back on the other.
         """
         if not (name := self._next_need(picks, pins, left_out)):
             return picks
@@ -66,7 +68,10 @@ class Solver:
         return failure or self._why_not(name, build, picks, demands)
 
     def _next_need(self, picks: Picks, pins: list[Demand], left_out: frozenset[str]) -> str | None:
-        """What is pinned comes before the next companion, which has to agree with it."""
+        """Name the next package to choose a wheel for.
+
+        What is pinned comes before the next companion, which has to agree with it.
+        """
         loose = None
         for _, pin in pins:
             if pin.name not in picks and pin.name not in left_out and _is_followed(pin):
@@ -82,12 +87,12 @@ class Solver:
         return next((name for name in tritons if name not in left_out), None)
 
     def _pins(self, record: Record) -> tuple[Requirement, ...]:
-        return self._candidates.needs(record.metadata_id).pins.applicable
+        return self._candidates.requirements(record.metadata_id).pins.applicable
 
     def _options(
         self, name: str, build: BuildId, picks: Picks, demands: list[Demand]
     ) -> Iterator[Pick]:
-        """Best first, and a yanked wheel only when nothing else will do."""
+        """Yield the wheels to try, best first, and a yanked one only when nothing else will do."""
         yanked = []
         for pick in self._fitting(name, build, picks, demands):
             if pick.record.yanked:
@@ -99,6 +104,8 @@ class Solver:
     def _fitting(
         self, name: str, build: BuildId, picks: Picks, demands: list[Demand]
     ) -> Iterator[Pick]:
+        """Yield the wheels that agree with the picks, by how surely they belong to the build."""
+
         def usable(records: list[Record]) -> list[Record]:
             return [
                 record
@@ -128,12 +135,13 @@ class Solver:
                 yield Pick(record, "earlier", loose)
 
     def _pinned(self, pin: Requirement) -> list[Record]:
+        """Return the wheels that an exact pin names."""
         day = build_date(pin.name, pin.version or "")
         records = self._candidates.by_day(pin.name).get(day, [])
         # `==3.5.0` accepts every `3.5.0+git...` too, but does not say which commit was meant.
         if same := [record for record in records if record.wheel.version == pin.version]:
             return same
-        is_unambiguous = day or _lives_only_here(pin)
+        is_unambiguous = day or _is_only_on_index(pin)
         return [
             record for record in records if is_unambiguous and pin.accepts(record.wheel.version)
         ]
@@ -143,25 +151,29 @@ class Solver:
         return [record for lag in lags for record in by_day.get(build.day + lag, ())]
 
     def _tie(self, record: Record, picks: Picks) -> Demand | None:
-        """Its exact pin on a chosen nightly: the only proof that two builds belong together."""
+        """Return the wheel's exact pin on a chosen nightly, if it has one.
+
+        Its exact pin on a chosen nightly: the only proof that two builds belong together.
+        """
         for pin in self._pins(record):
             if pin.version and pin.name in picks and picks[pin.name].record.wheel.date:
                 return Demand(record.wheel.package, pin)
         return None
 
     def _conflict(self, record: Record, picks: Picks, demands: list[Demand]) -> Conflict | None:
-        wheel, needs = record.wheel, self._candidates.needs(record.metadata_id)
+        wheel, requirements = record.wheel, self._candidates.requirements(record.metadata_id)
         for demand in demands:
             if not demand.pin.accepts(wheel.version):
                 return RuledOut(wheel, demand)
-        for pin in needs.pins.applicable:
+        for pin in requirements.pins.applicable:
             if pin.name in picks and not pin.accepts(picks[pin.name].record.wheel.version):
                 return PinsAnother(wheel, pin, picks[pin.name].record.wheel)
-        return NeedsPython(wheel, needs.unmet_python) if needs.unmet_python else None
+        return NeedsPython(wheel, requirements.unmet_python) if requirements.unmet_python else None
 
     def _why_not(
         self, name: str, build: BuildId, picks: Picks, demands: list[Demand]
     ) -> Unresolvable:
+        """Say why no wheel of the package fits: a conflict, a removal, or none was found."""
         exact, target = _exact(demands), self._candidates.target
         records = self._pinned(exact.pin) if exact else self._candidates.of(name, build)
         usable = [record for record in records if record.wheel.state != "gone"]
@@ -193,7 +205,10 @@ def _exact(demands: list[Demand]) -> Demand | None:
 
 
 def _is_loose(demand: Demand, name: str) -> bool:
-    """A bare `torch` says nothing of which builds a companion's compiled code fits."""
+    """Tell whether a pin accepts a range of versions, so that an earlier wheel may do.
+
+    A bare `torch` says nothing of which builds a companion's compiled code fits.
+    """
     return (
         demand.by != REQUEST
         and not demand.pin.version
@@ -202,12 +217,18 @@ def _is_loose(demand: Demand, name: str) -> bool:
 
 
 def _needs_a_nightly(pin: Requirement) -> bool:
-    """Left to itself, an installer would put a stable torch beside a nightly companion."""
-    return _lives_only_here(pin) or (pin.name == "torch" and not pin.version)
+    """Tell whether a pin must be met from the catalog.
+
+    Left to itself, an installer would put a stable torch beside a nightly companion.
+    """
+    return _is_only_on_index(pin) or (pin.name == "torch" and not pin.version)
 
 
-def _lives_only_here(pin: Requirement) -> bool:
-    """Public registries take no local versions, and have no nightlies or PyTorch's own tritons."""
+def _is_only_on_index(pin: Requirement) -> bool:
+    """Tell whether only PyTorch's index can meet a pin.
+
+    Public registries take no local versions, and have no nightlies or PyTorch's own tritons.
+    """
     if not pin.version:
         return False
     is_own_triton = is_triton(pin.name) and pin.name != "triton"
@@ -216,8 +237,9 @@ def _lives_only_here(pin: Requirement) -> bool:
 
 @lru_cache(maxsize=4096)
 def _is_followed(pin: Requirement) -> bool:
+    """Tell whether the solver looks for a pin's wheel, and does not leave it to the installer."""
     return (
-        _lives_only_here(pin)
+        _is_only_on_index(pin)
         or pin.name in TORCH_FAMILY
         or bool(pin.version and is_triton(pin.name))
     )

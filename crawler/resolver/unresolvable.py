@@ -35,6 +35,8 @@ _TIMELESS = ("undated", "never built")
 
 
 class Gone(NamedTuple):
+    """The wheel was on the index, and has been removed."""
+
     wheel: Wheel
 
 
@@ -60,6 +62,8 @@ class PinsAnother(NamedTuple):
 
 
 class NeedsPython(NamedTuple):
+    """The wheel's Requires-Python rules the target out."""
+
     wheel: Wheel
     requires_python: str
 
@@ -107,11 +111,12 @@ Outcome = Resolution | Unresolvable
 
 
 def resolved(outcomes: Iterable[Outcome]) -> list[Resolution]:
+    """Keep the outcomes that are sets."""
     return [outcome for outcome in outcomes if isinstance(outcome, Resolution)]
 
 
 def in_doubt(outcomes: Iterable[Outcome]) -> Iterator[Unresolvable]:
-    """The days that the catalog cannot judge."""
+    """Keep the outcomes that the catalog cannot judge."""
     return (o for o in outcomes if isinstance(o, Unresolvable) and not o.is_certain)
 
 
@@ -124,6 +129,8 @@ def require(outcome: Outcome) -> Resolution:
 
 @dataclass(frozen=True)
 class MissingWheels:
+    """Judges what a missing wheel proves, and notes in `gaps` what would prove more."""
+
     candidates: Candidates
     evidence: Evidence
     gaps: Gaps
@@ -133,7 +140,7 @@ class MissingWheels:
     def explain(
         self, name: str, build: BuildId, exact: Demand | None, *, is_first: bool
     ) -> Unresolvable:
-        """For a package with no wheel at all. `exact` is the pin that asks for one."""
+        """Say why a package has no wheel at all. `exact` is the pin that asks for one."""
         candidates, day = self.candidates, build.day
         built = build_date(name, exact.pin.version or "") if exact else day
         selection = candidates.selection(name).on(built)
@@ -151,12 +158,15 @@ class MissingWheels:
             "uncovered" if not absence.is_certain else "none" if is_first else "partial",
             name,
             absence._replace(needs_platform=candidates.too_new(name, built)),
-            self._for_all(absence.remedy),
+            self._widened(absence.remedy),
             pinned_by=exact,
         )
 
     def with_later_days(self, verdict: Unresolvable, *, by_date_alone: bool) -> Unresolvable:
-        """A companion that is built later can pin this day's torch, until there is a newer."""
+        """Turn a "no" into a doubt if a later day's companion might still fit.
+
+        A companion that is built later can pin this day's torch, until there is a newer.
+        """
         name, day = verdict.package, verdict.build.day
         if isinstance(verdict.cause, Absence) and verdict.cause.ground in _TIMELESS:
             return verdict
@@ -169,20 +179,21 @@ class MissingWheels:
         self.gaps.metadata.update(unread)
         if unread:
             obstacle = verdict.obstacle if by_date_alone and not self.strict else "unread"
-            return verdict._replace(obstacle=obstacle, later="unread", remedy=self.going_online())
+            return verdict._replace(obstacle=obstacle, later="unread", remedy=self.online_remedy())
         first, *_ = self.packages
         for later in each_day(day + ONE_DAY, day + LONGEST_LAG * ONE_DAY):
             if self.candidates.on(name, later):
                 break
             if doubt := self.evidence.doubt(self.candidates.selection(name).on(later)):
                 self._note_gap(doubt, later)
-                remedy = self._for_all(doubt.remedy) if later <= utc_today() else Remedy("wait")
+                remedy = self._widened(doubt.remedy) if later <= utc_today() else Remedy("wait")
                 return verdict._replace(obstacle="uncovered", later=later, remedy=remedy)
             if self.candidates.on(first, later):
                 break
         return verdict
 
-    def going_online(self) -> Remedy | None:
+    def online_remedy(self) -> Remedy | None:
+        """Return `--online` as the remedy, unless it was tried already."""
         return None if self.gaps.were_tried else Remedy("online")
 
     def _note_gap(self, doubt: Absence, day: dt.date) -> None:
@@ -195,10 +206,10 @@ class MissingWheels:
             if not self.candidates.on(name, day) and (own := self.evidence.doubt(selection)):
                 self.gaps.need_days(own)
 
-    def _for_all(self, remedy: Remedy | None) -> Remedy | None:
-        """One probe for all the packages that it suits, or each would block in its turn."""
+    def _widened(self, remedy: Remedy | None) -> Remedy | None:
+        """Widen a probe to all the packages that it suits, or each would block in its turn."""
         if remedy and remedy.action == "online":
-            return self.going_online()
+            return self.online_remedy()
         if not remedy or remedy.action != "probe":
             return remedy
         own, selection_of = remedy.selection, self.candidates.selection
@@ -207,6 +218,7 @@ class MissingWheels:
 
 
 def unresolvable_error(no_set: Unresolvable, heading: str = "") -> CrawlerError:
+    """Make the error for a build with no set: the reason, the remedy and the alternatives."""
     before, after, unverified, pythons = no_set.alternatives
     verdict = "No set for" if no_set.is_certain else "Cannot tell for"
     works = "may work" if unverified else "work"
@@ -224,6 +236,7 @@ def unresolvable_error(no_set: Unresolvable, heading: str = "") -> CrawlerError:
 
 
 def reason_of(no_set: Unresolvable, *, several: bool = False) -> str:
+    """Say in a clause why there is no set. With `several`, it speaks of a run of days."""
     reason = _cause(no_set, several)
     if no_set.later == "unread":
         return f"{reason}; a later {no_set.package} may fit, but its metadata has not been read"

@@ -1,8 +1,7 @@
-"""Which variants run on a GPU, and choosing one for `--variant auto`."""
+"""Judge which variants run on a GPU, choose one for `--variant auto`, and say why."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 
 from crawler.catalog.wheel_facts import known_architectures
@@ -26,7 +25,6 @@ from crawler.model.names import numbers_in
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.target import one_target
-from crawler.model.text import align
 from crawler.model.variants import cuda_of, family_of, is_preview, plain_variant, variant_order
 from crawler.model.wheel import LIVE
 from crawler.resolver.days import resolvers_for
@@ -35,13 +33,12 @@ from crawler.resolver.unresolvable import LONGEST_LAG
 # No reading could settle these doubts, so they are no reason to go without the GPU.
 _LASTING_DOUBTS = ("unknown capability", "unknown driver", "compat driver")
 _VENDORS = {"nvidia": "NVIDIA", "amd": "AMD", "intel": "Intel"}
-_ANSWERS = {True: "yes", False: "no", None: "cannot tell"}
 
 
 def judge_variants(
     settings: Settings, selection: Selection, hardware: Hardware
 ) -> list[VariantFit] | Absence:
-    """Each variant's torch of the selected day, or else its newest. Newest variant first."""
+    """Judge each variant's torch of the selected day, or else its newest. Newest variant first."""
     _, python, platform = one_target(selection._replace(variants=("cpu",)))
     constraints = tuple(
         constraint for constraint in selection.constraints if constraint.name == "torch"
@@ -58,7 +55,10 @@ def best_variant(fits: list[VariantFit], hardware: Hardware) -> VariantFit | Non
 
 
 def _usable(fits: list[VariantFit], hardware: Hardware) -> list[VariantFit]:
-    """Best first. Never cpu where there may be a GPU, nor xpu, as most of those are integrated."""
+    """List the variants that `auto` may take, best first.
+
+    It never takes cpu where there may be a GPU, nor xpu, as most of those are integrated.
+    """
     family = _family_for(hardware)
     own = [one for one in fits if _is_choosable(one.variant, family) and not one.is_retired]
     sure = (one for one in own if one.fit.runs)
@@ -71,7 +71,7 @@ def _usable(fits: list[VariantFit], hardware: Hardware) -> list[VariantFit]:
 
 
 def choose_variant(settings: Settings, selection: Selection, hardware: Hardware) -> str:
-    """The newest that runs and has the selected packages: for a range, at both its ends."""
+    """Choose the newest variant that runs and has the packages: for a range, at both ends."""
     if (family := _family_for(hardware)) == "cpu":
         log.info(_why_cpu(hardware))
         return "cpu"
@@ -106,7 +106,7 @@ def choose_variant(settings: Settings, selection: Selection, hardware: Hardware)
 def _first_with_a_set(
     settings: Settings, wanted: Selection, usable: list[VariantFit]
 ) -> VariantFit:
-    """If none has a set, the first, whose reason the command then gives."""
+    """Return the first variant that has a set, or else the first, whose reason is then given."""
     if len(usable) == 1 or wanted.packages == ("torch",):
         return usable[0]
 
@@ -134,6 +134,7 @@ def _first_with_a_set(
 
 
 def _worse(first: dict[str, VariantFit], last: dict[str, VariantFit]) -> dict[str, VariantFit]:
+    """Keep the variants that both days have, each with the worse of its two verdicts."""
     return {
         name: min(one, last[name], key=lambda one: (False, None, True).index(one.fit.runs))
         for name, one in first.items()
@@ -241,33 +242,6 @@ def reason_for(one: VariantFit, hardware: Hardware) -> str:
     if one.last_suited:
         reason += f"; the last day known to suit is {one.last_suited}"
     return reason
-
-
-def fit_lines(fits: Sequence[VariantFit], hardware: Hardware) -> list[str]:
-    rows = [
-        (
-            one.variant,
-            str(one.date),
-            _ANSWERS[one.fit.runs],
-            " ".join(one.architectures or "-").replace("sm_", ""),
-            reason_for(one, hardware),
-        )
-        for one in fits
-    ]
-    return align([("VARIANT", "DAY", "RUNS", "ARCHITECTURES", "REASON"), *rows])
-
-
-def fit_json(one: VariantFit, hardware: Hardware, best: VariantFit | None) -> dict[str, object]:
-    return {
-        "variant": one.variant,
-        "architectures": one.architectures or None,
-        "runs": one.fit.runs,
-        "reason": reason_for(one, hardware),
-        "date": one.date,
-        "retired": one.is_retired,
-        "last_suited": one.last_suited,
-        "auto": one == best,
-    }
 
 
 def describe_misfit(variant: str, fit: Fit, hardware: Hardware) -> str:
