@@ -1,4 +1,4 @@
-"""Bounded concurrency."""
+"""Run coroutines with bounded concurrency, and stop them cleanly."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]], wor
 
 
 def run_until_stopped(job: Coroutine[Any, Any, T]) -> T:
-    """Like asyncio.run, but SIGTERM also cancels the job, which then unwinds as for Ctrl-C."""
+    """Run a job as asyncio.run does, but let SIGTERM cancel it as Ctrl-C would."""
     terminated = False
 
     def terminate(*_: object) -> None:

@@ -113,7 +113,10 @@ async def _probe(run: Session, selection: Selection, budget: int) -> int:
 async def _read_unlisted(
     run: Session, selection: Selection, most: int, tried: set[WheelPath]
 ) -> int:
-    """Each costs a request at least, so only this machine's are read. Returns what is unspent."""
+    """Read the metadata of unlisted wheels, and return the unspent budget.
+
+    Each costs a request at least, so only this machine's are read.
+    """
     try:
         here = selection._replace(pythons=(running_python(),), platforms=(running_platform(),))
     except InputError:

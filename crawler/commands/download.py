@@ -26,14 +26,13 @@ from crawler.model.wheel import Content
 from crawler.request.arguments import Request
 from crawler.resolver.days import resolve_selection
 from crawler.resolver.resolution import Resolution
-from crawler.wheelhouse.folder import Wheelhouse
-from crawler.wheelhouse.integrity import DamagedWheelError
-from crawler.wheelhouse.saving import Saver, Saving
+from crawler.wheelhouse.download import Downloader, WheelDownload
+from crawler.wheelhouse.folder import DamagedWheelError, Wheelhouse
 from crawler.workers import run_until_stopped
 
 DEFAULT_WHEELHOUSE = "wheelhouse"
 # Entered for as long as the wheels download, with those that do and the bytes still to come.
-Watch = Callable[[list[Saving], int], AbstractContextManager[object]]
+Watch = Callable[[list[WheelDownload], int], AbstractContextManager[object]]
 EXAMPLE = "--last 7 --variant cu130"
 
 
@@ -47,7 +46,7 @@ def for_downloading(settings: Settings) -> Settings:
     return settings._replace(wheelhouse=name)
 
 
-def download(settings: Settings, sets: Iterable[Resolution], watch: Watch) -> list[Saving]:
+def download(settings: Settings, sets: Iterable[Resolution], watch: Watch) -> list[WheelDownload]:
     """Save the sets' wheels into the wheelhouse, and store their hashes in the catalog.
 
     The catalog is locked only at the end, since a download can take hours.
@@ -57,34 +56,34 @@ def download(settings: Settings, sets: Iterable[Resolution], watch: Watch) -> li
     with Reader(settings.db) as reader:
         index = index_to_contact(reader, settings)
         stored = {wheel: content_of(reader, wheel) for wheel in marks}
-    savings = [Saving(w, Content(one.sha256, one.size), marks[w]) for w, one in stored.items()]
+    downloads = [
+        WheelDownload(w, Content(one.sha256, one.size), marks[w]) for w, one in stored.items()
+    ]
 
     async def job() -> None:
         with work_folder(wheelhouse.root / ".partial", "download") as work:
             async with Client(index, settings.network) as client:
-                saver = Saver(client, wheelhouse, work)
-                await saver.survey(savings)
-                waiting = [saving for saving in savings if saving.status == "waiting"]
-                with watch(waiting, sum(map(saver.bytes_to_go, waiting))):
-                    await saver.download(waiting)
-        learned = {saving.wheel: _content_upstream(saving) for saving in savings}
+                downloader = Downloader(client, wheelhouse, work)
+                await downloader.prepare(downloads)
+                waiting = [item for item in downloads if item.status == "waiting"]
+                with watch(waiting, sum(map(downloader.bytes_to_go, waiting))):
+                    await downloader.download(waiting)
+        learned = {item.wheel: _content_upstream(item) for item in downloads}
         if news := {w: new for w, new in learned.items() if _is_news(new, stored[w])}:
             async with open_writer(settings) as writer, writer.transaction():
                 await store_contents(writer, news)
 
     run_until_stopped(job())
-    return savings
+    return downloads
 
 
-def _content_upstream(saving: Saving) -> Content:
+def _content_upstream(item: WheelDownload) -> Content:
     """Return what is now known of the index's copy of a wheel.
 
     A kept file speaks for the index's only if nothing says that it was replaced.
     """
-    is_same = saving.status == "downloaded" or (
-        saving.status == "kept" and not saving.was_reuploaded
-    )
-    return saving.own._replace(etag=saving.said.etag) if is_same else saving.said
+    is_same = item.status == "downloaded" or (item.status == "kept" and not item.was_reuploaded)
+    return item.own._replace(etag=item.advertised.etag) if is_same else item.advertised
 
 
 def _is_news(content: Content, stored: Stored) -> bool:
@@ -107,24 +106,25 @@ def run(arguments: argparse.Namespace) -> int:
         sets = _sets(settings, request)
     except DamagedWheelError:  # Its dependencies cannot be read, so the index must give them.
         sets = _sets(settings._replace(wheelhouse=None), request)
-    savings = download(settings, sets, _progress)
+    downloads = download(settings, sets, _progress)
     place = Wheelhouse(settings.wheelhouse or "").path_of
     if arguments.format == "json":
-        print_json([_as_json(saving, place(saving.wheel)) for saving in savings])
+        print_json([_as_json(item, place(item.wheel)) for item in downloads])
     else:
-        print_lines(str(place(saving.wheel)) for saving in savings if saving.status != "failed")
-    for saving in (saving for saving in savings if saving.status == "differs"):
+        print_lines(str(place(item.wheel)) for item in downloads if item.status != "failed")
+    for item in (item for item in downloads if item.status == "differs"):
         note(
-            f"Warning: the kept {saving.wheel} differs from the index's, which may have been"
+            f"Warning: the kept {item.wheel} differs from the index's, which may have been"
             " uploaded again. It is left as it is: move it away to download the other."
         )
-    for saving in (saving for saving in savings if saving.was_damaged):
-        outcome = "has been replaced" if saving.status == "downloaded" else "is left as it is"
-        note(f"Warning: the kept {saving.wheel} was found damaged, and {outcome}.")
-    new = sum(saving.status == "downloaded" for saving in savings)
-    failed = [f"{saving.wheel}: {saving.problem}" for saving in savings if saving.problem]
+    for item in (item for item in downloads if item.was_damaged):
+        outcome = "has been replaced" if item.status == "downloaded" else "is left as it is"
+        note(f"Warning: the kept {item.wheel} was found damaged, and {outcome}.")
+    new = sum(item.status == "downloaded" for item in downloads)
+    failed = [f"{item.wheel}: {item.problem}" for item in downloads if item.problem]
     note(
-        f"Downloaded {count(new, 'wheel')}; {len(savings) - new - len(failed):,} were kept already."
+        f"Downloaded {count(new, 'wheel')};"
+        f" {len(downloads) - new - len(failed):,} were kept already."
     )
     if failed:
         raise CannotTellError(
@@ -141,23 +141,23 @@ def _sets(settings: Settings, request: Request) -> list[Resolution]:
     return answer.sets()
 
 
-def _as_json(saving: Saving, path: Path) -> dict[str, object]:
+def _as_json(item: WheelDownload, path: Path) -> dict[str, object]:
     return {
         "path": path,
-        "status": saving.status,
-        "size": saving.own.size,
-        "sha256": saving.own.sha256 and saving.own.sha256.hex(),
-        "problem": saving.problem or None,
+        "status": item.status,
+        "size": item.own.size,
+        "sha256": item.own.sha256 and item.own.sha256.hex(),
+        "problem": item.problem or None,
     }
 
 
 @contextmanager
-def _progress(savings: list[Saving], to_go: int) -> Iterator[None]:
-    if savings:
-        is_known = all(saving.size for saving in savings)
+def _progress(downloads: list[WheelDownload], to_go: int) -> Iterator[None]:
+    if downloads:
+        is_known = all(item.size for item in downloads)
         size = f"{describe_size(to_go)} to go" if is_known else "the size is not known"
-        note(f"Downloading {count(len(savings), 'wheel')}: {size}.")
-    if not (savings and sys.stderr.isatty()):
+        note(f"Downloading {count(len(downloads), 'wheel')}: {size}.")
+    if not (downloads and sys.stderr.isatty()):
         yield
         return
     from rich.console import Console
@@ -165,10 +165,10 @@ def _progress(savings: list[Saving], to_go: int) -> Iterator[None]:
     from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
 
     bar = Progress(BarColumn(), DownloadColumn(), TransferSpeedColumn())
-    task = bar.add_task("", total=sum(saving.size or 0 for saving in savings) or None)
+    task = bar.add_task("", total=sum(item.size or 0 for item in downloads) or None)
 
     def render() -> Progress:
-        bar.update(task, completed=sum(saving.received for saving in savings))
+        bar.update(task, completed=sum(item.received for item in downloads))
         return bar
 
     with Live(console=Console(stderr=True), get_renderable=render, transient=True):

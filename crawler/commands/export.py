@@ -26,7 +26,7 @@ from crawler.model.settings import Settings, catalog_path
 from crawler.model.wheel import LIVE
 from crawler.publish.listings import history_links
 from crawler.publish.page import calendar_page
-from crawler.wheelhouse.integrity import sha256_of
+from crawler.wheelhouse.folder import sha256_of
 
 MANIFEST = ".torch-nightlies-export"
 _CATALOG = "catalog.db"
@@ -65,7 +65,10 @@ def export(settings: Settings, selection: Selection, folder: Path, *, latest: bo
 def _drafts(
     settings: Settings, selection: Selection, work: Path, latest: bool
 ) -> Iterator[tuple[str, Path]]:
-    """The front page comes last, after all that it may lead to."""
+    """Write each file as a draft, and yield its name and path.
+
+    The front page comes last, after all that it may lead to.
+    """
     copy = work / _DRAFT.format("catalog")
     with (
         open_catalog(settings, selection) as context,

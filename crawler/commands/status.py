@@ -40,7 +40,7 @@ class Status(NamedTuple):
         return _is_within(self.last_success, max_age)
 
     def has_stalled(self, max_age: dt.timedelta) -> bool:
-        """Whether crawls succeed only in reading a stale index over again."""
+        """Return whether crawls succeed only in reading a stale index over again."""
         return self.stale_since is not None and not _is_within(self.last_new_wheel, max_age)
 
 

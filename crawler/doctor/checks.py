@@ -1,4 +1,4 @@
-"""Checking what is installed against what its torch was built for."""
+"""Find the problems of an environment, each with its fix."""
 
 from __future__ import annotations
 
@@ -35,11 +35,13 @@ class Problem(NamedTuple):
 
 
 def _then(first: str, second: str) -> str:
-    """Two fixes as one line. The second may be only a comment."""
+    """Join two fixes into one line. The second may be only a comment."""
     return f"{first}  {second}" if second.startswith("#") else f"{first} && {second}"
 
 
 class Doctor:
+    """Check what is installed against what its torch was built for."""
+
     def __init__(self, interpreter: Interpreter) -> None:
         self._interpreter = interpreter
         self._duplicates = duplicates_on(interpreter.search_path)
@@ -51,14 +53,14 @@ class Doctor:
         self.pins = [check_pin(by, pin, self._installed.get(pin.name)) for by, pin in self._pins()]
 
     def problems(self, fixes: Fixes) -> list[Problem]:
-        """Errors first."""
+        """Return every problem, errors first."""
         if not self.build:
             return [Problem("error", "torch is not installed.", fixes.whole_set())]
         found = [
-            *self._second_records(fixes),
+            *self._duplicate_records(fixes),
             *self._lost_files(fixes),
             *(self._broken_pin(check, fixes) for check in self.pins if check.status != "ok"),
-            *self._double_owners(fixes),
+            *self._shared_files(fixes),
             *self._other_builds(self.build, fixes),
             *self._shadowed_libraries(fixes),
             *self._unreadable_pins(fixes),
@@ -113,7 +115,7 @@ class Doctor:
         pins = (check.pin for check in self.pins if check.package == name and check.pin)
         return fixes.package(name, next(pins, f"=={self._installed[name].version}"), force=True)
 
-    def _second_records(self, fixes: Fixes) -> Iterator[Problem]:
+    def _duplicate_records(self, fixes: Fixes) -> Iterator[Problem]:
         ours = {"torch", *self._companions, *(check.package for check in self.pins)}
         for name in sorted(ours & self._duplicates.keys()):
             records, current = self._duplicates[name]
@@ -138,7 +140,7 @@ class Doctor:
             message = f"{name} has lost {count(len(missing), 'file')}, such as {first}."
             yield Problem("error" if code else "note", message, self._reinstall(name, fixes))
 
-    def _double_owners(self, fixes: Fixes) -> Iterator[Problem]:
+    def _shared_files(self, fixes: Fixes) -> Iterator[Problem]:
         pinned = {check.package: check.pin for check in self.pins}
         groups = defaultdict(list)
         for name in sorted(self._installed):
@@ -157,13 +159,16 @@ class Doctor:
             fix, both = _then(fixes.removal(*names), back), " and ".join(names)
             if " " in library:
                 yield Problem("error", f"{both} both own some of the same files.", fix)
-            elif self._lie_apart(names):
+            elif self._use_separate_folders(names):
                 yield Problem("note", f"{both} each have a copy of {library}.", fix)
             else:
                 yield Problem("error", f"{both} both own {library}.", fix)
 
-    def _lie_apart(self, names: list[str]) -> bool:
-        """CUDA 13's unsuffixed wheels have a folder of their own, and can sit beside CUDA 12's."""
+    def _use_separate_folders(self, names: list[str]) -> bool:
+        """Return whether two wheels of one NVIDIA library use separate folders.
+
+        CUDA 13's unsuffixed wheels have a folder of their own, and can sit beside CUDA 12's.
+        """
         folders = [set(map(os.path.dirname, libraries_of(self._installed[name]))) for name in names]
         suffixed = sum(split_name(name).cuda is not None for name in names)
         return len(names) == 2 and suffixed == 1 and all(folders) and not folders[0] & folders[1]

@@ -1,4 +1,4 @@
-"""Examining an environment: its nightly, its pins, and where its libraries are."""
+"""Examine an environment's nightly, pins and libraries, and format the result."""
 
 from __future__ import annotations
 
@@ -48,8 +48,8 @@ _LABELS = {
 }
 
 
-class Misfit(NamedTuple):
-    """The installed torch cannot run on this GPU, or else it is not certain that it can."""
+class GpuMismatch(NamedTuple):
+    """A GPU on which the installed torch cannot run, or is not certain to."""
 
     fit: Fit
     hardware: Hardware
@@ -63,7 +63,7 @@ class Diagnosis(NamedTuple):
     problems: list[Problem]
     main_commit: str | None = None
     wheel: Wheel | None = None  # The installed torch, as the catalog has it.
-    misfit: Misfit | None = None
+    misfit: GpuMismatch | None = None
 
     @property
     def has_errors(self) -> bool:
@@ -74,7 +74,7 @@ class Diagnosis(NamedTuple):
 def _day_with_a_set(
     reader: Reader, interpreter: Interpreter, build: Build, day: dt.date
 ) -> dt.date | None:
-    """That day, or the nearest, if the catalog can tell."""
+    """Return that day if it has a set, or else the nearest, if the catalog can tell."""
     packages = [name for name in CORE_PACKAGES if name in interpreter.installed]
     target = Target(build.variant or "cpu", interpreter.python, interpreter.platform)
     found = Resolver(Evidence(reader), target, packages, Gaps(), strict=True).explained(
@@ -88,7 +88,10 @@ def _day_with_a_set(
 
 
 def diagnose(settings: Settings, python_exe: str | None, named: RawArguments) -> Diagnosis:
-    """Of `named`, only the GPU and the driver count."""
+    """Examine a Python's environment.
+
+    Of `named`, only the GPU and the driver count.
+    """
     interpreter, hardware = python_to_examine(python_exe), parse_hardware(named)
     doctor = Doctor(interpreter)
     build, asked = doctor.build, asked_index(settings)
@@ -110,13 +113,13 @@ def diagnose(settings: Settings, python_exe: str | None, named: RawArguments) ->
         if fit.is_misfit:
             gpus = [f"--gpu={gpu}" for gpu in parse_several(named.gpu, str)]
             driver = [f"--driver={named.driver}"] if named.driver else []
-            misfit = Misfit(fit, hardware, fixes.for_the_gpu([*gpus, *driver]))
+            misfit = GpuMismatch(fit, hardware, fixes.for_the_gpu([*gpus, *driver]))
         elif fit.why == "compat driver" and hardware.compat:
             folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
             first = dict.fromkeys(filter(None, (hardware.compat.folder, *folders)))
-            misfit = Misfit(fit, hardware, fixes.library_path(list(first)))
+            misfit = GpuMismatch(fit, hardware, fixes.library_path(list(first)))
         elif fit.why == "unknown order":
-            misfit = Misfit(fit, hardware, "export CUDA_DEVICE_ORDER=PCI_BUS_ID")
+            misfit = GpuMismatch(fit, hardware, "export CUDA_DEVICE_ORDER=PCI_BUS_ID")
     problems = doctor.problems(fixes)
     return Diagnosis(interpreter.executable, build, doctor.pins, problems, main, wheel, misfit)
 
@@ -134,7 +137,10 @@ def _wheel_of(reader: Reader, build: Build) -> Wheel | None:
 
 
 def _is_installed(wheel: Wheel, build: Build) -> bool:
-    """By Python and machine: upstream renames platform tags without changing the WHEEL file."""
+    """Return whether this wheel is the installed build.
+
+    It compares Python and machine, as upstream renames platform tags without changing WHEEL.
+    """
     own = f"{wheel.python}-{wheel.abi}-"
     return wheel.version == build.version and any(
         tag.startswith(own)
@@ -202,5 +208,5 @@ def _facts(found: Diagnosis) -> dict[str, object]:
 
 
 def _short(pin: str) -> str:
-    """Without extras, which the rows below it spell out."""
+    """Return a pin without its extras, which the rows below it spell out."""
     return re.sub(r"^\[.*]", "", pin) or "any"

@@ -1,4 +1,4 @@
-"""The commands that mend an environment, as its owner would type them."""
+"""Write the commands that mend an environment, as its owner would type them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ from crawler.model.packages import CORE_PACKAGES, built_by, is_triton
 
 
 class Fixes:
-    """`day` is one known to have a set, and `options` are those that name our catalog."""
+    """The fixes for one environment.
+
+    `day` is one known to have a set, and `options` are those that name our catalog.
+    """
 
     def __init__(
         self,
@@ -34,7 +37,10 @@ class Fixes:
         self._maker = build.maker if build else None
 
     def pip(self, *arguments: str) -> str:
-        """Where the environment has no pip, by uv: the user's own, or else this tool's."""
+        """Return a pip command line, or uv's where the environment has no pip.
+
+        The user's own uv is preferred to this tool's.
+        """
         if "pip" not in self._installed:
             uv = "uv" if shutil.which("uv") else find_uv_bin()
             own = (argument for argument in arguments if argument != "-y")
@@ -60,7 +66,10 @@ class Fixes:
         return self.pip("install", *options, name + pin)
 
     def whole_set(self, *also: str) -> str:
-        """The installed torch with companions that fit it, or else the latest nightly."""
+        """Return the command that installs this torch with companions that fit it.
+
+        Without a torch, it installs the latest nightly.
+        """
         if not (build := self._build):
             return self._install("latest")
         core = [name for name in CORE_PACKAGES if name in self._installed]
@@ -94,7 +103,7 @@ class Fixes:
         return f"export LD_LIBRARY_PATH={shlex.quote(rest)}"
 
     def _from_the_maker(self, *requirements: str) -> str:
-        """Only a comment, since anything from PyTorch's index would replace the maker's build."""
+        """Return a comment, since PyTorch's index would replace the maker's build."""
         made = built_by(self._maker or "")
         return f"# This torch was {made}: install {' '.join(requirements)} the way that it came."
 

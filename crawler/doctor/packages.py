@@ -1,4 +1,4 @@
-"""Whether the installed companions were built for the installed torch, whatever they pin."""
+"""Check installed packages: that they fit torch, have their files, and meet their pins."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Mismatch(NamedTuple):
 
 
 def installed_companions(installed: Mapping[str, Installed]) -> list[str]:
-    """The packages that PyTorch builds, and any other whose version names a day and a variant."""
+    """List PyTorch's packages, and any other whose version names a day and a variant."""
 
     def is_companion(name: str) -> bool:
         if name in KNOWN_NIGHTLIES:
@@ -55,7 +55,10 @@ def installed_companions(installed: Mapping[str, Installed]) -> list[str]:
 
 
 def mismatches(torch: Build, companion: Installed, pins: list[Requirement]) -> Iterator[Mismatch]:
-    """`pins` are the companion's pins on torch."""
+    """Yield each way in which a companion was not built for this torch.
+
+    `pins` are the companion's pins on torch.
+    """
     name, own = companion.name, installed_build(companion)
     is_compiled = _is_compiled(companion, own)
     other = own.maker if torch.date else torch.maker if own.date else None
@@ -103,7 +106,10 @@ class Duplicates(NamedTuple):
 
 
 def lost_code(distribution: Installed) -> list[str]:
-    """Its missing modules and libraries. Images are often slimmed of tests and headers."""
+    """List a package's missing modules and libraries.
+
+    Tests and headers do not count, as images are often slimmed of them.
+    """
     return [
         file
         for file in missing_files(distribution)
@@ -113,7 +119,7 @@ def lost_code(distribution: Installed) -> list[str]:
 
 
 def duplicates_on(search_path: Iterable[str]) -> dict[str, Duplicates]:
-    """By name, for the folder that Python imports each package from."""
+    """Find packages with several dist-info folders in the place that they are imported from."""
     copies = defaultdict(list)
     for one in installed_on(search_path):
         copies[one.name].append(one)

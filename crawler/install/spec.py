@@ -22,7 +22,7 @@ from crawler.model.requirements import Requirement, satisfies
 from crawler.model.settings import Settings
 from crawler.model.urls import IndexAddress, origin_of
 from crawler.model.wheel import Record
-from crawler.wheelhouse.integrity import DamagedWheelError, checked
+from crawler.wheelhouse.folder import DamagedWheelError, checked
 
 
 def spec_for(

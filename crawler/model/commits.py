@@ -28,12 +28,12 @@ def parse_cut(commit: str, title: str) -> Cut | None:
 
 
 def version_field(source: str, name: str) -> str | None:
-    """A string constant of torch/version.py, read without running it."""
+    """Read a string constant of torch/version.py, without running it."""
     match = re.search(rf"""^{name}\b[^=\n]{{0,40}}= ?['"]([\w.+!-]{{1,100}})['"]""", source, re.M)
     return match[1] if match else None
 
 
 def git_version(source: str) -> str | None:
-    """None also where the build recorded `Unknown`."""
+    """Return the commit in torch/version.py, or None if it has none or says `Unknown`."""
     commit = version_field(source, "git_version")
     return commit if is_hash(commit) else None

@@ -17,7 +17,7 @@ CLOCK_SLACK = 3_600_000  # A moment further ahead than this was noted by a wrong
 
 
 class Span(NamedTuple):
-    """Both ends are included."""
+    """A range of days, with both ends included."""
 
     first: dt.date
     last: dt.date
@@ -45,7 +45,7 @@ def utc_today() -> dt.date:
 
 
 def tomorrow() -> dt.date:
-    """A build of any later day cannot be real."""
+    """Return tomorrow in UTC, after which no build can be real."""
     return utc_today() + ONE_DAY
 
 
@@ -54,7 +54,7 @@ def each_day(first: dt.date, last: dt.date) -> list[dt.date]:
 
 
 def merge_spans(spans: Iterable[Span]) -> list[Span]:
-    """The same days in the fewest spans, oldest first."""
+    """Return the same days in the fewest spans, oldest first."""
     merged: list[Span] = []
     for span in sorted(spans):
         if merged and (span.first - merged[-1].last).days <= 1:

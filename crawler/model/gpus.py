@@ -1,4 +1,4 @@
-"""Whether a build runs on a machine's GPUs and driver."""
+"""Parse GPUs and drivers, and decide whether a build runs on them."""
 
 from __future__ import annotations
 
@@ -99,7 +99,10 @@ class Fit(NamedTuple):
 
     @property
     def is_misfit(self) -> bool:
-        """A CUDA build is often installed where there is no GPU, and that is no fault."""
+        """Whether a GPU is present and the build cannot run on it.
+
+        A CUDA build is often installed where there is no GPU, and that is no fault.
+        """
         return self.runs is False and self.why != "no such gpu"
 
 
@@ -174,7 +177,7 @@ def _cuda_fit(
 
 
 def _is_older(driver: Numbers, least: Numbers) -> bool:
-    """As far as it is given: `535` stands for any driver of that branch."""
+    """Compare drivers as far as they are given: `535` stands for any driver of that branch."""
     return driver < least[: len(driver)]
 
 
@@ -192,7 +195,7 @@ def _runs_on(architecture: str, capability: tuple[int, int], cuda: Numbers) -> b
 
 
 def parse_gpu(value: str) -> Gpu | None:
-    """None for `none`."""
+    """Parse a value of `--gpu`. Return None for `none`."""
     text = tidy_value(value)
     if match := re.fullmatch(r"(?:sm|compute)?[_ -]?([1-9][0-9]?)\.?([0-9])[af]?", text):
         return Gpu("nvidia", capability=(int(match[1]), int(match[2])))
@@ -210,7 +213,10 @@ def parse_driver(value: str) -> Numbers:
 
 
 def parse_nvidia_smi(output: str) -> Hardware:
-    """Lines of a name, perhaps a compute capability, and the driver's version, or N/A on Jetson."""
+    """Parse nvidia-smi's list of GPUs.
+
+    A line has a name, perhaps a compute capability, and the driver's version, or N/A on Jetson.
+    """
     capability = rf"(?:([0-9]{{1,2}})\.([0-9])|{_NOT_GIVEN})"
     row = rf"^(.{{1,200}}?), *(?:{capability}, *)?({_DRIVER}|{_NOT_GIVEN})\s*$"
     gpus, driver = [], ""
@@ -221,13 +227,13 @@ def parse_nvidia_smi(output: str) -> Hardware:
 
 
 def parse_kfd_node(properties: str) -> Gpu | None:
-    """From a node of AMD's kernel driver, where 90010 is gfx90a. None for a processor's node."""
+    """Parse a node of AMD's kernel driver, where 90010 is gfx90a. A CPU's node gives None."""
     match = re.search(r"^gfx_target_version ([1-9][0-9]?)([0-9]{2})([0-9]{2})$", properties, re.M)
     return Gpu("amd", f"gfx{match[1]}{int(match[2]):x}{int(match[3]):x}") if match else None
 
 
 def visible_devices(value: str, count: int, uuids: Sequence[str]) -> list[int] | None:
-    """The places, among `count` GPUs, that a value of `CUDA_VISIBLE_DEVICES` names.
+    """Return the places, among `count` GPUs, that a value of `CUDA_VISIBLE_DEVICES` names.
 
     As for CUDA, the list ends at the first entry that names no GPU, and a UUID may be cut short.
     None if an entry cannot be matched here, as a MIG instance's own UUID cannot.
@@ -249,7 +255,10 @@ def visible_devices(value: str, count: int, uuids: Sequence[str]) -> list[int] |
 
 
 def architectures_in(header: str) -> tuple[str, ...]:
-    """From the compiler's flags in `CUDA_HEADER`, which mean nothing in a ROCm build."""
+    """Read the GPU architectures from the compiler's flags in `CUDA_HEADER`.
+
+    The flags mean nothing in a ROCm build.
+    """
     flags = re.search(r"^#define NVCC_FLAGS_EXTRA (.*)", header, re.MULTILINE)
     if not flags or re.search(r"^#define AT_ROCM_ENABLED\(\) 1", header, re.MULTILINE):
         return ()

@@ -57,7 +57,7 @@ class WheelPath(NamedTuple):
 
 
 def parse_wheel_path(path: str) -> WheelPath | None:
-    """The parts of a decoded path, or None if it names no valid wheel."""
+    """Split a decoded path into its parts, or return None if it names no valid wheel."""
     cut = path.find("-", path.find("-", path.rfind("/") + 1) + 1)
     if cut < 0 or len(path) > MAX_PATH_LENGTH:
         return None
@@ -67,7 +67,10 @@ def parse_wheel_path(path: str) -> WheelPath | None:
 
 @lru_cache(maxsize=8192)
 def _groups(pattern: str, text: str) -> tuple[str, ...] | None:
-    """Both halves of a name repeat often, so caching saves time, and shares their strings."""
+    """Match one half of a wheel's name.
+
+    Both halves of a name repeat often, so caching saves time, and shares their strings.
+    """
     match = re.fullmatch(pattern, text, re.ASCII | re.IGNORECASE)
     return match.groups("") if match else None
 
@@ -79,7 +82,7 @@ def normalize_name(name: str) -> str:
 
 @lru_cache(maxsize=16384)
 def build_date(package: str, version: str) -> dt.date | None:
-    """The day that a version names, if it names one."""
+    """Return the day that a version names, if it names one."""
     public = public_version(version)
     match = re.search(r"\.dev(20\d\d)(\d\d)(\d\d)$", public)
     if not match and package.startswith(_CALENDAR_VERSIONED):
@@ -91,19 +94,19 @@ def build_date(package: str, version: str) -> dt.date | None:
 
 
 def public_version(version: str) -> str:
-    """`2.1.0.dev20230601`, without `+cu121`."""
+    """Strip the local version: `2.1.0.dev20230601` for `2.1.0.dev20230601+cu121`."""
     public, _, _ = version.partition("+")
     return public
 
 
 def local_version(version: str) -> str:
-    """`cu121`, or nothing."""
+    """Return the part after the plus, such as `cu121`, or an empty string."""
     _, _, local = version.partition("+")
     return local
 
 
 def base_version(version: str) -> str:
-    """What stays the same from night to night: `2.1.0`, or nothing in a calendar version."""
+    """Return the part before `.dev`, such as `2.1.0`. A calendar version has none."""
     base, _, _ = public_version(version).rpartition(".dev")
     return base
 
@@ -115,7 +118,7 @@ def exact_version(specifier: str) -> str | None:
 
 
 def nightly_version(base: str, day: dt.date, local: str) -> str:
-    """The inverse of `base_version` and `build_date`."""
+    """Build a nightly's version: the inverse of `base_version` and `build_date`."""
     public = f"{base}.dev{day.year}{day.month:02}{day.day:02}"
     if not base:
         public = f"{day.year}.{day.month}.{day.day}"
@@ -123,5 +126,5 @@ def nightly_version(base: str, day: dt.date, local: str) -> str:
 
 
 def numbers_in(text: str) -> tuple[int, ...]:
-    """A sort key that puts 2.10 after 2.9."""
+    """Return the numbers in a text, as a sort key that puts 2.10 after 2.9."""
     return tuple(map(int, re.findall(r"[0-9]+", text)))

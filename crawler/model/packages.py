@@ -1,4 +1,4 @@
-"""The packages that are treated specially."""
+"""The packages that are treated specially, and how to tell other makers' builds of them."""
 
 import re
 
@@ -28,12 +28,12 @@ _MARKS = {
 
 
 def is_triton(package: str) -> bool:
-    """Any of the names that torch's own triton has had."""
+    """Return whether this is one of the names that torch's own triton has had."""
     return re.fullmatch(r"(pytorch-|torch)?triton(-rocm|-xpu)?", package) is not None
 
 
 def other_maker(package: str, version: str) -> str | None:
-    """Who built this version, if its name shows that PyTorch did not: a company, or `SOURCE`."""
+    """Name the maker, a company or `SOURCE`, if the version shows that it is not PyTorch."""
     local = re.sub("[-_]", ".", local_version(version).lower())
     if not local or is_triton(package):  # PyTorch's own triton has every kind of local version.
         return None
@@ -56,6 +56,6 @@ def built_by(maker: str) -> str:
 
 
 def describe_other_build(package: str, version: str) -> str | None:
-    """A sentence that says whose build it is, or None if it may be PyTorch's."""
+    """Say in a sentence whose build it is, or return None if it may be PyTorch's."""
     maker = other_maker(package, version)
     return maker and f"{package} {version} was {built_by(maker)}, and is not a PyTorch nightly."

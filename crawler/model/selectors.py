@@ -1,4 +1,4 @@
-"""Dates, packages, variants, Pythons and platforms, as people type them."""
+"""Parse dates, packages, variants, Pythons and platforms, as people type them."""
 
 import datetime as dt
 import re
@@ -64,7 +64,7 @@ def parse_days(
     end: DateLike | None = None,
     last: int | None = None,
 ) -> tuple[dt.date | None, dt.date | None]:
-    """The first and last day, both included, of one of the three ways to name days."""
+    """Return the first and last day, both included, from one of the three ways to name days."""
     ways = (date, end if start is None else start, last)
     if len([way for way in ways if way is not None]) > 1:
         raise InputError("give only one of --date, --from with --to, and --last")
@@ -151,7 +151,7 @@ def parse_duration(value: str) -> dt.timedelta:
 
 
 def parse_several(values: Several, parse: Callable[[str], T]) -> tuple[T, ...]:
-    """Repeated or comma-separated values, each once, in the order given."""
+    """Parse repeated or comma-separated values, each once, in the order given."""
     is_several = isinstance(values, Iterable) and not isinstance(values, str)
     texts = [] if values is None else list(map(_as_text, values if is_several else [values]))
     # A stray comma is forgiven; an empty value, usually an unset variable, is not.

@@ -73,7 +73,7 @@ class Python(NamedTuple):
 
     @lru_cache(maxsize=4096)  # noqa: B019 - instances are small and immutable
     def rank(self, python: str, abi: str) -> Rank | None:
-        """How well a wheel's Python and ABI tags fit, or None if they do not install."""
+        """Rank how well a wheel's Python and ABI tags fit. None if they do not install."""
         ranks = (
             self._rank(p, a) for p in python.lower().split(".") for a in abi.lower().split(".")
         )
@@ -98,7 +98,7 @@ class Python(NamedTuple):
 
 
 def python_of_tags(python: str, abi: str) -> Python | None:
-    """The one Python that a wheel was built for; None for `py3` and `abi3`, which suit many."""
+    """Return the one Python that a wheel was built for, or None for `py3` and `abi3`."""
     match = re.fullmatch(r"cp([0-9])([0-9]+)", python)
     if not match or abi.startswith("abi3"):
         return None
@@ -127,14 +127,14 @@ class Platform(NamedTuple):
         return Platform(self.system, self.processor)
 
     def includes(self, other: "Platform") -> bool:
-        """Whether every wheel that `other` matches is matched here too."""
+        """Return whether every wheel that `other` matches is matched here too."""
         if self.system != other.system or self.processor not in ("", other.processor):
             return False
         return not self.release or (self.family == other.family and other.release <= self.release)
 
     @lru_cache(maxsize=4096)  # noqa: B019
     def rank(self, platform: str) -> Rank | None:
-        """How well a wheel's platform tag fits, or None if it does not install."""
+        """Rank how well a wheel's platform tag fits. None if it does not install."""
         ranks = map(self._rank, platform.lower().split("."))
         return max((rank for rank in ranks if rank), default=None)
 
@@ -154,7 +154,7 @@ class Platform(NamedTuple):
 
 
 def platform_of_tag(tag: str) -> Platform | None:
-    """What a platform tag was built for. Of several tags in one name, the first counts."""
+    """Parse a platform tag. Of several tags in one name, the first counts."""
     tag, _, _ = tag.lower().partition(".")
     head, _, processor = tag.partition("_")
     if tag == "win32":
@@ -172,13 +172,13 @@ def platform_of_tag(tag: str) -> Platform | None:
 
 
 def machine_of_tag(tag: str) -> Platform:
-    """The system and processor. A tag that names none, such as `any`, stands for itself."""
+    """Return a tag's system and processor. One that names none, as `any`, stands for itself."""
     built = platform_of_tag(tag)
     return built.machine if built else Platform(tag)
 
 
 def platform_named(name: str) -> Platform | None:
-    """A tag, a system, or a system and processor under any of their usual names."""
+    """Parse a tag, a system, or a system and processor under any of their usual names."""
     head, _, rest = name.partition("_")
     if head in _SYSTEMS and not rest:
         return Platform(_SYSTEMS[head])

@@ -41,7 +41,7 @@ class Target(NamedTuple):
 
 
 def targets_of(selection: Selection) -> list[Target]:
-    """Each Python on each platform, by default the running interpreter's."""
+    """Pair each selected Python with each platform, by default the running interpreter's."""
     if len(selection.variants) != 1:
         raise InputError("give one --variant, such as cu130 or cpu")
     parts = product(selection.variants, pythons_for(selection), platforms_for(selection))
@@ -65,7 +65,10 @@ def pythons_for(selection: Selection) -> list[Python]:
 
 
 def platforms_for(selection: Selection) -> list[Platform]:
-    """A system alone means its usual processor, whichever machine asks."""
+    """Return the selected platforms, by default the running one.
+
+    A system alone means its usual processor, whichever machine asks.
+    """
     platforms = dict.fromkeys(
         platform._replace(processor=platform.processor or _USUAL_PROCESSOR[platform.system])
         for platform in selection.platforms or [running_platform()]
@@ -109,7 +112,7 @@ def _major_and_minor(text: str) -> tuple[int, ...]:
 
 @lru_cache(maxsize=256)
 def marker_environment(python: Python, platform: Platform) -> dict[str, str]:
-    """Every marker variable, since packaging fills a missing one from this machine."""
+    """Return every marker variable, since packaging fills a missing one from this machine."""
     os_name, sys_platform, system = _MARKER_NAMES[platform.system]
     full_version = f"{python.major}.{python.minor}.{python.micro}"
     processor = platform.processor

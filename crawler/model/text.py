@@ -1,4 +1,4 @@
-"""Text for people to read."""
+"""Format text for people to read, and redact the secrets in it."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _QUERY = r"""(://(?:(?!://)[^\s?'"])*\?|/[\w.%+~-]*\?(?=[\w.-]+=))[\w%][^\s'"`<>
 
 
 def printable(text: str) -> str:
-    """One line with control characters spelled out, so outside text cannot steer a terminal."""
+    """Escape control characters and line ends, so outside text cannot steer a terminal."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
@@ -51,14 +51,14 @@ def timestamp(moment: dt.datetime) -> str:
 
 
 def align(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Rows as lines of left-aligned columns."""
+    """Lay rows out as lines of left-aligned columns."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
 def suggestion(mistyped: str, known: Iterable[str]) -> str:
-    """A sentence to append to a message, or nothing if no known name is close."""
+    """Suggest close names in a sentence to append to a message, which is empty if none is."""
     from difflib import get_close_matches
 
     close = get_close_matches(mistyped, sorted(known), n=3, cutoff=0.7)
@@ -66,12 +66,12 @@ def suggestion(mistyped: str, known: Iterable[str]) -> str:
 
 
 def plain(value: object) -> str:
-    """Times in UTC with a Z, and everything else as it prints."""
+    """Format a time in UTC with a Z, and anything else as it prints."""
     return timestamp(value) if isinstance(value, dt.datetime) else str(value)
 
 
 def redact(text: str) -> str:
-    """The text for showing or storing: `****` stands for the credentials and query of each URL.
+    """Replace the credentials and query of each URL with `****`, for showing or storing.
 
     The user's name goes too, as a token often takes its place. Redact before you shorten a text.
     """
@@ -85,7 +85,7 @@ def _masked_userinfo(found: re.Match[str]) -> str:
 
 
 def redact_stream(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """A program's output, redacted. A last word is held back, as it may be a part of a URL."""
+    """Redact a program's output. A last word is held back, as it may be a part of a URL."""
 
     def redacted(data: bytes) -> bytes:
         return redact(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")

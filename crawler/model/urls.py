@@ -48,19 +48,19 @@ def without_query(url: str) -> str:
 
 
 def without_credentials(url: str) -> str:
-    """The same address, still fit for a request."""
+    """Remove the user and password, and leave a URL that is still fit for a request."""
     return re.sub(r"^([\w+.-]+://)[^/]*@", r"\1", url)
 
 
 def with_credentials_of(old: str, url: str) -> str:
-    """The URL with the old one's user and password, which must never go to another host."""
+    """Give a URL the old one's user and password, if its host is the same."""
     start = re.match(r"[^/]*//[^/]*/", old)
     bare = without_credentials(start[0]) if start else ""
     return start[0] + url.removeprefix(bare) if start and url.startswith(bare) else url
 
 
 def origin_of(url: str) -> str:
-    """Scheme, host and port in one spelling. Raises ValueError unless it is an HTTP URL."""
+    """Normalize a URL's scheme, host and port. Raise ValueError unless it is an HTTP URL."""
     parts = urlsplit(url)
     host = (parts.hostname or "").encode("idna").decode()
     if parts.scheme not in _DEFAULT_PORTS or not re.fullmatch(r"[\w.:-]+", host):
@@ -97,7 +97,7 @@ def parse_index_url(text: str) -> IndexAddress:
 
 
 class LinkScope:
-    """Tells the links below an index from links to other indexes. Only the path counts."""
+    """Tell the links below an index from links to other indexes. Only the path counts."""
 
     def __init__(self, *roots: str) -> None:
         paths = {UPSTREAM_PATH, *(urlsplit(root).path for root in roots)}
@@ -106,11 +106,11 @@ class LinkScope:
         self._bare_hosts = {urlsplit(root).netloc for root in roots if urlsplit(root).path == "/"}
 
     def may_hold(self, url: str) -> bool:
-        """A quick test that most other URLs fail."""
+        """Rule out most other indexes' URLs, without parsing them."""
         return bool(self._bare_hosts) or any(prefix in url for prefix in self._prefixes)
 
     def path_below(self, url: str) -> str | None:
-        """The decoded path below the index, or None for another index's URL."""
+        """Return the decoded path below the index, or None for another index's URL."""
         try:
             parts = urlsplit(url)
         except ValueError:

@@ -18,7 +18,7 @@ def variant_of(folder: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def plain_variant(name: str) -> str | None:
-    """`cu128` for `cu128` and `cu128_full`; None for a name that is not shaped like a variant."""
+    """Strip a suffix: `cu128` for `cu128_full`. None for a name not shaped like a variant."""
     match = re.fullmatch(_VARIANT, name, re.ASCII)
     return match[1] if match else None
 
@@ -29,30 +29,36 @@ def cuda_of(variant: str | None) -> str | None:
 
 
 def variant_spellings(variant: str) -> tuple[str, ...]:
-    """The root page prints `cu128-full` for the folder `cu128_full`, but not every hyphen lies."""
+    """List a variant's name with hyphens and with underscores.
+
+    The root page prints `cu128-full` for the folder `cu128_full`, but not every hyphen lies.
+    """
     return tuple(dict.fromkeys((variant, variant.replace("-", "_"), variant.replace("_", "-"))))
 
 
 @lru_cache(maxsize=4096)
 def family_of(variant: str) -> str:
-    """`cu`, `rocm`, `cpu` or `xpu`."""
+    """Return a variant's family: `cu`, `rocm`, `cpu` or `xpu`."""
     return re.sub(r"(-?preview|[0-9.]+)$", "", plain_variant(variant) or variant)
 
 
 @lru_cache(maxsize=4096)
 def variant_order(variant: str) -> tuple[str, tuple[int, ...], str]:
-    """A sort key by family, then release."""
+    """Return a sort key by family, then release."""
     return family_of(variant), numbers_in(plain_variant(variant) or variant), variant
 
 
 def is_preview(variant: str) -> bool:
-    """Its local versions move, as `+rocm10.2.0a20260916` does, so its names cannot be guessed."""
+    """Return whether a variant holds preview builds.
+
+    Its local versions move, as `+rocm10.2.0a20260916` does, so its names cannot be guessed.
+    """
     return "preview" in variant
 
 
 @lru_cache(maxsize=4096)
 def variant_named_by(local: str) -> str | None:
-    """The variant of a local version: `rocm7.0` for `rocm7.0.51831`, `cpu` for `cpu.cxx11.abi`."""
+    """Find a local version's variant: `rocm7.0` for `rocm7.0.51831`, `cpu` for `cpu.cxx11.abi`."""
     if re.fullmatch(r"rocm[0-9.]+(a|rc)20[0-9]{6}", local):
         return "rocm-preview"
     # A third number of one digit is a release, as in rocm6.2.4. Any other is a build number.
@@ -61,12 +67,15 @@ def variant_named_by(local: str) -> str | None:
 
 
 def is_built_for(variant: str, system: str) -> bool:
-    """macOS has no CUDA, ROCm or Intel GPUs."""
+    """Return whether a system can have a variant: macOS has no CUDA, ROCm or Intel GPUs."""
     return system != "macos" or family_of(variant) not in ("cu", "rocm", "xpu")
 
 
 def variant_suggestion(mistyped: str, known: Iterable[str]) -> str:
-    """A driver runs every CUDA of its major version, so those come before ones spelled alike."""
+    """Suggest variants for a mistyped one.
+
+    A driver runs every CUDA of its major version, so those come before ones spelled alike.
+    """
     cuda = cuda_of(mistyped)
     alike = [v for v in known if cuda and v == plain_variant(v) and v[:-1] == mistyped[:-1]]
     if not alike:
@@ -75,7 +84,7 @@ def variant_suggestion(mistyped: str, known: Iterable[str]) -> str:
 
 
 def is_guessable(variant: str, local_versions: Iterable[str]) -> bool:
-    """Whether a variant's names follow from it, or carry a build number or a commit."""
+    """Return whether a variant's names follow from it, with no build number or commit."""
     usual = ("", re.sub("[-_]", ".", variant))
     return not is_preview(variant) and all(
         local in usual or plain_variant(local) == local == variant_named_by(local)

@@ -64,6 +64,8 @@ class Dependencies(NamedTuple):
 
 
 class Link(NamedTuple):
+    """A link to a wheel on an index page, with its attributes."""
+
     wheel: WheelPath
     metadata_hash: bytes | None = None  # The SHA-256 that the page gives for its metadata file.
     uploaded_at: int | None = None  # Unix milliseconds.

@@ -1,1 +1,1 @@
-"""Asking whether wheels exist, and finding those that no page lists."""
+"""Probe the file host: check that known wheels exist, and find those that no page lists."""

@@ -1,4 +1,7 @@
-"""Ruling out a block, which answers 403 just as the index does for a missing file."""
+"""Tell a missing file from a blocked client, since both get 403.
+
+A refusal is believed only if a control, which is a wheel known to exist, answers after it.
+"""
 
 from __future__ import annotations
 
@@ -23,12 +26,15 @@ _FALLBACKS = 5
 _REFUSALS = (403, 404, 410)
 SURVEY_SIZE = 20  # A block that drops three requests in ten passes so many once in 1,000 runs.
 _TRIES = 5
-_LIKENESS_LASTS = 8  # Checks after which each package and folder is tried anew.
+_FOLDER_CHECK_LASTS = 8  # Checks after which each package and folder is tried anew.
 _series_of = attrgetter("folder", "spelling", "python", "abi", "platform")
 
 
-class Pool:
-    """Controls that are alike. A `listed` one was on a page during this run."""
+class ControlPool:
+    """Hold the control wheels of one package or folder.
+
+    A `listed` pool's wheels were on a page during this run.
+    """
 
     def __init__(self, wheels: Mapping[WheelPath, bool], *, listed: bool) -> None:
         self.listed = listed
@@ -44,9 +50,10 @@ class Pool:
         return bool(self._fresh or self._used)
 
     def take(self, asked: Collection[WheelPath]) -> WheelPath:
-        """One never asked for, since a cache in front of a block still serves what it has served.
+        """Return the next control, if possible one that was never requested.
 
-        Half of those are left for the next run.
+        A cache in front of a block still serves what it has served. Half of the unrequested
+        controls are left for the next run.
         """
         while self._fresh and self._fresh[0] in asked:
             self._used.append(self._fresh.popleft())
@@ -60,39 +67,41 @@ class Pool:
 
 
 class Controls:
-    def __init__(self, session: Session) -> None:
-        self._run = session
-        self._listed: dict[str, dict[WheelPath, bool]] = {}
-        self._pools: dict[tuple[str, str | None], Pool] = {}
-        self._general: Pool | None = None
+    """Choose control wheels from the catalog."""
 
-    async def general(self) -> Pool:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._listed: dict[str, dict[WheelPath, bool]] = {}
+        self._pools: dict[tuple[str, str | None], ControlPool] = {}
+        self._general: ControlPool | None = None
+
+    async def general(self) -> ControlPool:
         for package in CORE_PACKAGES:
             if self._general is None and (pool := await self._pool(package, None)):
                 self._general = pool
         if not self._general:
-            async with self._run.writer.transaction():
-                wheels = await likeliest_wheels(self._run.writer, _FALLBACKS)
-            self._general = Pool(dict.fromkeys(wheels, True), listed=False)
+            async with self._session.writer.transaction():
+                wheels = await likeliest_wheels(self._session.writer, _FALLBACKS)
+            self._general = ControlPool(dict.fromkeys(wheels, True), listed=False)
         return self._general
 
-    async def like(self, package: str, folder: str) -> list[Pool]:
-        """Those that a block on this package or this folder would catch too."""
+    async def like(self, package: str, folder: str) -> list[ControlPool]:
+        """Return the pools that a block on this package or this folder would catch too."""
         if own := await self._pool(package, folder):
             return [own]
         return list(
             filter(None, [await self._pool("torch", folder), await self._pool(package, None)])
         )
 
-    async def _pool(self, package: str, folder: str | None) -> Pool:
+    async def _pool(self, package: str, folder: str | None) -> ControlPool:
         if package not in self._listed:
-            async with self._run.writer.transaction():
-                listed = await listed_since(self._run.writer, package, self._run.started_at)
+            async with self._session.writer.transaction():
+                listed = await listed_since(self._session.writer, package, self._session.started_at)
             self._listed[package] = listed
         if (package, folder) not in self._pools:
             wheels = self._listed[package].items()
             alike = {wheel: asked for wheel, asked in wheels if folder in (None, wheel.folder)}
-            self._pools[package, folder] = Pool(alike, listed=True)
+            self._pools[package, folder] = ControlPool(alike, listed=True)
         return self._pools[package, folder]
 
 
@@ -112,12 +121,17 @@ class Refusal(NamedTuple):
 
 
 class Host:
+    """Request single wheels from the file host, without downloading them."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._head_fails = False
 
     async def ask(self, wheel: WheelPath, budget: Budget) -> Content | Refusal:
-        """Raises FetchError for any answer that is neither."""
+        """Request a wheel, and return its hash and size or the refusal.
+
+        Raises FetchError for any answer that is neither.
+        """
         path = str(wheel)
         reply = await (self._client.peek if self._head_fails else self._client.head)(path, budget)
         if reply.was_redirected and reply.status in _REFUSALS and not self._head_fails:
@@ -147,10 +161,13 @@ def flaky_block(wheel: WheelPath) -> BlockedError:
 
 
 class BlockChecks:
-    """Each method raises BlockedError, or BudgetSpent if it could not finish."""
+    """Check with control wheels that refusals do not come from a block.
+
+    Each method raises BlockedError, or BudgetSpent if it could not finish.
+    """
 
     def __init__(self, session: Session, host: Host, survey_size: int) -> None:
-        self._run, self._host = session, host
+        self._session, self._host = session, host
         self._controls = Controls(session)
         self._survey_size = survey_size
         self._owed = self._survey_size
@@ -175,10 +192,13 @@ class BlockChecks:
         if self._missing and not refusal.resembles(self._missing):
             raise BlockedError(f"{wheel} was not refused in the way that a missing file is")
 
-    async def ask_surprises_again(
+    async def recheck_gaps(
         self, refused: Iterable[WheelPath], found: Iterable[WheelPath], budget: Budget
     ) -> None:
-        """A rare fault slips past the controls, but it leaves holes in series that exist."""
+        """Request a sample of the refused wheels again, where their series exists.
+
+        A rare fault slips past the controls, but it leaves holes in such series.
+        """
         self._live_series.update(map(_series_of, found))
         holes = [wheel for wheel in refused if _series_of(wheel) in self._live_series]
         sample = random.sample(holes, min(len(holes), self._holes_owed, budget.left // 10))
@@ -189,7 +209,7 @@ class BlockChecks:
                 if isinstance(await self._host.ask(wheel, budget), Content):
                     raise flaky_block(wheel)
 
-        await for_each(sample, ask, self._run.workers)
+        await for_each(sample, ask, self._session.workers)
         if self._rounds % 2:
             self._holes_owed = max(self._holes_owed, 1)
 
@@ -198,33 +218,36 @@ class BlockChecks:
         """The checks that the next refusals will cost, beside one for each package and folder."""
         return max(1, self._owed)
 
-    def forget_likeness(self) -> None:
+    def forget_checked_folders(self) -> None:
         self._open.clear()
 
-    async def vouch_for(
+    async def confirm_refusals(
         self, refused: Iterable[WheelPath], found: Iterable[WheelPath], budget: Budget
     ) -> None:
-        """Controls must answer after these refusals: one like each, and once a run, a survey."""
+        """Check that controls still answer after these refusals.
+
+        It requests one for each package and folder, and once a run a wider sample.
+        """
         self._rounds += 1
-        if self._rounds % _LIKENESS_LASTS == 0:
-            self.forget_likeness()
+        if self._rounds % _FOLDER_CHECK_LASTS == 0:
+            self.forget_checked_folders()
         self._open.update((wheel.package, wheel.folder) for wheel in found)
         kinds = sorted({(wheel.package, wheel.folder) for wheel in refused} - self._open)
         pools = dict.fromkeys(chain(*[await self._controls.like(*kind) for kind in kinds]))
 
-        async def check_like(pool: Pool) -> None:
+        async def check_like(pool: ControlPool) -> None:
             await self._check(pool, budget)
 
         async def check_any(_: int) -> None:
             await self._check(await self._controls.general(), budget)
 
-        await for_each(pools, check_like, self._run.workers)
+        await for_each(pools, check_like, self._session.workers)
         self._open.update(kinds)
         self._owed = max(self._owed, 0 if pools else 1)
         while self._owed > 0:
-            await for_each(range(self._owed), check_any, self._run.workers)
+            await for_each(range(self._owed), check_any, self._session.workers)
 
-    async def _check(self, pool: Pool, budget: Budget) -> WheelPath:
+    async def _check(self, pool: ControlPool, budget: Budget) -> WheelPath:
         reason = "the catalog has none"
         for _ in range(_TRIES):
             if not pool:

@@ -1,4 +1,4 @@
-"""Asking whether wheels exist, and holding each refusal back until it can be believed."""
+"""Send probes within a budget, and hold each refusal back until a block is ruled out."""
 
 from __future__ import annotations
 
@@ -18,19 +18,21 @@ from crawler.probe.blocks import SURVEY_SIZE, BlockChecks, BlockedError, Host, f
 from crawler.workers import for_each, together
 
 Answers = dict[WheelPath, Content | None]  # None for a refusal.
-Keep = Callable[[Answers], Awaitable[None]]
+Store = Callable[[Answers], Awaitable[None]]
 _HELD = 256  # Answers between two checks for a block, which is about what a kill can cost.
 
 
 class _Held(NamedTuple):
-    keep: Keep
+    store: Store
     wheel: WheelPath
     content: Content | None
 
 
 class Prober:
+    """Request wheels, and hand over only the answers that can be believed."""
+
     def __init__(self, session: Session, budget: int, survey: int = SURVEY_SIZE) -> None:
-        self._run = session
+        self._session = session
         self._limit = budget
         self._folders_asked: set[tuple[str, str]] = set()  # Since the last check.
         self._budget = Budget(budget)
@@ -43,7 +45,7 @@ class Prober:
         self._held: list[_Held] = []
         self._unanswered: list[str] = []
         self._block: BlockedError | None = None
-        self._take_backs: list[Callable[[], Awaitable[None]]] = []
+        self._undos: list[Callable[[], Awaitable[None]]] = []
         self._is_spent = False
 
     @property
@@ -51,7 +53,7 @@ class Prober:
         return max(0, self._budget.left - self._reserve())
 
     def _reserve(self) -> int:
-        """What is set aside, without which the last refusals could never be confirmed."""
+        """Return the requests to set aside for confirming the last refusals."""
         return min(self._checks.owed + len(self._folders_asked) + 1, self._limit // 2)
 
     @property
@@ -62,9 +64,9 @@ class Prober:
     def is_blocked(self) -> bool:
         return self._block is not None
 
-    def if_flaky(self, take_back: Callable[[], Awaitable[None]]) -> None:
-        """`take_back` undoes stored refusals, if the host turns out to refuse at random."""
-        self._take_backs.append(take_back)
+    def if_flaky(self, undo: Callable[[], Awaitable[None]]) -> None:
+        """Register a function that undoes stored refusals if the host refuses at random."""
+        self._undos.append(undo)
 
     async def start(self) -> bool:
         async with self._checking:
@@ -74,8 +76,11 @@ class Prober:
             self._is_calibrated = True
         return not self.stopped
 
-    async def ask(self, wheels: Sequence[WheelPath], keep: Keep) -> Answers:
-        """Returns answers to plan with. `keep` is later handed those that can be believed."""
+    async def ask(self, wheels: Sequence[WheelPath], store: Store) -> Answers:
+        """Probe these wheels, and return provisional answers to plan with.
+
+        `store` is later handed those that can be believed.
+        """
         answers: Answers = {}
 
         async def probe(wheel: WheelPath) -> None:
@@ -91,36 +96,36 @@ class Prober:
                 except FetchError as error:
                     self._unanswered.append(f"{wheel}: {error}")
                     return
-                self._held.append(_Held(keep, wheel, answers[wheel]))
-            self._run.progress("probes")
+                self._held.append(_Held(store, wheel, answers[wheel]))
+            self._session.progress("probes")
             if len(self._held) >= _HELD and not self._checking.locked():
                 await self.confirm()
 
         if wheels and not self._is_calibrated:
             await self.start()
         # One worker more than there are connections, as one is often busy confirming.
-        await for_each(wheels, probe, min(len(wheels), self._run.workers + 1))
+        await for_each(wheels, probe, min(len(wheels), self._session.workers + 1))
         return answers
 
-    async def ask_again(self, refused: Sequence[WheelPath], keep: Keep) -> None:
-        """For wheels that this run was refused. If any answers now, the host refuses at random."""
+    async def ask_again(self, refused: Sequence[WheelPath], store: Store) -> None:
+        """Repeat refused probes. If any answers now, the host refuses at random."""
 
-        async def keep_unless_flaky(answers: Answers) -> None:
+        async def store_unless_flaky(answers: Answers) -> None:
             if found := {
                 wheel: content for wheel, content in answers.items() if content is not None
             }:
                 self._block = flaky_block(min(found))
-            await keep(dict(found) if self._block else answers)
+            await store(dict(found) if self._block else answers)
 
-        self._checks.forget_likeness()
-        await self.ask(refused, keep_unless_flaky)
+        self._checks.forget_checked_folders()
+        await self.ask(refused, store_unless_flaky)
         await self.confirm()
 
     def drop_refusals(self) -> None:
         self._held = [one for one in self._held if one.content is not None]
 
     async def confirm(self) -> bool:
-        """Hand over the held answers. False if the refusals among them could not be vouched for."""
+        """Hand over the held answers. Return False if a block could explain their refusals."""
         async with self._checking:
             held, self._held = self._held, []
             refused = [one.wheel for one in held if one.content is None]
@@ -129,27 +134,27 @@ class Prober:
             if refused and not self._block:
                 with self._stopping():
                     await together(
-                        self._checks.vouch_for(refused, found, self._budget),
-                        self._checks.ask_surprises_again(refused, found, self._budget),
+                        self._checks.confirm_refusals(refused, found, self._budget),
+                        self._checks.recheck_gaps(refused, found, self._budget),
                     )
                     is_believed = True
             self._folders_asked = {(one.wheel.spelling, one.wheel.folder) for one in self._held}
-            batches: dict[Keep, Answers] = defaultdict(dict)
-            for keep, wheel, content in held:
+            batches: dict[Store, Answers] = defaultdict(dict)
+            for store, wheel, content in held:
                 if content is not None or (is_believed and not self._block):
-                    batches[keep][wheel] = content
-            for keep, answers in batches.items():
-                await keep(answers)
+                    batches[store][wheel] = content
+            for store, answers in batches.items():
+                await store(answers)
         return is_believed and not self.stopped
 
     async def finish(self) -> int:
-        """Returns what is left of the budget."""
+        """Store and report the outcome, and return what is left of the budget."""
         await self.confirm()
-        async with self._run.writer.transaction():
-            await store_found(self._run.writer, self._checks.answered)
-            for take_back in self._take_backs if self._block and self._block.is_flaky else ():
-                await take_back()
-        report = self._run.report
+        async with self._session.writer.transaction():
+            await store_found(self._session.writer, self._checks.answered)
+            for undo in self._undos if self._block and self._block.is_flaky else ():
+                await undo()
+        report = self._session.report
         report.probes += self._limit - self._budget.left
         report.budget_spent |= self._is_spent
         if self._block:

@@ -1,4 +1,4 @@
-"""Asking whether known wheels are still there, or are back."""
+"""Probe again: for wheels that may have gone or come back, and for refused guesses."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _GUESSES_AT_A_TIME = 256
 
 
 async def verify(session: Session, prober: Prober, suspects: Sequence[DoubtfulWheel]) -> int:
-    """Returns how many gone wheels are back."""
+    """Probe these known wheels, store their states, and return how many gone ones are back."""
     verification, start = _Verification(session, prober), 0
     while start < len(suspects) and await prober.start():
         size = max(1, min(_BATCH, prober.left * 2 // 5 - 1))  # Leaves room to ask twice.
@@ -46,66 +46,69 @@ async def verify(session: Session, prober: Prober, suspects: Sequence[DoubtfulWh
 
 
 async def recheck_gone(session: Session, prober: Prober, selection: Selection, share: int) -> None:
-    """Ask again for the gone wheels whose turn it is: beyond its share, while some come back."""
+    """Probe the gone wheels that are due, going past `share` while some come back."""
     while await verify(session, prober, gone_wheels_due(session.reader, selection, share)):
         async with session.writer.transaction():
             await make_gone_wheels_due(session.writer, session.started_at)
 
 
 class _Verification:
-    """A wheel becomes gone only if it is refused twice, with a check for a block after each."""
+    """Mark a wheel gone only if it is refused twice, with a check for a block after each."""
 
     def __init__(self, session: Session, prober: Prober) -> None:
-        self._run, self._prober = session, prober
+        self._session, self._prober = session, prober
         self._suspects: dict[WheelPath, DoubtfulWheel] = {}
         self._refused_once: list[WheelPath] = []
         self._newly_gone: list[WheelPath] = []
         self._unseen_in_a_row = 0
         self.returned = 0
-        prober.if_flaky(self._take_back)
+        prober.if_flaky(self._undo)
 
     async def ask(self, suspects: Sequence[DoubtfulWheel]) -> None:
         self._suspects = {suspect.wheel: suspect for suspect in suspects}
         self._refused_once = []
-        await self._prober.ask(list(self._suspects), self._keep_first_answers)
+        await self._prober.ask(list(self._suspects), self._store_first_answers)
         await self._prober.confirm()
         unseen = {suspect.wheel for suspect in suspects if not suspect.was_seen}
         is_purge = unseen.issubset(self._refused_once) and not self._prober.is_blocked
         self._unseen_in_a_row = self._unseen_in_a_row + len(unseen) if is_purge else 0
         # A fault that strikes at random does not take every one of many.
         if self._unseen_in_a_row > _MANY:
-            await self._keep(dict.fromkeys(unseen))
+            await self._store(dict.fromkeys(unseen))
             self._refused_once = [wheel for wheel in self._refused_once if wheel not in unseen]
-        await self._prober.ask_again(self._refused_once, self._keep)
+        await self._prober.ask_again(self._refused_once, self._store)
 
-    async def _keep_first_answers(self, answers: Answers) -> None:
+    async def _store_first_answers(self, answers: Answers) -> None:
         doubted = {
             w for w, found in answers.items() if found is None and not self._suspects[w].is_gone
         }
         self._refused_once += sorted(doubted)
-        await self._keep({w: found for w, found in answers.items() if w not in doubted})
+        await self._store({w: found for w, found in answers.items() if w not in doubted})
 
-    async def _keep(self, answers: Answers) -> None:
+    async def _store(self, answers: Answers) -> None:
         found = {wheel: content for wheel, content in answers.items() if content is not None}
         refused = [wheel for wheel in answers if wheel not in found]
-        async with self._run.writer.transaction():
-            await store_found(self._run.writer, found)
-            await store_gone(self._run.writer, refused)
+        async with self._session.writer.transaction():
+            await store_found(self._session.writer, found)
+            await store_gone(self._session.writer, refused)
         newly_gone = [wheel for wheel in refused if not self._suspects[wheel].is_gone]
         self._newly_gone += newly_gone
-        self._run.report.gone += len(newly_gone)
-        self._run.report.confirmed += len(found)
+        self._session.report.gone += len(newly_gone)
+        self._session.report.confirmed += len(found)
         self.returned += sum(self._suspects[wheel].is_gone for wheel in found)
 
-    async def _take_back(self) -> None:
-        await take_back_gone(self._run.writer, self._newly_gone)
-        self._run.report.gone -= len(self._newly_gone)
+    async def _undo(self) -> None:
+        await take_back_gone(self._session.writer, self._newly_gone)
+        self._session.report.gone -= len(self._newly_gone)
 
 
 async def recheck_refusals(
     session: Session, prober: Prober, selection: Selection, share: int
 ) -> set[str]:
-    """Returns the packages for which a refusal proved false, and whose days are in doubt again."""
+    """Repeat the refused guesses that are due.
+
+    Return the packages for which a refusal proved false, and whose days are in doubt again.
+    """
     revised: set[str] = set()
     for package in packages_with_refusals(session.reader):
         if package not in (selection.packages or (package,)):
@@ -153,7 +156,7 @@ async def _ask(
 ) -> bool:
     writer, found = session.writer, dict[WheelPath, Content]()
 
-    async def keep(answers: Answers) -> None:
+    async def store(answers: Answers) -> None:
         hits = {wheel: content for wheel, content in answers.items() if content is not None}
         async with writer.transaction():
             await store_found(writer, hits)
@@ -161,7 +164,7 @@ async def _ask(
                 await forget_search(writer, Selection(day, day, (package,)))
         found.update(hits)
 
-    answers = await prober.ask(guesses, keep)
+    answers = await prober.ask(guesses, store)
     if await prober.confirm() and len(answers) == len(guesses) and guesses:
         async with writer.transaction():
             await note_asked_again(writer, guesses[0].package, days)

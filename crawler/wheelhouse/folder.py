@@ -1,22 +1,40 @@
-"""Finding and reading the wheels in a wheelhouse."""
+"""Find and read the wheels in a wheelhouse, and check that they are undamaged."""
 
 from __future__ import annotations
 
+import hashlib
 import os
 import zipfile
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
+from crawler.model import log
 from crawler.model.errors import InputError
 from crawler.model.metadata import MAX_METADATA_BYTES, is_metadata
 from crawler.model.names import WheelPath, parse_wheel_path
 from crawler.model.settings import Settings
-from crawler.wheelhouse.integrity import ZIP_ERRORS, DamagedWheelError
+from crawler.model.wheel import Record
+
+ZIP_ERRORS = (
+    OSError,
+    KeyError,
+    EOFError,
+    RuntimeError,
+    ValueError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 class Wheelhouse:
-    """A file has a wheel's name only once it is whole."""
+    """A folder of downloaded wheels.
+
+    A file has a wheel's name only once it is whole.
+    """
 
     def __init__(self, root: str) -> None:
         self.root = Path(os.path.realpath(os.path.expanduser(root)))
@@ -40,7 +58,10 @@ class Wheelhouse:
         return os.path.isfile(self.path_of(wheel))
 
     def may_serve(self, wheel: WheelPath) -> bool:
-        """A folder may be a link, but a file that is one could show visitors anything."""
+        """Return whether a wheel is here, and safe to serve.
+
+        A folder may be a link, but a file that is one could show visitors anything.
+        """
         path = self.path_of(wheel)
         real = Path(os.path.realpath(path))
         return self.has(wheel) and (real.is_relative_to(self.root) or not path.is_symlink())
@@ -57,9 +78,50 @@ class Wheelhouse:
 
 
 def wheelhouse_of(settings: Settings) -> Wheelhouse | None:
-    """The one that is named, which must be there."""
+    """Return the wheelhouse that the settings name, if any. It must exist."""
     if not settings.wheelhouse:
         return None
     if not (wheelhouse := Wheelhouse(settings.wheelhouse)).root.is_dir():
         raise InputError(f"the wheelhouse {settings.wheelhouse} is not a folder")
     return wheelhouse
+
+
+class DamagedWheelError(InputError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"{path} is damaged. `download` replaces it, if the index still has that wheel."
+        )
+
+
+def checked(record: Record) -> Record:
+    """Return the record to install from: for a damaged kept wheel, the index's copy.
+
+    It reads the whole of a kept wheel. Raises DamagedWheelError if there is no other copy.
+    """
+    if not record.is_kept:
+        return record
+    path = file_of(record)
+    if sha256_of(path).hex() == record.sha256 if record.sha256 else is_intact(path):
+        return record
+    if not record.index_url:
+        raise DamagedWheelError(path)
+    log.warning(f"{path} is damaged or edited, so the index's copy is used.")
+    return record._replace(wheel=record.wheel._replace(url=record.index_url), size=None)
+
+
+def file_of(kept: Record) -> Path:
+    return Path(url2pathname(urlsplit(kept.wheel.url).path))
+
+
+def sha256_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def is_intact(path: Path) -> bool:
+    """Check a wheel against the checksums inside it, which tell damage from another upload."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return any(map(is_metadata, archive.namelist())) and archive.testzip() is None
+    except ZIP_ERRORS:
+        return False

@@ -1,4 +1,4 @@
-"""The catalog's wheels as an installer should see them, where some are kept on disk."""
+"""Overlay the catalog's wheels with those that are kept in a wheelhouse."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ from crawler.wheelhouse.folder import Wheelhouse, wheelhouse_of
 
 
 class WithKeptWheels:
-    """A kept wheel has a `file:` URL, and is there whatever the index or the catalog says."""
+    """A source of wheels that prefers the wheelhouse.
+
+    A kept wheel has a `file:` URL, and is there whatever the index or the catalog says.
+    """
 
     def __init__(self, reader: Reader, wheelhouse: Wheelhouse) -> None:
         self._reader, self._wheelhouse = reader, wheelhouse

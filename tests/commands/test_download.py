@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 
 from crawler.model.names import parse_wheel_path
-from crawler.wheelhouse.saving import partial_path
+from crawler.wheelhouse.download import partial_path
 from tests.support.days import ago
 from tests.support.disk import full_at
 from tests.support.history import NEW, OLD, path_of, version

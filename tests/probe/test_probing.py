@@ -300,7 +300,7 @@ def test_a_probe_that_can_search_nothing_is_no_success(cli):
     cli("probe --variant cpuu", code=2)
 
 
-def test_one_day_is_scouted_on_every_machine(cli, index):
+def test_one_day_is_searched_on_every_machine(cli, index):
     day, arm = ago(60), "cp311-cp311-manylinux_2_28_aarch64"
     lone = nightly(day, variant="cu129", tags=arm, local=False)
     index.root_links.append("cu129")

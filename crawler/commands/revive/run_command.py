@@ -23,7 +23,7 @@ from crawler.model import log
 from crawler.model.settings import Settings
 from crawler.model.urls import encode_path
 from crawler.model.wheel import Record
-from crawler.wheelhouse.integrity import DamagedWheelError, checked, file_of
+from crawler.wheelhouse.folder import DamagedWheelError, checked, file_of
 
 _PAGE = "/links.html"
 _LOCK_SUFFIXES = (".lock", ".txt", ".toml")  # uv.lock, compiled requirements and pylock.toml.

@@ -1,4 +1,4 @@
-"""The answer for each path of our index. It knows nothing of HTTP's machinery."""
+"""Answer each path of the served index, independently of the HTTP server."""
 
 from __future__ import annotations
 
@@ -55,7 +55,10 @@ NOT_FOUND = Refusal(404, "There is no such page.")
 
 
 class Routes:
-    """`ask_upstream` gives the names on one of upstream's pages, or None if it cannot be read."""
+    """Map request paths to pages, redirects and refusals.
+
+    `ask_upstream` gives the names on one of upstream's pages, or None if it cannot be read.
+    """
 
     def __init__(
         self,
@@ -97,7 +100,7 @@ class Routes:
         return self._package_page(selection.of(package), day, path)
 
     def file(self, wheel: WheelPath, suffix: str) -> Answer:
-        """For a wheel that is not kept, or its metadata file."""
+        """Redirect to upstream for a wheel that is not kept, or for its metadata file."""
         selection = Selection(packages=(wheel.package,)).on(wheel.date)
         own = (record for record in self._reader.records(selection) if record.path == wheel)
         if not (record := next(own, None)):

@@ -1,4 +1,4 @@
-"""Serving the catalog and a wheelhouse over HTTP. It only ever reads them."""
+"""Serve the catalog and a wheelhouse over HTTP. It only ever reads them."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class Server:
         self._calendar = lru_cache(1)(self._calendar_as_of)
 
     async def serve(self, host: str, port: int, on_listening: Callable[[Listening], None]) -> None:
-        """Until it is cancelled."""
+        """Listen and answer requests until cancelled."""
         silent = logging.Logger("malformed requests", logging.CRITICAL)
         server = web.Server(self._handle, access_log=None, logger=silent)
         runner = web.ServerRunner(server, shutdown_timeout=1)
@@ -102,7 +102,7 @@ class Server:
         )
 
     def _version(self) -> object:
-        """Equal for as long as the catalog, the wheelhouse and the day are."""
+        """Return a cache key that changes with the catalog, the wheelhouse and the day."""
         kept = self._wheelhouse
         times = []
         for path in (self._db, *([kept.root / name for name in kept.folders()] if kept else ())):
@@ -125,7 +125,7 @@ class Server:
         return Routes(context, self._settings, content_type, self._ask_upstream)
 
     def _ask_upstream(self, index: IndexAddress, folder: str) -> list[str] | None:
-        """For a folder that no crawl has read. The answer is remembered for some minutes."""
+        """List a folder that no crawl has read. The answer is remembered for some minutes."""
         return self._folder(index, folder, time.monotonic() // _FOLDER_SECONDS)
 
     def _calendar_as_of(self, _: object) -> Answer:

@@ -1,1 +1,1 @@
-"""Deciding which unlisted wheels to ask for. Pure: it names guesses, and takes answers."""
+"""Decide which unlisted wheels to ask for. It names guesses and takes answers, without I/O."""

@@ -24,7 +24,7 @@ class PythonTags(NamedTuple):
 
 
 class Line(NamedTuple):
-    """Wheels that differ only by day and Python."""
+    """A variant's folder and a platform tag: wheels that differ only by day and Python."""
 
     folder: str
     local: str
@@ -42,13 +42,15 @@ class Guess(NamedTuple):
 
 
 def nearest(days: list[int], day: int, each_side: int, reach: float = REACH) -> list[int]:
-    """Of these sorted days, the few before and after `day`, closest first."""
+    """Return the few of these sorted days before and after `day`, closest first."""
     left, right = bisect.bisect_left(days, day), bisect.bisect_right(days, day)
     around = days[right : right + each_side] + days[max(0, left - each_side) : left]
     return sorted((d for d in around if abs(d - day) <= reach), key=lambda d: abs(d - day))
 
 
-class Sightings:
+class WheelsByDay:
+    """Wheels, indexed by day and by line."""
+
     def __init__(self) -> None:
         self.days: list[int] = []
         self.days_of_line: dict[Line, list[int]] = defaultdict(list)
@@ -87,21 +89,22 @@ class Sightings:
 
 
 class History:
-    """`live` has the selected wheels that exist, and `known` every wheel ever heard of.
+    """One package's known wheels, and the guesses that were asked already.
 
-    `extant_days` are those on which any wheel exists, selected or not.
+    `live` has the selected wheels that exist, and `known` every wheel ever heard of. `extant_days`
+    are those on which any wheel exists, selected or not.
     """
 
     def narrowed(self, selection: Selection) -> History:
-        """A view for naming guesses under another selection. It shares what is known."""
+        """Return a view under another selection, which shares what is known."""
         view = copy.copy(self)
         view.selection, view._selected = selection, {}
         return view
 
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
-        self.live = Sightings()
-        self.known = Sightings()
+        self.live = WheelsByDay()
+        self.known = WheelsByDay()
         self.extant_days: set[int] = set()
         self.is_one_target = _names_one_target(selection)
         self.found: dict[int | None, set[Guess]] = defaultdict(set)  # Kept for one target only.
@@ -141,8 +144,8 @@ class History:
     def selected(self, series: Iterable[Series]) -> list[Series]:
         return [one for one in dict.fromkeys(series) if self.is_selected(*one)]
 
-    def is_open(self, guess: Guess) -> bool:
-        """Whether it is in the selection, and has not been asked."""
+    def is_untried(self, guess: Guess) -> bool:
+        """Return whether a guess is in the selection, and has not been asked."""
         day, base, line, interpreter = guess
         return interpreter not in self.asked(day, base, line) and self.is_selected(
             line, interpreter
@@ -167,7 +170,10 @@ class History:
 
 
 def _names_one_target(selection: Selection) -> bool:
-    """A short range is searched more widely, since it has no other days to learn from."""
+    """Return whether the selection is one target over a long range.
+
+    A short range is searched more widely, since it has no other days to learn from.
+    """
     is_long = not selection.first or len(selection.days()) > REACH
     return is_long and selection.is_one_target
 

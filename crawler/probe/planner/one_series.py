@@ -1,4 +1,4 @@
-"""Following one named series through a long range, at little more than a request a day.
+"""Follow one named series through a long range, at little more than a request a day.
 
 Between two days on which it is known, a gap is closed from both sides. A day that lacks the
 expected name is usually an outage, so other names are tried only on a few days of a gap, and more
@@ -54,7 +54,7 @@ class OneSeries:
         self._series = history.selected(series_of(lines, selection.pythons))
 
     def has_searched(self, day: int) -> bool:
-        """It holds once `guesses` has none left.
+        """Return whether this plan settles the day, once `guesses` has none left.
 
         Past the series' end, nothing hints at what its name became. That takes the wide search.
         """
@@ -75,19 +75,19 @@ class OneSeries:
         return [guess for side in sides for guess in self._overlaps(side)]
 
     def _fill(self, side: _Side) -> list[Guess]:
-        """Between two days that have the same name, every day is expected to."""
+        """Guess the same name for every day between two days that share it."""
         if not side.other or side.way > 0 or side.length > REACH:
             return []
         same = [name for name in self._names(side.day) if name in self._names(side.other)]
-        return self._open(range(side.other + 1, side.day), same)
+        return self._untried(range(side.other + 1, side.day), same)
 
     def _stride(self, side: _Side) -> list[Guess]:
-        """Far ahead while the name holds, and closer once it has been refused."""
+        """Guess far ahead while the name holds, and closer once it has been refused."""
         names = self._names(side.day)
         for stride in (stride for stride in _STRIDES if stride < side.length):
             ahead = [side.day + side.way * distance for distance in range(1, stride + 1)]
             is_clear = not any(self._was_asked(day, names) for day in ahead)
-            if is_clear and (found := self._open(ahead[-1:], names)):
+            if is_clear and (found := self._untried(ahead[-1:], names)):
                 return found
         return []
 
@@ -96,18 +96,18 @@ class OneSeries:
         expected = self._names(side.day) + (self._names(side.other) if is_closed else [])
         for distance in range(1, int(min(side.length, _LONGEST_OUTAGE + 1))):
             day = side.day + side.way * distance
-            if found := self._open([day], expected):
+            if found := self._untried([day], expected):
                 return found
             # The two sides of a short gap share its days, and the later has the middle one.
             is_own = 2 * distance < side.length + (1 if side.way < 0 else 0)
             if is_own and distance in _OTHER_NAMES and self._is_wanted(day):
                 others = self._other_names(side, day)[: _OTHER_NAMES[distance]]
-                if found := self._open([day], others):
+                if found := self._untried([day], others):
                     return found[: 1 + distance // 4]
         return []
 
     def _other_names(self, side: _Side, day: int) -> list[_Name]:
-        """Likeliest first: another base version, another tag, and then both."""
+        """Return other names, likeliest first: by base version, by tag, then by both."""
         names = self._names(side.day)
         own = [name.base for name in names]
         far = [name.base for name in self._names(side.other)] if side.length <= REACH else []
@@ -127,12 +127,15 @@ class OneSeries:
         return ranked[: _other_tags(names)] if own == far else ranked
 
     def _overlaps(self, side: _Side) -> list[Guess]:
-        """Where the name changes, a day can have both, or the base of one with the other's tag."""
+        """Guess mixed names on the day of a change of name.
+
+        Where the name changes, a day can have both, or the base of one with the other's tag.
+        """
         if side.length > REACH:
             return []
         names = self._names(side.day) + self._names(side.other)
         mixed = (name._replace(base=other.base) for name, other in product(names, names))
-        return self._open([side.day], mixed)
+        return self._untried([side.day], mixed)
 
     def _names(self, day: int | None) -> list[_Name]:
         found = sorted(self._history.found.get(day, ()))
@@ -141,11 +144,14 @@ class OneSeries:
     def _was_asked(self, day: int, names: list[_Name]) -> bool:
         return any(tags in self._history.asked(day, base, line) for base, line, tags in names)
 
-    def _open(self, days: Iterable[int], names: Iterable[_Name]) -> list[Guess]:
+    def _untried(self, days: Iterable[int], names: Iterable[_Name]) -> list[Guess]:
         guesses = (Guess(day, *name) for name in names for day in days if self._is_wanted(day))
-        return list(filter(self._history.is_open, guesses))
+        return list(filter(self._history.is_untried, guesses))
 
 
 def _other_tags(names: list[_Name]) -> int:
-    """Arm's names have gone back and forth, with and without their local version."""
+    """Return how many other tags to try.
+
+    Arm's names have gone back and forth, with and without their local version.
+    """
     return 3 if any("aarch64" in name.line.platform for name in names) else 1

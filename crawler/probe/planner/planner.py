@@ -1,4 +1,4 @@
-"""The order of a search: two weeks at a time, newest first, until nothing new turns up."""
+"""Order a search: two weeks at a time, newest first, until nothing new turns up."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from crawler.model.days import EARLIEST_DAY
 from crawler.model.names import WheelPath
-from crawler.probe.planner.far import FarSearch
+from crawler.probe.planner.far_search import FarSearch
 from crawler.probe.planner.filling import fill, likely_bases
-from crawler.probe.planner.habits import Habits
-from crawler.probe.planner.history import REACH, Guess, History, Sightings, nearest
+from crawler.probe.planner.history import REACH, Guess, History, WheelsByDay, nearest
+from crawler.probe.planner.naming import NamingPatterns
+from crawler.probe.planner.new_series import NewSeriesSearch, combine_changes
 from crawler.probe.planner.one_series import OneSeries
-from crawler.probe.planner.scouting import Scout, cross
 from crawler.probe.planner.spellings import Spellings, variant_of_line
 
 _Step = Callable[[int], list[Guess]]
@@ -29,7 +29,7 @@ class Searched(NamedTuple):
 
 
 class Planner:
-    """Call `next_guesses` and `learn` in turn, until there are no guesses.
+    """Plan one package's search. Call `next_guesses` and `learn` in turn, until none is left.
 
     Each guess follows from the history alone, so a stopped search resumes and a finished one has
     nothing to ask. It ends because no guess is made twice, and only a wheel that is found can
@@ -42,16 +42,16 @@ class Planner:
         variants: Iterable[str],
         today: dt.date,
         skip: Callable[[dt.date], bool] = lambda day: False,
-        guide: Sightings | None = None,
+        torch_wheels: WheelsByDay | None = None,
     ) -> None:
         first, last = history.selection.first, history.selection.last
         spellings = Spellings(history, variants)
         self.selection = history.selection
         self._history, self._spellings = history, spellings
-        self._fill, self._cross = partial(fill, history), partial(cross, history)
-        habits = Habits(history, spellings, guide)
-        self._scout = Scout(history, spellings, habits)
-        self._far = FarSearch(history, spellings, habits, guide)
+        self._fill, self._combine = partial(fill, history), partial(combine_changes, history)
+        patterns = NamingPatterns(history, spellings, torch_wheels)
+        self._new_series = NewSeriesSearch(history, spellings, patterns)
+        self._far = FarSearch(history, spellings, patterns, torch_wheels)
         self._series = OneSeries(history, spellings, self._is_wanted)
         # For CUDA, "windows" is one machine, but "linux" is two.
         self._is_one_series = (
@@ -65,7 +65,7 @@ class Planner:
         self._named = range(self._first if first else end - _WINDOW if last else end, end)
         self._pending = {day // _WINDOW for day in self._named}
         # Empty windows get their whole far search last: a find in another may make it needless.
-        self._put_off: set[int] = set()
+        self._deferred: set[int] = set()
         self._is_thorough = False
         self._window: int | None = None
         self._unanswered: set[int] = set()
@@ -82,24 +82,27 @@ class Planner:
     def next_guesses(self) -> list[WheelPath]:
         if self._is_one_series and (guesses := self._series.guesses()):
             return [self._history.path_of(guess) for guess in dict.fromkeys(guesses)]
-        while self._pending or self._put_off:
+        while self._pending or self._deferred:
             if self._window is None:
                 self._is_thorough = not self._pending
-                self._window = max(self._pending or self._put_off)
+                self._window = max(self._pending or self._deferred)
             days = self._days_of(self._window)
             if guesses := self._guesses_for(self._left_to_search(days)):
                 return [self._history.path_of(guess) for guess in dict.fromkeys(guesses)]
             self._pending.discard(self._window)
-            self._put_off.discard(self._window)
+            self._deferred.discard(self._window)
             if self._far_step(self._left_to_search(days), None):
-                self._put_off.add(self._window)
+                self._deferred.add(self._window)
             else:
                 self._close(self._window, days)
             self._window = None
         return []
 
     def learn(self, answers: Mapping[WheelPath, bool | None]) -> None:
-        """None means no usable answer: it is not asked again, and its days stay unsettled."""
+        """Record which guesses exist.
+
+        None means no usable answer: it is not asked again, and its days stay unsettled.
+        """
         found = set()
         for wheel, exists in answers.items():
             day = self._history.add_asked(wheel).day
@@ -113,7 +116,7 @@ class Planner:
             self._revisit(found)
 
     def take_searched(self) -> list[Searched]:
-        """What has been finished since the last call."""
+        """Return the days that have been finished since the last call."""
         searched, self._searched = self._searched, []
         return searched
 
@@ -124,7 +127,7 @@ class Planner:
                 self._pending.update(range(first // _WINDOW, last // _WINDOW + 1))
 
     def _days_of(self, window: int) -> list[int]:
-        """Newest first."""
+        """Return a window's days to search, newest first."""
         first = max(window * _WINDOW, self._first)
         last = min((window + 1) * _WINDOW - 1, self._last)
         return [
@@ -146,17 +149,20 @@ class Planner:
         return [day for day in days if not self._series.has_searched(day)]
 
     def _guesses_for(self, days: list[int]) -> list[Guess]:
-        """Cheap and likely guesses first: a step waits until those before have nothing to ask."""
+        """Return the guesses of the first step that has any, cheap and likely steps first."""
         return (
             list(chain(*self._by_day(self._fill, days)))
             or [guess for day in days for guess in self._from_hints(day)]
-            or next(self._by_day(self._scout.scout, self._scouting_days(days)), [])
-            or list(chain(*self._by_day(self._cross, days)))
+            or next(self._by_day(self._new_series.guesses, self._new_series_days(days)), [])
+            or list(chain(*self._by_day(self._combine, days)))
             or self._far_step(days, None if self._is_thorough else 2 * _FAR_STEP)
         )
 
     def _by_day(self, step: _Step, days: list[int]) -> Iterator[list[Guess]]:
-        """Only a find can give a step more to ask for a day, so until then it is not repeated."""
+        """Yield a step's guesses for each day.
+
+        Only a find can give a step more to ask for a day, so until then it is not repeated.
+        """
         for day in days:
             if (step, day) not in self._exhausted and (guesses := step(day)):
                 yield guesses
@@ -164,15 +170,18 @@ class Planner:
                 self._exhausted.add((step, day))
 
     def _from_hints(self, day: int) -> list[Guess]:
-        """Where only other wheels tell the base version, a few likely series ask for the day."""
+        """Guess a few likely series, where only other wheels tell the base version."""
         if self._has_live_neighbour(day) or not (bases := likely_bases(self._history, day)):
             return []
-        series = self._far.leads(day)[:4]
+        series = self._far.likely_series(day)[:4]
         guesses = (Guess(day, base, *one) for base in bases for one in series)
-        return list(filter(self._history.is_open, guesses))
+        return list(filter(self._history.is_untried, guesses))
 
-    def _scouting_days(self, days: list[int]) -> list[int]:
-        """One fixed day a week, one with builds if that has none, and the ends of the range."""
+    def _new_series_days(self, days: list[int]) -> list[int]:
+        """Choose the days on which to look for new series.
+
+        They are one fixed day a week, one with builds if that has none, and the ends of the range.
+        """
         is_built = self._history.live.lines
         ends = [self._first] if is_built(self._last + 1) else [self._first, self._last]
         weekly = [day for day in days if day % 7 == 0 and all(abs(day - end) > 3 for end in ends)]
@@ -183,7 +192,7 @@ class Planner:
         return sorted(anchored, key=lambda day: not is_built(day))
 
     def _far_days(self, days: list[int]) -> list[int]:
-        """In a window with no wheel at all: two days, or every day of a short range."""
+        """Choose two days of a window with no wheel at all, or every day of a short range."""
         if any(map(self._history.live.lines, days)):
             return []
         days = [day for day in days if day not in self._history.extant_days or len(days) == 1]
@@ -193,11 +202,14 @@ class Planner:
         return days[:: _WINDOW // 2][: 1 if days and self._has_live_neighbour(days[0]) else 2]
 
     def _far_step(self, days: list[int], depth: int | None) -> list[Guess]:
-        """The days take turns, since any of them may lie in an outage."""
+        """Return the next few guesses for days far from any wheel.
+
+        The days take turns, since any of them may lie in an outage.
+        """
         by_day = (self._far.guesses(day)[:depth] for day in self._far_days(days))
-        in_turn = filter(None, chain(*zip_longest(*by_day)))
+        interleaved = filter(None, chain(*zip_longest(*by_day)))
         step = _FAR_STEP // 4 if self._is_one_series else _FAR_STEP
-        return list(islice(filter(self._history.is_open, in_turn), step))
+        return list(islice(filter(self._history.is_untried, interleaved), step))
 
     def _close(self, window: int, days: list[int]) -> None:
         far = self._far_days(self._left_to_search(days))
@@ -213,7 +225,10 @@ class Planner:
             self._searched.append(Searched(variant, list(map(dt.date.fromordinal, covered))))
 
     def _was_guessable(self, variant: str, day: int) -> bool:
-        """Where names carry a build number, finding none shows only that ours were wrong."""
+        """Return whether a search of this variant and day counts as coverage.
+
+        Where names carry a build number, finding none shows only that ours were wrong.
+        """
         found = self._history.live.lines(day)
         if variant:
             is_found = any(variant_of_line(line) == variant for line in found)

@@ -1,4 +1,4 @@
-"""The names that a wheel for some variant, machine and Python may have had."""
+"""List the tags, local versions and base versions that a wheel's name may have had."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def pythons_of(interpreters: Iterable[PythonTags]) -> set[Python]:
 
 
 def regular_pythons(interpreters: Iterable[PythonTags]) -> list[Python]:
-    """Oldest first, and free-threaded ones only if there are no others."""
+    """Return the Pythons, oldest first, with free-threaded ones only if there are no others."""
     pythons = sorted(pythons_of(interpreters))
     return [python for python in pythons if not python.free_threaded] or pythons
 
@@ -83,7 +83,10 @@ class Spellings:
         return is_guessable(variant, self._all_locals[variant])
 
     def machines(self, variant: str) -> list[Platform]:
-        """The selected ones that its family is built for; others only if both were named."""
+        """Return the selected machines that a variant's family is built for.
+
+        Others count only if both the variant and the platform were named.
+        """
         family, platforms = family_of(variant), self._selection.platforms
         usual = dict.fromkeys((*USUAL_MACHINES.get(family, _TAGS), *self._machines[family]))
         if not platforms:
@@ -95,7 +98,10 @@ class Spellings:
         return found
 
     def lines(self, variant: str, machine: Platform, *, rare: bool) -> list[Line]:
-        """Likeliest first. `rare` adds old tags, and names that lack their local version."""
+        """Return the lines that a variant may have on a machine, likeliest first.
+
+        `rare` adds old tags, and names that lack their local version.
+        """
         folder = f"{variant}/" if variant else ""
         tags = self._tags[machine]
         if machine.system == "macos":
@@ -109,7 +115,7 @@ class Spellings:
         return list(dict.fromkeys(lines))
 
     def neighbours(self, anchors: Iterable[str], below: int, above: int) -> list[str]:
-        """Of the sixty or so variants, those close to the anchors in each family."""
+        """Return the variants that are close to the anchors in each family."""
         anchors = set(anchors)
         families = defaultdict(list)
         for variant in self.variants:
@@ -122,7 +128,7 @@ class Spellings:
         return chosen
 
     def side_folders(self, variant: str) -> list[str]:
-        """Such as `cu128_full`."""
+        """Return a variant's other folders, such as `cu128_full` for `cu128`."""
         return [
             name for name in self.variants if name != variant and plain_variant(name) == variant
         ]
@@ -134,7 +140,7 @@ def _numbers(base: str) -> tuple[int, int, int] | None:
 
 
 def earlier_bases(base: str, steps: int) -> list[str]:
-    """Up to `steps` minor releases back, likeliest first, crossing into the majors below."""
+    """Go up to `steps` minor releases back, likeliest first, crossing into the majors below."""
     if not (numbers := _numbers(base)):
         return []
     major, minor, patch = numbers
@@ -157,7 +163,7 @@ def later_bases(base: str, steps: int) -> list[str]:
 
 
 def bases_between(before: Iterable[str], after: Iterable[str], steps: int) -> list[str]:
-    """Candidates for a day that has these bases before and after it. Those in between lead."""
+    """List the base versions to try between these, with those that lie between first."""
     lowest = min(before, key=numbers_in, default="")
     highest = max(after, key=numbers_in, default="")
     found = dict.fromkeys((*earlier_bases(highest, steps), *later_bases(lowest, steps)))

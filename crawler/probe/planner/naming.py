@@ -1,4 +1,4 @@
-"""How one package names its wheels, learned from all that the catalog has of it."""
+"""Learn how one package names its wheels, from all that the catalog has of it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from crawler.probe.planner.history import (
     Line,
     PythonTags,
     Series,
-    Sightings,
+    WheelsByDay,
     interpreter_of,
     nearest,
 )
@@ -23,11 +23,15 @@ from crawler.probe.planner.spellings import Spellings, regular_pythons, variant_
 _ABI3_SHIFTS = (0, -1, -2, 1, -3)  # The oldest Python that it supports rises about once a year.
 
 
-class Habits:
-    def __init__(self, history: History, spellings: Spellings, guide: Sightings | None) -> None:
+class NamingPatterns:
+    """The tags and lines that one package has used."""
+
+    def __init__(
+        self, history: History, spellings: Spellings, torch_wheels: WheelsByDay | None
+    ) -> None:
         self._spellings = spellings
         self._history = history
-        self._guide = guide or history.known
+        self._torch_wheels = torch_wheels or history.known
 
     @cached_property
     def is_pure(self) -> bool:
@@ -36,12 +40,12 @@ class Habits:
         return bool(known) and all(t.abi == "none" and not python_of_tags(*t) for t in known)
 
     def pythons(self, day: int) -> list[Python]:
-        """torch's, for a package that has lately been built for none in particular."""
-        near = [day, *nearest(self._guide.days, day, 1, math.inf)[:1]]
-        return [] if self.is_pure else regular_pythons(self._guide.interpreters_over(near))
+        """Return torch's Pythons of that day, for a package that lately names none."""
+        near = [day, *nearest(self._torch_wheels.days, day, 1, math.inf)[:1]]
+        return [] if self.is_pure else regular_pythons(self._torch_wheels.interpreters_over(near))
 
     def shared_series(self, day: int) -> list[Series]:
-        """Those that suit many Pythons, as `abi3` and `py3` do. Likeliest first."""
+        """Return the series that suit many Pythons, as `abi3` does, likeliest first."""
         own = [(line, tags) for line, tags in self._series(day) if not python_of_tags(*tags)]
         variants = self._variants(day) if own else []
         moved = [
@@ -59,7 +63,7 @@ class Habits:
         return self._history.selected(sorted(ranks, key=ranks.__getitem__))
 
     def own_lines(self, day: int) -> list[Line]:
-        """Every line that it has had, and each again under torch's variants of that day."""
+        """Return every line that it has had, and each under torch's variants of that day."""
         lines = list(
             dict.fromkeys(line for line, tags in self._series(day) if python_of_tags(*tags))
         )
@@ -76,7 +80,7 @@ class Habits:
         return any(self._history.is_selected(line, shifted) for shifted in _shifted(tags))
 
     def _series(self, day: int = 0) -> list[Series]:
-        """For each line, what it had on its day nearest to this one. The nearest come first."""
+        """Return what each line had on its day nearest to this one, nearest first."""
         known = self._history.known
         days = {
             line: day if line in known.lines(day) else nearest(seen, day, 1, math.inf)[0]
@@ -92,7 +96,9 @@ class Habits:
     def _variants(self, day: int) -> list[str]:
         if folders := self._history.selection.folders:
             return list(folders)
-        lines = self._guide.lines_over([day, *nearest(self._guide.days, day, 1, math.inf)])
+        lines = self._torch_wheels.lines_over(
+            [day, *nearest(self._torch_wheels.days, day, 1, math.inf)]
+        )
         seen = {variant_of_line(line) for line in (*lines, *self._history.known.days_of_line)}
         families = set(map(family_of, seen))
         return [v for v in self._spellings.neighbours(seen, 2, 1) if family_of(v) in families]

@@ -1,4 +1,4 @@
-"""Looking for series that no neighbouring day shows."""
+"""Guess series that no neighbouring day shows: new variants, platforms, tags and Pythons."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from crawler.model.packages import CORE_PACKAGES
 from crawler.model.tags import Platform, Python, python_of_tags
 from crawler.model.target import LINUX, WINDOWS
 from crawler.model.variants import family_of, plain_variant
-from crawler.probe.planner.filling import in_turn, leads, likely_bases
-from crawler.probe.planner.habits import Habits
+from crawler.probe.planner.filling import likely_bases, likely_series, rotated
 from crawler.probe.planner.history import REACH, Guess, History, Line, PythonTags, Series, nearest
+from crawler.probe.planner.naming import NamingPatterns
 from crawler.probe.planner.spellings import (
     Spellings,
     earlier_bases,
@@ -30,29 +30,29 @@ _ABSENCE = 3  # Days with builds. Anything shorter is a failed build, not an end
 _ALSO_ON_WEEKDAYS = (2, 5)  # For a line that comes back briefly, with nothing else changing.
 
 
-class Scout:
-    def __init__(self, history: History, spellings: Spellings, habits: Habits) -> None:
-        self._habits = habits
+class NewSeriesSearch:
+    def __init__(self, history: History, spellings: Spellings, patterns: NamingPatterns) -> None:
+        self._patterns = patterns
         self._history = history
         self._selection = history.selection
         self._spellings = spellings
         first, last = history.selection.first, history.selection.last
-        # With no other week to catch what one misses, each has to be scouted more widely.
+        # With no other week to catch what one misses, each has to be searched more widely.
         self._is_brief = bool(first and last and (last - first).days < 7)
 
-    def scout(self, day: int) -> list[Guess]:
-        """Other variants, machines, tags and Pythons, under the day's likely base version."""
+    def guesses(self, day: int) -> list[Guess]:
+        """Guess other variants, machines, tags and Pythons, under the day's likely base version."""
         history = self._history
         bases = history.live.bases_over([day]) or likely_bases(history, day)
 
         def unasked(*sources: Iterable[Series]) -> list[Guess]:
             series = dict.fromkeys(chain(*sources))
             guesses = (Guess(day, base, *one) for base in bases for one in series)
-            return list(filter(history.is_open, guesses))
+            return list(filter(history.is_untried, guesses))
 
         # Likely names go first: the more lines a day has, the fewer odd spellings are left to try.
         return (
-            unasked(self._hinted(day, sides=1), self._by_habit(day))
+            unasked(self._hinted(day, sides=1), self._by_pattern(day))
             or unasked(self._other_lines(day, self._variants(day, depth=0), thorough=False))
             or unasked(
                 self._hinted(day), self._other_lines(day, self._variants(day), thorough=False)
@@ -62,25 +62,28 @@ class Scout:
                 self._side_folders(day),
                 self._other_pythons(day),
             )
-            or list(filter(history.is_open, self._overlaps(day)))
-            or unasked(self._lost(day))
+            or list(filter(history.is_untried, self._overlaps(day)))
+            or unasked(self._absent_families(day))
         )
 
-    def _by_habit(self, day: int) -> Iterator[Series]:
-        """torch and its companions keep in step. Any other package goes its own way."""
-        yield from self._habits.shared_series(day)
+    def _by_pattern(self, day: int) -> Iterator[Series]:
+        """Yield the series that the package's own past suggests.
+
+        torch and its companions keep in step, but any other package has lines of its own.
+        """
+        yield from self._patterns.shared_series(day)
         if self._selection.first_package not in CORE_PACKAGES:
             live = self._history.live.lines(day)
-            lines = (line for line in self._habits.own_lines(day) if line not in live)
-            yield from series_of(lines, self._lead_pythons(day) + self._lead_pythons(day, turn=1))
+            lines = (line for line in self._patterns.own_lines(day) if line not in live)
+            yield from series_of(lines, self._first_pythons(day) + self._first_pythons(day, turn=1))
 
     def _other_lines(self, day: int, variants: list[str], *, thorough: bool) -> Iterator[Series]:
         live = self._history.live.lines(day)
         built = {(variant_of_line(line), machine_of(line)) for line in live}
         is_wide = thorough and self._is_brief
-        pythons = self._lead_pythons(day) + self._lead_pythons(day, turn=int(is_wide))
+        pythons = self._first_pythons(day) + self._first_pythons(day, turn=int(is_wide))
         # Many lines do not all change their names at once, so a day without them is an outage.
-        is_sparse = len(live or leads(self._history, day)) < _FEW_LINES
+        is_sparse = len(live or likely_series(self._history, day)) < _FEW_LINES
         for variant in variants:
             machines = self._spellings.machines(variant)
             is_built = any(variant == name for name, _ in built)
@@ -91,8 +94,8 @@ class Scout:
                 lines = self._spellings.lines(variant, machine, rare=rare and thorough)
                 yield from series_of((line for line in lines if line not in live), pythons)
 
-    def _lost(self, day: int) -> Iterator[Series]:
-        """Every member of a family that the package has had, but that is nowhere in view."""
+    def _absent_families(self, day: int) -> Iterator[Series]:
+        """Yield each variant of a family that the package has had, but has on no nearby day."""
         known = self._history.known
         in_view = known.lines_over([day, *nearest(known.days, day, REACH)])
         lost, near = (
@@ -103,14 +106,17 @@ class Scout:
             if family_of(variant) in lost - near and self._history.live.lines(day):
                 for machine in self._spellings.machines(variant)[:1]:
                     lines = self._spellings.lines(variant, machine, rare=False)
-                    yield from series_of(lines, self._lead_pythons(day))
+                    yield from series_of(lines, self._first_pythons(day))
 
     def _side_folders(self, day: int) -> Iterator[Series]:
-        """They hold few Pythons, so next week's lead is tried too."""
+        """Yield series in folders such as `cu128_full`.
+
+        They hold few Pythons, so next week's Python is tried too.
+        """
         known = map(variant_of_line, self._history.known.days_of_line)
         if self._selection.first_package != "torch" and all(v == plain_variant(v) for v in known):
             return  # They have held only torch.
-        pythons = self._lead_pythons(day) + self._lead_pythons(day, turn=1)
+        pythons = self._first_pythons(day) + self._first_pythons(day, turn=1)
         for line in self._history.live.lines(day):
             if machine_of(line) == LINUX and not self._selection.variants:
                 for folder in self._spellings.side_folders(variant_of_line(line)):
@@ -120,13 +126,13 @@ class Scout:
                     yield from series_of(alike, pythons)
 
     def _hinted(self, day: int, sides: int = 2) -> Iterator[Series]:
-        """Lines of wheels that are only on record, gone, or outside the selection."""
+        """Yield the lines of wheels that are only on record, gone, or outside the selection."""
         known, live = self._history.known, self._history.live.lines(day)
         hints = [day, *(nearest(known.days, day, 2, 7) or self._near_known(day)[:sides])]
         for line in known.lines_over(hints):
             if line not in live:
                 yield line, max(known.interpreters_over(hints, line))
-                yield from series_of([line], self._lead_pythons(day))
+                yield from series_of([line], self._first_pythons(day))
 
     def _other_pythons(self, day: int) -> Iterator[Series]:
         history = self._history
@@ -150,17 +156,17 @@ class Scout:
         candidates = _with_neighbours(pythons_of(nearby) | current)
         # A package may skip Pythons, and then only its newest builds show those beyond the gap.
         candidates |= pythons_of(history.known.interpreters_over(history.known.days[-1:]))
-        for line, _ in leads(history, day)[:2]:
+        for line, _ in likely_series(history, day)[:2]:
             yield from series_of([line], sorted(candidates))
             yield from ((line, i) for i in sorted(nearby) if not python_of_tags(*i))
 
     def _overlaps(self, day: int) -> Iterator[Guess]:
-        """A second base version, on a day with no neighbour to show it."""
+        """Guess a second base version, on a day with no neighbour to show it."""
         live = self._history.live
         for base in live.bases_over([day]):
             others = [] if live.lines(day - 1) else earlier_bases(base, 2)[:2]
             others += [] if live.lines(day + 1) else later_bases(base, 2)[:3]
-            for series in leads(self._history, day)[:1]:
+            for series in likely_series(self._history, day)[:1]:
                 yield from (Guess(day, other, *series) for other in others)
 
     def _variants(self, day: int, depth: int = 5) -> list[str]:
@@ -182,21 +188,23 @@ class Scout:
         return list(dict.fromkeys((*plain, *close, *deep)))
 
     def _entry_machines(self, day: int, machines: list[Platform]) -> list[Platform]:
-        """Where to look first for a variant that has not shown up."""
+        """Return the machines to try first for a variant that has not shown up."""
         seen = set(map(machine_of, self._history.known.lines_over([day, *self._near_known(day)])))
         likely = [machine for machine in machines if machine in seen] or machines
         return likely[:2] if WINDOWS in likely[1:2] else likely[:1]
 
-    def _lead_pythons(self, day: int, turn: int = 0) -> list[Python]:
-        """The selected Pythons, or one that changes weekly. At the ends of a range, which may
-        be its only chance, it is a middle one, which the most lines have.
+    def _first_pythons(self, day: int, turn: int = 0) -> list[Python]:
+        """Return the Pythons to try first: the selected ones, or one that changes weekly.
+
+        At the ends of a range, which may be its only chance, it is a middle one, which the most
+        lines have.
         """
         if self._selection.pythons:
             return list(self._selection.pythons)
         live, known = self._history.live, self._history.known
         found = live.interpreters_over([day] if live.lines(day) else nearest(live.days, day, 1))
         pythons = regular_pythons(found or known.interpreters_over(self._near_known(day)))
-        pythons = pythons or self._habits.pythons(day)
+        pythons = pythons or self._patterns.pythons(day)
         is_end = dt.date.fromordinal(day) in (self._selection.first, self._selection.last)
         choices = (is_end and pythons[1:-1]) or pythons
         return [choices[(day // 7 + turn) % len(choices)]] if choices else []
@@ -211,7 +219,8 @@ def _with_neighbours(pythons: set[Python]) -> set[Python]:
     return pythons | {Python(3, m, t) for m in span for t in (False, True) if m >= 13 or not t}
 
 
-def cross(history: History, day: int) -> list[Guess]:
+def combine_changes(history: History, day: int) -> list[Guess]:
+    """Combine a line or a Python that comes or goes on this day with all the others."""
     live = history.live
     built, current = live.lines(day), live.interpreters_over([day])
     near = nearest(live.days, day, _ABSENCE)
@@ -224,11 +233,11 @@ def cross(history: History, day: int) -> list[Guess]:
     if edge_lines or day % 7 in _ALSO_ON_WEEKDAYS:
         series += _on_siblings_platforms(built, day)
     guesses = (Guess(day, base, *one) for base in live.bases_over([day]) for one in sorted(series))
-    return list(filter(history.is_open, guesses))
+    return list(filter(history.is_untried, guesses))
 
 
 def _on_siblings_platforms(built: dict[Line, frozenset[PythonTags]], day: int) -> list[Series]:
-    """Each variant, on the machines that only others have today."""
+    """Return each variant on the machines that only other variants have today."""
     has = {(line.folder, machine_of(line)) for line in built}
     named = sorted(line for line in built if line.local)
     found = {
@@ -240,4 +249,4 @@ def _on_siblings_platforms(built: dict[Line, frozenset[PythonTags]], day: int) -
             or family_of(variant_of_line(own)) == family_of(variant_of_line(other))
         )
     }
-    return [(line, in_turn(set(tags), day)[0]) for line, tags in found.items()]
+    return [(line, rotated(set(tags), day)[0]) for line, tags in found.items()]

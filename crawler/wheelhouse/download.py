@@ -1,4 +1,4 @@
-"""Downloading wheels into a wheelhouse."""
+"""Download wheels into a wheelhouse, resuming part files and checking hashes."""
 
 from __future__ import annotations
 
@@ -19,8 +19,7 @@ from crawler.model.errors import CannotTellError
 from crawler.model.names import WheelPath
 from crawler.model.text import describe_size
 from crawler.model.wheel import Content
-from crawler.wheelhouse.folder import Wheelhouse
-from crawler.wheelhouse.integrity import is_intact, sha256_of
+from crawler.wheelhouse.folder import Wheelhouse, is_intact, sha256_of
 from crawler.workers import for_each
 
 MAX_WHEEL_BYTES = 16 * 2**30
@@ -34,7 +33,7 @@ def partial_path(folder: Path, wheel: WheelPath) -> Path:
 
 
 class PartialWheel:
-    """A sink for a transfer. Opening it reads what is there, to go on with the hash."""
+    """A part file that a download writes to. Opening it hashes what is there already."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._etag_path = path, path.with_suffix(".etag")
@@ -64,7 +63,7 @@ class PartialWheel:
         return self._hash.digest()
 
     def is_intact(self) -> bool:
-        """The only check there is on a wheel whose hash nobody gives."""
+        """Check the zip's checksums, the only check on a wheel whose hash nobody gives."""
         return is_intact(self._path)
 
     def finish(self, destination: Path) -> None:
@@ -89,13 +88,16 @@ class PartialWheel:
 
 
 @dataclass
-class Saving:
-    """One wheel. It `differs` if the kept file is not the one that the index has, or had."""
+class WheelDownload:
+    """The progress and outcome of one wheel's download.
+
+    It `differs` if the kept file is not the one that the index has, or had.
+    """
 
     wheel: WheelPath
     known: Content  # From the catalog.
     was_reuploaded: bool
-    said: Content = _UNKNOWN  # By the host, just now.
+    advertised: Content = _UNKNOWN  # By the host, just now.
     own: Content = _UNKNOWN  # Of the file on disk.
     status: Literal["waiting", "downloaded", "kept", "differs", "failed"] = "waiting"
     problem: str = ""
@@ -104,88 +106,88 @@ class Saving:
 
     @property
     def size(self) -> int | None:
-        return self.own.size or self.said.size or self.known.size
+        return self.own.size or self.advertised.size or self.known.size
 
     @property
     def received(self) -> int:
         return self.partial.size if self.partial else 0
 
 
-class Saver:
+class Downloader:
     def __init__(self, client: Client, wheelhouse: Wheelhouse, work: Path) -> None:
         self._client, self._wheelhouse, self._work = client, wheelhouse, work
 
-    async def survey(self, savings: list[Saving]) -> None:
+    async def prepare(self, downloads: list[WheelDownload]) -> None:
         """Learn the sizes, check the kept files, and refuse to start what cannot fit."""
-        await for_each(savings, self._look_at, self._client.settings.concurrency)
-        needed = sum(map(self.bytes_to_go, savings))
+        await for_each(downloads, self._inspect, self._client.settings.concurrency)
+        needed = sum(map(self.bytes_to_go, downloads))
         if needed > (free := shutil.disk_usage(self._work).free):
             raise CannotTellError(
                 f"There is not enough space in {self._wheelhouse.root}: {describe_size(needed)} is"
                 f" needed, and {describe_size(free)} is free. Nothing was downloaded."
             )
 
-    def bytes_to_go(self, saving: Saving) -> int:
-        part = partial_path(self._work, saving.wheel)
+    def bytes_to_go(self, item: WheelDownload) -> int:
+        part = partial_path(self._work, item.wheel)
         had = part.stat().st_size if part.exists() else 0
-        return max(0, (saving.size or 0) - had) if saving.status == "waiting" else 0
+        return max(0, (item.size or 0) - had) if item.status == "waiting" else 0
 
-    async def download(self, savings: list[Saving]) -> None:
-        waiting = [saving for saving in savings if saving.status == "waiting"]
+    async def download(self, downloads: list[WheelDownload]) -> None:
+        waiting = [item for item in downloads if item.status == "waiting"]
         await for_each(waiting, self._download, _AT_ONCE)
 
-    async def _look_at(self, saving: Saving) -> None:
+    async def _inspect(self, item: WheelDownload) -> None:
         with suppress(FetchError):  # The download will say why, and a kept wheel needs no host.
-            reply = await self._client.head(str(saving.wheel), Budget(_MOST_REQUESTS))
+            reply = await self._client.head(str(item.wheel), Budget(_MOST_REQUESTS))
             if reply.status == 200 and "html" not in reply.headers.get("Content-Type", ""):
-                saving.said = reply.content
-        if self._wheelhouse.has(saving.wheel):
-            await asyncio.to_thread(_check_kept, saving, self._wheelhouse.path_of(saving.wheel))
+                item.advertised = reply.content
+        if self._wheelhouse.has(item.wheel):
+            await asyncio.to_thread(_check_kept, item, self._wheelhouse.path_of(item.wheel))
 
-    async def _download(self, saving: Saving) -> None:
+    async def _download(self, item: WheelDownload) -> None:
         try:
-            path = partial_path(self._work, saving.wheel)
+            path = partial_path(self._work, item.wheel)
             with closing(await asyncio.to_thread(PartialWheel, path)) as partial:
-                saving.partial, is_resumed = partial, partial.size > 0
-                problem = await self._transfer(saving, partial)
+                item.partial, is_resumed = partial, partial.size > 0
+                problem = await self._transfer(item, partial)
                 if problem and is_resumed:  # The part that was kept may be at fault.
-                    problem = await self._transfer(saving, partial)
+                    problem = await self._transfer(item, partial)
                 if problem:
                     raise FetchError(problem)
-                await asyncio.to_thread(partial.finish, self._wheelhouse.path_of(saving.wheel))
-            saving.status, saving.own = "downloaded", Content(partial.digest(), partial.size)
+                await asyncio.to_thread(partial.finish, self._wheelhouse.path_of(item.wheel))
+            item.status, item.own = "downloaded", Content(partial.digest(), partial.size)
         except (FetchError, OSError) as error:
-            saving.status = "failed"
-            saving.problem = getattr(error, "strerror", None) or str(error)
+            item.status = "failed"
+            item.problem = getattr(error, "strerror", None) or str(error)
 
-    async def _transfer(self, saving: Saving, partial: PartialWheel) -> str | None:
-        """What is wrong with the bytes, which are then dropped."""
-        said = await self._client.transfer(str(saving.wheel), partial)
-        saving.said = said._replace(sha256=said.sha256 or saving.said.sha256)
+    async def _transfer(self, item: WheelDownload, partial: PartialWheel) -> str | None:
+        """Download the rest of a wheel. If its bytes are wrong, drop them and return why."""
+        advertised = await self._client.transfer(str(item.wheel), partial)
+        item.advertised = advertised._replace(sha256=advertised.sha256 or item.advertised.sha256)
         digest, problem = partial.digest(), None
-        hashes = list(filter(None, (saving.said.sha256, saving.known.sha256)))
+        hashes = list(filter(None, (item.advertised.sha256, item.known.sha256)))
         if not hashes and not await asyncio.to_thread(partial.is_intact):
             problem = "it is not a zip file, or a damaged one"
         for expected in (one for one in hashes if one != digest):
             problem = f"its SHA-256 hash is {digest.hex()}, not {expected.hex()}"
-        if problem and saving.said.sha256 == digest:
+        if problem and item.advertised.sha256 == digest:
             problem = f"{problem}. It has been uploaded again: download once more to accept that"
         if problem:
             partial.restart(None)
         return problem
 
 
-def _check_kept(saving: Saving, path: Path) -> None:
+def _check_kept(item: WheelDownload, path: Path) -> None:
     """Hash a kept wheel. One that is damaged is left waiting to be downloaded."""
     try:
         own = Content(sha256_of(path), path.stat().st_size)
     except OSError as error:
-        saving.status, saving.problem = "failed", f"cannot read {path}: {error.strerror}"
+        item.status, item.problem = "failed", f"cannot read {path}: {error.strerror}"
         return
-    expected = saving.said.sha256 or saving.known.sha256
+    expected = item.advertised.sha256 or item.known.sha256
     if own.sha256 != expected and not is_intact(path):
-        saving.was_damaged = True
+        item.was_damaged = True
         return
-    has_size = (saving.said.size or saving.known.size) in (None, own.size)
-    saving.own = own
-    saving.status = "kept" if has_size and expected in (None, own.sha256) else "differs"
+    has_size = (item.advertised.size or item.known.size) in (None, own.size)
+    item.own = own
+    item.status = "kept" if has_size and expected in (None, own.sha256) else "differs"
