@@ -29,9 +29,8 @@ class ResolvedSet(NamedTuple):
     """A set, with the other wheels and pins of its day that an install may need."""
 
     found: Resolution
-    optional_companions: Mapping[
-        str, Record | None
-    ]  # Companions that fit it, in case a package needs one.
+    # Companions that fit it, in case a package needs one.
+    optional_companions: Mapping[str, Record | None]
     pinned: Mapping[str, str]  # What the set pins exactly, and to which version.
     latest: Latest | None = None
 
