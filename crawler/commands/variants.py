@@ -8,10 +8,7 @@ from collections.abc import Sequence
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
 from crawler.model.absence import Absence, absence_error
-from crawler.model.gpus import (
-    Hardware,
-    VariantFit,
-)
+from crawler.model.gpus import Hardware, VariantFit
 from crawler.model.text import align
 from crawler.request.arguments import parse_hardware
 from crawler.resolver.variants import best_variant, describe_hardware, judge_variants, reason_for

@@ -32,7 +32,6 @@ class Resolver:
     """Finds the set of each build for one target, and remembers the outcomes.
 
     With `strict`, a set that is matched by date alone counts as not known.
-
     `gaps` gathers what would have improved the answers given so far.
     """
 

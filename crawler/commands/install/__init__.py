@@ -7,7 +7,7 @@ import argparse
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
 from crawler.commands.install.apply import apply_plan, check_after
-from crawler.commands.install.plan import InstallPlan, plan_install
+from crawler.commands.install.plan import plan_install
 from crawler.commands.install.report import (
     plan_json,
     plan_lines,
@@ -39,8 +39,6 @@ def run(arguments: argparse.Namespace) -> int:
     settings, raw = options.settings_from(arguments), options.raw_arguments_from(arguments)
     is_json = arguments.format == "json"
     plan = plan_install(settings, raw, arguments.python_exe, arguments.nearest)
-    if not isinstance(plan, InstallPlan):
-        raise plan
     note(*set_notes(plan.resolved))
     if is_json:
         note(*plan_warnings(plan))  # The JSON comes only once everything has changed.

@@ -48,7 +48,7 @@ def find_set_with_companions(
     optional_companions: Sequence[str],
     *,
     nearest: bool,
-) -> SetWithCompanions | CrawlerError:
+) -> SetWithCompanions:
     """Find the selection's set, widened to the installed companions that can move with it.
 
     torchvision and torchaudio have a say in the day. Others move if that day has them.
@@ -64,8 +64,8 @@ def find_set_with_companions(
         packages.append(name)
     optional_companions = [name for name in optional_companions if not reasons.get(name)]
     resolved = find_set(settings, selection.of(*packages), optional_companions, nearest=nearest)
-    if not isinstance(resolved, ResolvedSet):
-        return resolved
+    if isinstance(resolved, CrawlerError):
+        raise resolved
     if not (torch := versions_in(resolved).get("torch")):
         return SetWithCompanions(resolved, [])
     for name in movable:

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from crawler.commands.install.dependents import (
     InstalledVersion,
     LeftBehind,
-    SetWithCompanions,
     UnmetRequirement,
     extras_in,
     find_set_with_companions,
@@ -36,7 +35,7 @@ from crawler.lookup.answer import LookupContext, answer
 from crawler.manifests.requirements_file import RequirementLine
 from crawler.model import log
 from crawler.model.absence import Absence
-from crawler.model.errors import CrawlerError, InputError
+from crawler.model.errors import InputError
 from crawler.model.gpus import fit_of
 from crawler.model.names import build_date
 from crawler.model.packages import COMPANIONS
@@ -77,7 +76,7 @@ def plan_install(
     raw: RawArguments,
     python_exe: str | None,
     nearest: bool,
-) -> InstallPlan | CrawlerError:
+) -> InstallPlan:
     """Work out every change that these arguments would make to the environment."""
     into = destination(python_exe)
     require_changeable(into, raw.installer)
@@ -89,16 +88,13 @@ def plan_install(
     present |= {
         n: InstalledVersion(one.version, one.editable_path) for n, one in into.installed.items()
     }
-    chosen = find_set_with_companions(
+    resolved, left_behind = find_set_with_companions(
         settings,
         request.selection,
         present,
         optional_companions_for(requirements),
         nearest=nearest,
     )
-    if not isinstance(chosen, SetWithCompanions):
-        return chosen
-    resolved, left_behind = chosen
     spec = without_damaged_wheels(settings, resolved, spec_for(settings, resolved, requirements))
     wanted = {**resolved.pinned, **versions_in(resolved)}
     if requirements.reported:

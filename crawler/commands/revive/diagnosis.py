@@ -42,9 +42,8 @@ class UnmetPins(NamedTuple):
     """Pins that have no set, and the nearest set that works."""
 
     pins: list[Requirement]
-    cause: (
-        Unresolvable | Requirement
-    )  # The latter has no day: it is a release, or its date is mistyped.
+    # A requirement here has no day: it is a release, or its date is mistyped.
+    cause: Unresolvable | Requirement
     nearest: Resolution | None
 
 
