@@ -114,7 +114,10 @@ class Refusal(NamedTuple):
     was_redirected: bool
 
     def resembles(self, missing: Refusal) -> bool:
-        """A block says 403. The other refusals are about the file, whoever gives them."""
+        """Return whether this looks like the refusal of a missing file.
+
+        A block says 403. The other refusals are about the file, whoever gives them.
+        """
         return self == missing or (
             self.status != 403 and self.was_redirected == missing.was_redirected
         )
