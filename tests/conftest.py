@@ -179,5 +179,12 @@ def delisted(index):
 
 
 @pytest.fixture
+def released(index, delisted):
+    """With releases and a candidate too. Like `delisted`, it is the public registry."""
+    history.publish_releases(index)
+    return delisted
+
+
+@pytest.fixture
 def clock(monkeypatch):
     return Clock(monkeypatch)

@@ -47,7 +47,8 @@ def salvage(damaged: str, into: str) -> None:
         add_rule_functions(copy)
         for table in (*_NUMBERED, *_OTHERS):
             copy.execute(f"DELETE FROM {table}")
-            _insert(copy, table, _table_rows(source, table, os.path.getsize(damaged)))
+            rows = _table_rows(source, table, os.path.getsize(damaged))
+            _insert(copy, table, _in_todays_format(rows) if table == "folders" else rows)
             if table in _INDEXED:
                 _insert(copy, table, _index_rows(source, copy, table))
         _drop_orphans(copy)
@@ -61,6 +62,13 @@ def _table_rows(source: sqlite3.Connection, table: str, size: int) -> Iterator[S
     starts = range(0, min(last or 0, size // _LEAST_BYTES_A_ROW) + 1, _STEP)
     ranged = f"SELECT * FROM {table} WHERE rowid >= ? AND rowid < ?"
     return (row for start in starts for row in _readable(source, ranged, start, start + _STEP))
+
+
+def _in_todays_format(folders: Iterable[Sequence[Any]]) -> Iterator[Sequence[object]]:
+    """Describe each folder anew, as those before format 6 have no channel."""
+    for row_id, path, *_ in folders:
+        if isinstance(path, str):
+            yield row_id, path, *describe_folder(path)
 
 
 def _index_rows(

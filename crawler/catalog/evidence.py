@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property, partial
 from itertools import chain, product
-from typing import Protocol
+from typing import Literal, Protocol
 
 from crawler.catalog.coverage import Coverage, CoveredSpan, Unreadable
 from crawler.catalog.pages import known_page, last_settled_day, newest_listed_day
@@ -25,14 +25,15 @@ from crawler.model.days import (
     now,
     utc_today,
 )
-from crawler.model.names import normalize_name
+from crawler.model.names import Channel, channel_prefix, normalize_name
 from crawler.model.packages import CORE_PACKAGES
 from crawler.model.selection import Selection
 from crawler.model.tags import Platform
 from crawler.model.target import is_usually_built_for
-from crawler.model.variants import is_built_for, is_guessable
+from crawler.model.variants import is_built_for, is_guessable, variant_spellings
 from crawler.model.wheel import LIVE, Dependencies, Record
 
+PageState = Literal["read", "unread", "absent"]
 RETIRED_AFTER = dt.timedelta(days=14)
 _SEARCHED_WHOLE = dt.timedelta(days=13)  # A longer range far from any wheel is only sampled.
 
@@ -87,6 +88,31 @@ class Evidence:
 
     def has_read_pages(self, selection: Selection, since: dt.date = EARLIEST_DAY) -> bool:
         return moment_of(self.pages_read_at(selection)).date() >= since
+
+    def release_page(self, channel: Channel, package: str, variant: str | None = None) -> PageState:
+        """Tell whether a page that would list the package's releases of a variant has been read.
+
+        `absent` is a known no: the channel answers, and has no such package.
+        """
+        if self.release_page_read_at(channel, package, variant):
+            page = self._page(f"{channel}/{package}/")
+            own = self._variant_page_read_at(channel, package, variant)
+            return "absent" if page and page.kind == "absent" and not own else "read"
+        return "unread"
+
+    def release_page_read_at(
+        self, channel: Channel, package: str, variant: str | None = None
+    ) -> int:
+        """Return when such a page was last read or found absent, in Unix milliseconds, or 0."""
+        page = self._page(f"{channel_prefix(channel)}{package}/")
+        top = page.read_at if page and page.read_at <= now() + CLOCK_SLACK else 0
+        return max(top, self._variant_page_read_at(channel, package, variant))
+
+    def _variant_page_read_at(self, channel: Channel, package: str, variant: str | None) -> int:
+        folders = variant_spellings(variant) if variant else ()
+        pages = (self._page(f"{channel}/{folder}/{package}/") for folder in folders)
+        times = (page.read_at for page in pages if page and page.kind == "package")
+        return max((time for time in times if time <= now() + CLOCK_SLACK), default=0)
 
     def folder_links(self, variant: str) -> tuple[str, ...] | None:
         """Return the packages on a variant's own page, if that has been read."""
@@ -236,7 +262,7 @@ class Evidence:
 class Preloaded:
     """A wheel source that reads each variant's wheels once, however many targets ask.
 
-    Of a selection, it heeds only the packages, the variants and the tags.
+    Of a selection, it heeds only the channel, the packages, the variants and the tags.
     """
 
     def __init__(self, reader: Reader) -> None:
@@ -245,7 +271,9 @@ class Preloaded:
         self._by_tags = cache(self._load)
 
     def records(self, selection: Selection) -> list[Record]:
-        groups = self._by_tags(Selection(None, None, selection.packages, selection.variants))
+        groups = self._by_tags(
+            Selection(None, None, selection.packages, selection.variants, channel=selection.channel)
+        )
         return [one for tags in groups if selection.accepts_tags(*tags) for one in groups[tags]]
 
     def _load(self, selection: Selection) -> dict[tuple[str, str, str], list[Record]]:

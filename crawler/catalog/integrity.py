@@ -13,7 +13,7 @@ from typing import Any
 from crawler.catalog.reader import Reader
 from crawler.catalog.storage import format_version, storage_errors, upgrade
 from crawler.model.commits import is_hash
-from crawler.model.names import WheelPath, parse_wheel_path
+from crawler.model.names import WheelPath, channel_of, parse_wheel_path
 from crawler.model.selectors import parse_platform
 from crawler.model.text import printable
 from crawler.model.urls import parse_index_url
@@ -45,7 +45,7 @@ _HASH = "(sha256 IS NULL OR (typeof(sha256) = 'blob' AND length(sha256) = 32))"
 # What must hold of every row.
 VALUE_RULES = {
     "settings": "is_setting(name, value)",
-    "folders": "is_folder(path, variant, cuda)",
+    "folders": "is_folder(path, variant, cuda, channel)",
     "releases": "is_release(spelling, version, package, day)",
     "tags": "is_tag(build, python, abi, platform)",
     "metadata": f"{_HASH} AND {_texts('requires', 'requires_python')}",
@@ -152,8 +152,12 @@ def _is_setting(name: str, value: str) -> bool:
     return bool(dt.date.fromisoformat(value)) if name.endswith("_day") else value.isprintable()
 
 
-def _is_folder(path: str, variant: str | None, cuda: str | None) -> bool:
-    is_described = (variant, cuda) == (variant_of(path), cuda_of(variant))
+def _is_folder(path: str, variant: str | None, cuda: str | None, channel: str) -> bool:
+    is_described = (variant, cuda, channel) == (
+        variant_of(path),
+        cuda_of(variant),
+        channel_of(path),
+    )
     return is_described and _is_valid(_SAMPLE._replace(folder=path))
 
 

@@ -77,6 +77,7 @@ async def listed_since(writer: Writer, package: str, moment: int) -> dict[WheelP
     rows = await writer.rows(
         f"""SELECT probed_at NOT NULL, {PATH_COLUMNS} FROM file_facts
         WHERE package = ? AND last_seen >= ? AND answered IS NOT 0 AND NOT due
+            AND channel = 'nightly'
             AND EXISTS (SELECT 1 FROM listings JOIN pages ON pages.id = page_id
                 WHERE file_id = file_facts.id AND NOT frozen AND read_at >= ?)""",
         (package, moment, moment),
@@ -88,7 +89,8 @@ async def likeliest_wheels(writer: Writer, most: int) -> list[WheelPath]:
     """Return the wheels likeliest to exist, each of another release."""
     rows = await writer.rows(
         f"""SELECT {PATH_COLUMNS} FROM file_facts
-        WHERE last_seen IS NOT NULL AND answered IS NOT 0 GROUP BY release_id
+        WHERE last_seen IS NOT NULL AND answered IS NOT 0 AND channel = 'nightly'
+        GROUP BY release_id
         ORDER BY {_ON_LIVE_PAGE} DESC, answered DESC, version LIKE '%+%' DESC, day DESC, id
         LIMIT ?""",
         (most,),
@@ -98,7 +100,8 @@ async def likeliest_wheels(writer: Writer, most: int) -> list[WheelPath]:
 
 def nightlies_of(reader: Reader, package: str) -> Iterator[tuple[WheelPath, State]]:
     rows = reader.stream(
-        f"SELECT {PATH_COLUMNS}, state FROM file_facts WHERE package = ? AND day <= ?",
+        f"""SELECT {PATH_COLUMNS}, state FROM file_facts
+        WHERE package = ? AND day <= ? AND channel = 'nightly'""",
         (package, str(tomorrow())),
     )
     return ((WheelPath._make(path), state) for *path, state in rows)

@@ -14,22 +14,30 @@ from typing import Any, Self
 from crawler.catalog.coverage import CoveredSpan, Scope, Unreadable
 from crawler.catalog.storage import damage_error, open_for_reading, storage_errors
 from crawler.model.days import EARLIEST_DAY, LATEST_DAY, Span, tomorrow
-from crawler.model.names import WheelPath, local_version, numbers_in, parse_wheel_path
+from crawler.model.names import (
+    Channel,
+    WheelPath,
+    channel_prefix,
+    local_version,
+    numbers_in,
+    parse_wheel_path,
+    public_version,
+    version_key,
+)
 from crawler.model.requirements import Requirement
 from crawler.model.selection import Selection
 from crawler.model.settings import catalog_path
 from crawler.model.tags import Python, Tags, pythons_built_for
 from crawler.model.variants import plain_variant, variant_order, variant_spellings
-from crawler.model.wheel import Dependencies, Record, Wheel
+from crawler.model.wheel import WHEEL_CLASSES, Dependencies, Record, Wheel
 
 _DAYS_AT_A_TIME = 7
 # By id, so that the index of files can skip those of other variants.
 _IN_FOLDERS = "folder_id IN (SELECT id FROM folders WHERE variant IS NULL OR variant IN ({}))"
 _BUILT_IN_WHEELS = 434  # The first rows of every catalog. A real listing had them.
 PATH_COLUMNS = "folder, spelling, version, build, python, abi, platform"
-WHEEL_COLUMNS = (
-    "package, version, day, variant, cuda, python, abi, platform, filename, url, state, checked_at"
-)
+WHEEL_COLUMNS = """channel, package, version, date,
+    variant, cuda, python, abi, platform, filename, url, state, checked_at"""
 # Of `file_rows`, joined with `contents`.
 RECORD_COLUMNS = f"""folder, spelling, build,
     coalesce(metadata_id, (SELECT id FROM metadata WHERE id = sidecar_id AND requires IS NOT NULL)),
@@ -93,8 +101,10 @@ class Reader:
 
     def where(self, selection: Selection) -> tuple[str, list[object]]:
         """Return the selection as a condition on `file_facts`, and its parameters."""
-        clauses: list[str] = ["1"]
-        parameters: list[object] = []
+        clauses: list[str] = ["channel = ?"]
+        parameters: list[object] = [selection.channel]
+        if selection.channel != "nightly" and (selection.first or selection.last):
+            return "0", []  # A release has no day.
         for clause, values in (
             ("day >= ?", [str(selection.first)] if selection.first else []),
             ("day <= ?", [str(selection.last)] if selection.last else []),
@@ -125,21 +135,50 @@ class Reader:
 
         A few days at a time, so that neither memory nor a slow consumer's hold on writers grows.
         """
+        if selection.channel != "nightly":
+            yield from self._release_wheels(selection)
+            return
         if selection.first and selection.first == selection.last:
             yield from self._wheels(*self.where(selection))
             return
-        selection = selection.of(*selection.packages or self.packages())  # For their index.
+        selection = selection.of(*selection.packages or self._all_packages())  # For their index.
         if not (selection.first or selection.last):
             condition, parameters = self.where(selection)
             yield from self._wheels(f"day IS NULL AND {condition}", parameters)
-        condition, parameters = self.where(
-            Selection(selection.first, selection.last, selection.packages)
-        )
-        sql = f"SELECT DISTINCT day FROM releases WHERE day NOT NULL AND {condition} ORDER BY 1"
+        marks = ", ".join("?" * len(selection.packages))
+        sql = f"""SELECT DISTINCT day FROM releases
+            WHERE day BETWEEN ? AND ? AND package IN ({marks}) ORDER BY 1"""
+        span = str(selection.first or dt.date.min), str(selection.last or dt.date.max)
+        parameters = [*span, *selection.packages]
         days = list(map(day_of, self.column(sql, parameters)))
         for start in range(0, len(days), _DAYS_AT_A_TIME):
             some = days[start : start + _DAYS_AT_A_TIME]
             yield from self._wheels(*self.where(selection.between(min(some), max(some))))
+
+    def _release_wheels(self, selection: Selection) -> Iterator[Wheel]:
+        for package in sorted(selection.packages or self.packages(selection.channel)):
+            condition, parameters = self.where(selection.of(package))
+            if selection.release and package == selection.first_package:
+                wanted = version_key(selection.release)
+                rows = self.rows("SELECT id, version FROM releases WHERE package = ?", (package,))
+                stem = ".".join(map(str, wanted[1]))  # Saves parsing thousands of other versions.
+                ids = (
+                    str(key)
+                    for key, version in rows
+                    if stem in version and version_key(public_version(version)) == wanted
+                )
+                condition += f" AND release_id IN ({', '.join(ids)})"
+            wheels = self._wheels(condition, parameters)
+            yield from sorted(wheels, key=lambda wheel: version_key(public_version(wheel.version)))
+
+    def release_versions(self, selection: Selection) -> list[str]:
+        """Return the first package's public versions in the selection's channel, lowest first.
+
+        The selection's own release is ignored, and so are stray nightlies.
+        """
+        rows = self._distinct("version", selection.of(selection.first_package))
+        versions = {public_version(version) for (version,) in rows if ".dev" not in version}
+        return sorted(versions, key=version_key)
 
     def _wheels(self, condition: str, parameters: Sequence[object]) -> list[Wheel]:
         rows = self.rows(f"SELECT {WHEEL_COLUMNS} FROM file_rows WHERE {condition}", parameters)
@@ -169,6 +208,8 @@ class Reader:
         return self._first_day(selection._replace(last=last), "DESC")
 
     def _first_day(self, selection: Selection, order: str) -> dt.date | None:
+        if selection.channel != "nightly":
+            return None
         condition, parameters = self.where(selection)
         day = self.value(
             f"SELECT day FROM file_facts WHERE day IS NOT NULL AND {condition}"
@@ -192,26 +233,40 @@ class Reader:
         rows = self._distinct("variant, version", selection)
         return {local_version(version) for folder, version in rows if folder}
 
-    def root_links(self) -> list[str]:
-        names: str = self.value("SELECT names FROM pages WHERE path = ''") or ""
+    def root_links(self, channel: Channel = "nightly") -> list[str]:
+        sql = "SELECT names FROM pages WHERE path = ?"
+        names: str = self.value(sql, (channel_prefix(channel),)) or ""
         return names.splitlines()
 
-    def packages(self) -> list[str]:
-        return self.column("SELECT DISTINCT package FROM releases ORDER BY 1")
+    def packages(self, channel: Channel = "nightly") -> list[str]:
+        return self._packages_where("channel = ?", (channel,))
+
+    def _all_packages(self) -> list[str]:
+        return self.column("SELECT DISTINCT package FROM releases")
+
+    def _packages_where(self, condition: str, parameters: Sequence[object] = ()) -> list[str]:
+        return self.column(
+            f"""SELECT package FROM (SELECT DISTINCT package FROM releases) AS own WHERE EXISTS (
+                SELECT 1 FROM file_facts WHERE package = own.package AND {condition}
+            ) ORDER BY 1""",
+            parameters,
+        )
 
     def dated_packages(self) -> list[str]:
-        return self.column("SELECT DISTINCT package FROM releases WHERE day NOT NULL")
+        return self._packages_where("day NOT NULL AND channel = 'nightly'")
 
-    def variants(self) -> list[str]:
+    def variants(self, channel: Channel = "nightly") -> list[str]:
         """Return every variant that has a wheel, or that the root page names."""
-        names = self.variants_with_wheels() | set(filter(plain_variant, self.root_links()))
+        names = self.variants_with_wheels(channel)
+        names.update(filter(plain_variant, self.root_links(channel)))
         return sorted(names, key=variant_order)
 
-    def variants_with_wheels(self) -> set[str]:
-        return set(self.column("SELECT variant FROM folders WHERE variant IS NOT NULL"))
+    def variants_with_wheels(self, channel: Channel = "nightly") -> set[str]:
+        sql = "SELECT variant FROM folders WHERE variant IS NOT NULL AND channel = ?"
+        return set(self.column(sql, (channel,)))
 
-    def has_variant(self, variant: str) -> bool:
-        return not set(self.variants()).isdisjoint(variant_spellings(variant))
+    def has_variant(self, variant: str, channel: Channel = "nightly") -> bool:
+        return not set(self.variants(channel)).isdisjoint(variant_spellings(variant))
 
     def variants_with(self, selection: Selection) -> list[str]:
         return [name for (name,) in self._distinct("variant", selection) if name]
@@ -280,11 +335,11 @@ def span_of(first: str, last: str) -> Span:
 
 
 def wheel_of(row: Sequence[Any]) -> Wheel:
-    package, version, day, variant, cuda, python, abi, platform, name, url, state, checked = row
+    channel, package, version, day, *rest, checked = row
     day, checked = day and day_of(day), checked and dt.datetime.fromisoformat(checked)
-    return Wheel._make(
-        (package, version, day, variant, cuda, python, abi, platform, name, url, state, checked)
-    )
+    if channel not in WHEEL_CLASSES:
+        raise GarbledError(f"{channel!r} is not a channel")
+    return WHEEL_CLASSES[channel]._make((package, version, day, *rest, checked))
 
 
 def record_of(

@@ -21,7 +21,7 @@ from crawler.files import try_lock
 from crawler.model import log
 from crawler.model.days import Span, merge_spans, spans_of
 from crawler.model.errors import CannotTellError
-from crawler.model.names import WheelPath, build_date, normalize_name
+from crawler.model.names import WheelPath, build_date, channel_of, normalize_name
 from crawler.model.settings import Settings, catalog_path
 from crawler.model.variants import cuda_of, variant_of
 
@@ -90,7 +90,7 @@ class Writer:
         self.db = db
         self.reader = reader
         self._turn = asyncio.Lock()
-        self._folders = _SharedRows("folders", "path", "variant, cuda", describe_folder)
+        self._folders = _SharedRows("folders", "path", "variant, cuda, channel", describe_folder)
         self._releases = _SharedRows(
             "releases", "spelling, version", "package, day", describe_release
         )
@@ -227,7 +227,7 @@ def _marks(columns: str) -> str:
 
 def describe_folder(path: str) -> _Key:
     variant = variant_of(path)
-    return variant, cuda_of(variant)
+    return variant, cuda_of(variant), channel_of(path)
 
 
 def describe_release(spelling: str, version: str) -> _Key:

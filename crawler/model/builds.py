@@ -3,6 +3,10 @@
 import datetime as dt
 from typing import NamedTuple
 
+from crawler.model.names import Channel, VersionKey, version_key
+
+__all__ = ["BuildId", "Channel", "Nightly", "Release"]
+
 
 class Nightly(NamedTuple):
     """The nightly of one day. Earlier days sort first."""
@@ -17,6 +21,42 @@ class Nightly(NamedTuple):
     def title(self) -> str:
         """The build in a sentence, after "the" or "PyTorch"."""
         return f"nightly of {self.day}"
+
+
+class Release(NamedTuple):
+    """A release, or the candidate for it that the test channel holds.
+
+    Lower versions sort first, and a candidate before its release.
+    """
+
+    version: str  # The public version, such as `2.9.1`. A candidate's files have it too.
+    channel: Channel = "stable"
+
+    def __str__(self) -> str:
+        """Return the build as a user types it, which also suits a file's name."""
+        return f"{self.version}rc" if self.channel == "test" else self.version
+
+    @property
+    def title(self) -> str:
+        """The build in a sentence, after "the" or "PyTorch"."""
+        kind = "release candidate of" if self.channel == "test" else "release"
+        return f"{kind} {self.version}"
+
+    @property
+    def sort_key(self) -> tuple[VersionKey, bool]:
+        return version_key(self.version), self.channel == "stable"
+
+    def __lt__(self, other: tuple[object, ...]) -> bool:
+        return self.sort_key < other.sort_key if isinstance(other, Release) else NotImplemented
+
+    def __le__(self, other: tuple[object, ...]) -> bool:
+        return self.sort_key <= other.sort_key if isinstance(other, Release) else NotImplemented
+
+    def __gt__(self, other: tuple[object, ...]) -> bool:
+        return self.sort_key > other.sort_key if isinstance(other, Release) else NotImplemented
+
+    def __ge__(self, other: tuple[object, ...]) -> bool:
+        return self.sort_key >= other.sort_key if isinstance(other, Release) else NotImplemented
 
 
 # Code that suits any kind of build takes a `BuildId`, and uses only its order, its hash, `str` and

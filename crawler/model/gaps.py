@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from crawler.model.absence import Absence
 from crawler.model.days import utc_today
-from crawler.model.names import WheelPath
+from crawler.model.names import Channel, WheelPath
 from crawler.model.selection import Selection
 
 
@@ -15,6 +15,7 @@ class Gaps:
     def __init__(self, *, were_tried: bool = False) -> None:
         self.were_tried = were_tried  # Whatever is still lacking could not be fetched.
         self.pages: set[Selection] = set()  # The pages of these packages and variants.
+        self.release_pages: set[Selection] = set()  # Likewise, in the stable or test channel.
         self.unchecked: set[WheelPath] = set()
         self.names: set[WheelPath] = set()  # Any of these that exists would be a start.
         self.pins: set[Selection] = set()  # Each is one exact version, to be asked for by name.
@@ -30,6 +31,13 @@ class Gaps:
 
     def need_pages(self, packages: Iterable[str], variants: tuple[str, ...]) -> None:
         self.pages.update(Selection(packages=(name,), variants=variants) for name in packages)
+
+    def need_release_pages(
+        self, channel: Channel, packages: Iterable[str], variants: Iterable[str] = ()
+    ) -> None:
+        """Ask for the pages that list these packages in a channel: of these variants, or of all."""
+        wanted = Selection(variants=tuple(variants), channel=channel)
+        self.release_pages.update(map(wanted.of, packages))
 
     def need_days(self, doubt: Absence) -> None:
         """Ask for the uncovered days of a doubt to be probed.

@@ -3,8 +3,14 @@
 import datetime as dt
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+Channel = Literal["nightly", "test", "stable"]
+CHANNELS: tuple[Channel, ...] = ("nightly", "test", "stable")
+RELEASE_CHANNELS: tuple[Channel, ...] = ("stable", "test")
+VersionKey = tuple[
+    int, tuple[int, ...], tuple[int, int], int, tuple[int, int], tuple[tuple[int, int, str], ...]
+]
 MAX_PATH_LENGTH = 400
 
 # These patterns are the gate for outside text: what passes is inert in a URL, a requirements
@@ -23,6 +29,13 @@ _TAG = r"[a-z]\w*(?:\.[a-z]\w*)*"
 # A browser's " (1)" suffix has been uploaded and listed.
 _TAGS = rf"(?:(\d[\w.]*)-)?({_TAG})-({_TAG})-({_TAG}(?: \(\d+\))?)(?-i:\.whl)"
 _RELEASE = rf"({_FOLDER})({_NAME})-({_VERSION})"
+_VERSION_PARTS = (
+    r"v?(?:(\d+)!)?(\d+(?:\.\d+)*)"
+    r"(?:[-._]?(alpha|beta|preview|pre|rc|a|b|c)[-._]?(\d*))?"
+    r"(?:-(\d+)|[-._]?(post|rev|r)[-._]?(\d*))?"
+    r"(?:[-._]?(dev)[-._]?(\d*))?"
+    r"(?:\+([a-z0-9]+(?:[-._][a-z0-9]+)*))?"
+)
 
 # Third parties' calendar versions (regex, mkl) are not build dates, so these are named.
 _CALENDAR_VERSIONED = ("fbgemm-gpu", "mslk", "torchrec", "torchao-nightly")
@@ -31,7 +44,7 @@ _CALENDAR_VERSIONED = ("fbgemm-gpu", "mslk", "torchrec", "torchao-nightly")
 class WheelPath(NamedTuple):
     """A wheel's identity, its decoded path below the index, in parts that join losslessly."""
 
-    folder: str  # With its closing slash; empty at the top level.
+    folder: str  # With its closing slash; empty at the top level. See `channel_of`.
     spelling: str  # The package as the file name has it.
     version: str
     build: str
@@ -44,8 +57,13 @@ class WheelPath(NamedTuple):
         return normalize_name(self.spelling)
 
     @property
+    def channel(self) -> Channel:
+        return channel_of(self.folder)
+
+    @property
     def date(self) -> dt.date | None:
-        return build_date(self.package, self.version)
+        """The build day. A release has none, even a stray one with a nightly's name."""
+        return build_date(self.package, self.version) if self.channel == "nightly" else None
 
     @property
     def filename(self) -> str:
@@ -54,6 +72,23 @@ class WheelPath(NamedTuple):
 
     def __str__(self) -> str:
         return self.folder + self.filename
+
+
+def channel_of(path: str) -> Channel:
+    """Return the channel of a wheel's or page's path: `stable/` and `test/` name theirs."""
+    if path.startswith("stable/"):
+        return "stable"
+    return "test" if path.startswith("test/") else "nightly"
+
+
+def channel_prefix(channel: Channel) -> str:
+    """Return what the paths of a channel start with."""
+    return "" if channel == "nightly" else f"{channel}/"
+
+
+def without_channel(path: str) -> str:
+    """Return a path as it lies below its own channel's root."""
+    return path.removeprefix(channel_prefix(channel_of(path)))
 
 
 def parse_wheel_path(path: str) -> WheelPath | None:
@@ -128,3 +163,31 @@ def nightly_version(base: str, day: dt.date, local: str) -> str:
 def numbers_in(text: str) -> tuple[int, ...]:
     """Return the numbers in a text, as a sort key that puts 2.10 after 2.9."""
     return tuple(map(int, re.findall(r"[0-9]+", text)))
+
+
+@lru_cache(maxsize=16384)
+def version_key(version: str) -> VersionKey:
+    """Return a key that orders and equates versions as PEP 440 does. An invalid one sorts first.
+
+    `packaging` does the same, but takes longer to import than a lookup takes.
+    """
+    if not (match := re.fullmatch(_VERSION_PARTS, version.strip().lower(), re.ASCII)):
+        return -1, (), (0, 0), 0, (0, 0), ((0, 0, version),)
+    epoch, release, pre, pre_number, short_post, post, post_number, dev, dev_number, local = (
+        match.groups("")
+    )
+    numbers = list(numbers_in(release))
+    while numbers and not numbers[-1]:
+        numbers.pop()
+    has_post = bool(short_post or post)
+    # 1.0.dev1 < 1.0a1 < 1.0b1 < 1.0rc1 < 1.0
+    stage = {"a": 1, "b": 2}.get(pre[0], 3) if pre else 0 if dev and not has_post else 4
+    segments = re.findall("[a-z0-9]+", local)
+    return (
+        int(epoch or 0),
+        tuple(numbers),
+        (stage, int(pre_number or 0)),
+        int(short_post or post_number or 0) if has_post else -1,
+        (0, int(dev_number or 0)) if dev else (1, 0),
+        tuple((1, int(part), "") if part.isdigit() else (0, 0, part) for part in segments),
+    )

@@ -4,7 +4,9 @@ import datetime as dt
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from crawler.model.builds import Nightly, Release
 from crawler.model.days import each_day, utc_today
+from crawler.model.names import Channel
 from crawler.model.packages import CORE_PACKAGES
 from crawler.model.requirements import Requirement
 from crawler.model.tags import Platform, Python
@@ -23,6 +25,15 @@ class Selection(NamedTuple):
     platforms: tuple[Platform, ...] = ()
     states: tuple[State, ...] = ()
     constraints: tuple[Requirement, ...] = ()
+    channel: Channel = "nightly"  # Never any: the channels do not mix.
+    release: str | None = None  # The first package's public version, outside the nightly channel.
+
+    @property
+    def build(self) -> Nightly | Release | None:
+        """The one release or day that is selected, if it is just one."""
+        if self.channel != "nightly":
+            return Release(self.release, self.channel) if self.release else None
+        return Nightly(self.first) if self.first and self.first == self.last else None
 
     @property
     def folders(self) -> tuple[str, ...]:

@@ -9,10 +9,12 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 from crawler.model.errors import InputError
+from crawler.model.names import CHANNELS, Channel, channel_of, channel_prefix, without_channel
 from crawler.model.variants import plain_variant
 
 UPSTREAM_PATH = "/whl/nightly/"
 UPSTREAM_INDEX = f"https://download.pytorch.org{UPSTREAM_PATH}"
+_BESIDE_STABLE = ("nightly/", "test/", "variant/")  # Other indexes, inside the stable one's root.
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -35,7 +37,19 @@ class IndexAddress(NamedTuple):
 
     def url_of(self, path: str) -> str:
         is_file = self.files_root and path.endswith((".whl", ".metadata"))
-        return ((is_file and self.files_root) or self.root) + encode_path(path)
+        root = (is_file and self.files_root) or self.root
+        return channel_root(root, channel_of(path)) + encode_path(without_channel(path))
+
+
+def channel_root(root: str, channel: Channel) -> str:
+    """Return where a channel lies, given the nightly index's root.
+
+    Beside `.../whl/nightly/` are `.../whl/` and `.../whl/test/`. What lies beside a root of another
+    name is not known to be PyTorch's, so there the channels lie below it, as in a wheelhouse.
+    """
+    if channel == "nightly" or not re.search(r"(^|://.*)/nightly/$|^/.*/nightly/$", root):
+        return root + channel_prefix(channel)
+    return root.removesuffix("nightly/") + ("test/" if channel == "test" else "")
 
 
 def encode_path(path: str) -> str:
@@ -97,10 +111,15 @@ def parse_index_url(text: str) -> IndexAddress:
 
 
 class LinkScope:
-    """Tell the links below an index from links to other indexes. Only the path counts."""
+    """Tell the links below an index from links to other indexes. Only the path counts.
 
-    def __init__(self, *roots: str) -> None:
-        paths = {UPSTREAM_PATH, *(urlsplit(root).path for root in roots)}
+    `roots` are of the nightly index, whichever channel's links are wanted.
+    """
+
+    def __init__(self, *roots: str, channel: Channel = "nightly") -> None:
+        self._channel = channel
+        roots = tuple(channel_root(root, channel) for root in (UPSTREAM_INDEX, *roots))
+        paths = {urlsplit(root).path for root in roots}
         self._prefixes = sorted(paths - {"/"}, key=len, reverse=True)
         # Every path lies below "/", so for such an index the host has to decide.
         self._bare_hosts = {urlsplit(root).netloc for root in roots if urlsplit(root).path == "/"}
@@ -110,7 +129,15 @@ class LinkScope:
         return bool(self._bare_hosts) or any(prefix in url for prefix in self._prefixes)
 
     def path_below(self, url: str) -> str | None:
-        """Return the decoded path below the index, or None for another index's URL."""
+        """Return the decoded path, with its channel's prefix, or None for another index's URL."""
+        path = self._path_below_root(url)
+        if path is None or channel_of(path) != "nightly":
+            return None
+        if self._channel == "stable" and path.startswith(_BESIDE_STABLE):
+            return None
+        return channel_prefix(self._channel) + path
+
+    def _path_below_root(self, url: str) -> str | None:
         try:
             parts = urlsplit(url)
         except ValueError:
@@ -122,3 +149,9 @@ class LinkScope:
         if host in self._bare_hosts:
             return unquote(parts.path[1:])
         return None
+
+
+def path_in_any_channel(url: str, *roots: str) -> str | None:
+    """Return a URL's path in whichever channel holds it, of PyTorch's index or one of `roots`."""
+    paths = (LinkScope(*roots, channel=channel).path_below(url) for channel in CHANNELS)
+    return next((path for path in paths if path is not None), None)

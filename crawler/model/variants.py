@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from crawler.model.names import numbers_in
+from crawler.model.names import numbers_in, without_channel
 from crawler.model.text import suggestion
 
 AUTO = "auto"  # Stands for the newest variant that runs on the GPU.
@@ -12,7 +12,7 @@ _VARIANT = r"(cu\d+|rocm\d+(?:\.\d+)+|rocm-?preview|cpu|xpu)(?:[-_][a-z0-9][a-z0
 
 
 def variant_of(folder: str) -> str | None:
-    variant, _, _ = folder.strip("/").partition("/")
+    variant, _, _ = without_channel(folder).strip("/").partition("/")
     return variant or None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 from typing import Literal, NamedTuple
 
-from crawler.model.names import WheelPath
+from crawler.model.names import Channel, WheelPath
 
 State = Literal["listed", "unlisted", "unchecked", "gone"]
 STATES: tuple[State, ...] = ("listed", "unlisted", "unchecked", "gone")
@@ -28,6 +28,35 @@ class Wheel(NamedTuple):
     state: State
     checked_at: dt.datetime | None
 
+    @property
+    def channel(self) -> Channel:
+        """`nightly`, `test` or `stable`."""
+        return "nightly"
+
+
+# Programs unpack a wheel's twelve fields, so its class carries the channel. `_replace` keeps it.
+class StableWheel(Wheel):
+    __slots__ = ()
+
+    @property
+    def channel(self) -> Channel:
+        return "stable"
+
+
+class CandidateWheel(Wheel):
+    __slots__ = ()
+
+    @property
+    def channel(self) -> Channel:
+        return "test"
+
+
+WHEEL_CLASSES: dict[Channel, type[Wheel]] = {
+    "nightly": Wheel,
+    "test": CandidateWheel,
+    "stable": StableWheel,
+}
+
 
 class Record(NamedTuple):
     """A wheel, with what the catalog knows beyond the public fields."""
@@ -41,6 +70,10 @@ class Record(NamedTuple):
     sha256: str | None
     size: int | None
     index_url: str | None = None  # Of a kept wheel, unless the index is known to lack it.
+
+    @property
+    def channel(self) -> Channel:
+        return self.path.channel
 
     @property
     def is_kept(self) -> bool:

@@ -12,7 +12,7 @@ from crawler.model.requirements import satisfies
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.variants import cuda_of, variant_of
-from crawler.model.wheel import Dependencies, Record, State, Wheel
+from crawler.model.wheel import WHEEL_CLASSES, Dependencies, Record, State
 from crawler.wheelhouse.folder import Wheelhouse, wheelhouse_of
 
 
@@ -80,7 +80,7 @@ def _is_selected(wheel: WheelPath, selection: Selection) -> bool:
 def _record_of(path: WheelPath) -> Record:
     variant = variant_of(path.folder)
     where = variant, cuda_of(variant), path.python, path.abi, path.platform
-    wheel = Wheel(
+    wheel = WHEEL_CLASSES[path.channel](
         path.package, path.version, path.date, *where, path.filename, "", "unlisted", None
     )
     return Record(wheel, path, None, False, False, False, None, None)

@@ -42,3 +42,32 @@ def publish(index):
     ):
         if "linux" in tags:
             index.add(f"{name}-{tags}.whl", checksum=False)
+
+
+# torch's version: its channel, torchvision's version, and triton's.
+RELEASES = {
+    "2.8.0": ("stable", "0.23.0", "3.4.0"),
+    "2.9.0": ("stable", "0.24.0", "3.5.0"),
+    "2.9.1": ("stable", "0.24.1", "3.5.1"),
+    "2.10.0": ("test", "0.25.0", "3.6.0"),
+}
+
+
+def release_path(release, package="torch", variant="cu128", tags=HERE):
+    """The path of the package's wheel that goes with this version of torch."""
+    channel, vision, triton = RELEASES[release]
+    if package == "triton":
+        return f"{channel}/triton-{triton}-{tags}.whl"
+    own = vision if package == "torchvision" else release
+    return f"{channel}/{variant}/{package}-{own}+{variant}-{tags}.whl"
+
+
+def publish_releases(index):
+    for release, variant, tags in product(RELEASES, ("cu128", "cpu"), TAGS):
+        needs = [f"triton=={RELEASES[release][2]}{_LINUX}", f"nvidia-nccl-cu12==2.27{_LINUX}"]
+        torch = release_path(release, "torch", variant, tags)
+        index.add(torch, requires=needs if variant != "cpu" else [])
+        vision = release_path(release, "torchvision", variant, tags)
+        index.add(vision, requires=[f"torch=={release}"])
+        if "linux" in tags:
+            index.add(release_path(release, "triton", tags=tags))

@@ -38,12 +38,20 @@ def html(*hrefs):
     return f"<!DOCTYPE html>\n<html><body>\n{links}</body></html>\n"
 
 
+def channel_of(path):
+    """The prefix of a release's path, or nothing for a nightly's."""
+    return next((prefix for prefix in ("stable/", "test/") if path.startswith(prefix)), "")
+
+
 def refusal():
     return web.Response(status=403, text="<Error/>", content_type="application/xml")
 
 
 class StandIn:
-    """`pages` overrides generated pages. `fault(request, path)` may return a response instead."""
+    """`pages` overrides generated pages. `fault(request, path)` may return a response instead.
+
+    Files and pages under `stable/` and `test/` are served where PyTorch has those channels.
+    """
 
     def __init__(self, prefix="/whl/nightly/", tls=None, delay=0.0):
         self.prefix, self.tls, self.delay = prefix, tls, delay
@@ -68,7 +76,25 @@ class StandIn:
         return self.files[path].content or wheels.wheel(path, self.files[path].requires)
 
     def url_of(self, path):
-        return self.url + quote(path)
+        return self.origin + self._target(path, self.prefix)
+
+    def _target(self, path, root):
+        if channel_of(path) and root.endswith("/nightly/"):
+            return root.removesuffix("nightly/") + quote(path.removeprefix("stable/"))
+        return root + quote(path)
+
+    def _path(self, target):
+        """The path that a request is for, or None if it lies outside every channel."""
+        if target.startswith(self.prefix):
+            path = target.removeprefix(self.prefix)
+            return None if channel_of(path) and self.prefix.endswith("/nightly/") else path
+        parent = self.prefix.removesuffix("nightly/")
+        if not target.startswith(parent):
+            return None
+        path = target.removeprefix(parent)
+        path = path if path.startswith("test/") else f"stable/{path}"
+        names = (*list(self.files), *self.pages)
+        return path if any(name.startswith(channel_of(path)) for name in names) else None
 
     def asked(self, method, suffix=""):
         return [s.path for s in self.seen if s.method == method and s.path.endswith(suffix)]
@@ -81,7 +107,10 @@ class StandIn:
             attributes += f' data-core-metadata="sha256={digest}"'
         if file.uploaded:
             attributes += f' data-upload-time="{file.uploaded}"'
-        return f'<a href="{self.link_root}{quote(path)}"{attributes}>{path}</a><br/>\n'
+        href = self._target(path, self.link_root)
+        if channel_of(path) and file.checksum and path in self.files:
+            href += f"#sha256={hashlib.sha256(self.content(path)).hexdigest()}"
+        return f'<a href="{href}"{attributes}>{path}</a><br/>\n'
 
     def listing(self, paths):
         return f"<!DOCTYPE html>\n<html><body>\n{''.join(map(self.link, paths))}</body></html>\n"
@@ -94,33 +123,37 @@ class StandIn:
     def page(self, path):
         if path in self.pages:
             return self.pages[path]
+        if channel := channel_of(path):
+            return self._generate(path.removeprefix(channel), self._listed(channel), channel)
         if self.frozen_pages is None:
             return self._generate(path, self._listed())
         if path not in self.frozen_pages:
             self.frozen_pages[path] = self._generate(path, self._by_package)
         return self.frozen_pages[path]
 
-    def _listed(self):
+    def _listed(self, channel=""):
         by_package = defaultdict(list)
         for path, file in list(self.files.items()):
-            if file.listed:
-                by_package[wheels.parts(path)[0].lower().replace("_", "-")].append(path)
+            if file.listed and channel_of(path) == channel:
+                package = wheels.parts(path)[0].lower().replace("_", "-")
+                by_package[package].append(path.removeprefix(channel))
         return by_package
 
-    def _generate(self, path, by_package):
+    def _generate(self, path, by_package, channel=""):
         def within(folder, paths):
             return [p for p in paths if p.rpartition("/")[0] in ("", folder)]
 
         first, _, second = path.rstrip("/").partition("/")
         if first in by_package and not second:
-            return self.listing(by_package[first])
+            return self.listing(channel + p for p in by_package[first])
         folders = {p.rpartition("/")[0] for paths in by_package.values() for p in paths} - {""}
         if not first:
-            return html(*(f"{name}/" for name in sorted({*by_package, *folders, *self.root_links})))
+            others = {"": self.root_links, "stable/": ["nightly", "test", "variant"], "test/": []}
+            return html(*(f"{name}/" for name in sorted({*by_package, *folders, *others[channel]})))
         if first in folders and not second:
             return html(*(f"{name}/" for name, paths in by_package.items() if within(first, paths)))
         paths = within(first, by_package.get(second, [])) if first in folders else []
-        return self.listing(paths) if paths else None
+        return self.listing(channel + p for p in paths) if paths else None
 
     def _respond(self, request, path):
         if "+" in request.raw_path:
@@ -149,7 +182,8 @@ class StandIn:
 
     async def _handle(self, request):
         target = unquote(request.rel_url.raw_path)
-        path = target.removeprefix(self.prefix)
+        own_path = self._path(target)
+        path = target if own_path is None else own_path
         self.in_flight += 1
         self.peak = max(self.peak, self.in_flight)
         position = len(self.seen)
@@ -161,8 +195,7 @@ class StandIn:
             if inspect.isawaitable(response):
                 response = await response
             if response is None:
-                is_ours = target.startswith(self.prefix)
-                response = self._respond(request, path) if is_ours else refusal()
+                response = refusal() if own_path is None else self._respond(request, path)
             if position < len(self.seen):
                 self.seen[position] = self.seen[position]._replace(status=response.status)
             return response
