@@ -106,7 +106,7 @@ def add_installing(parser: argparse.ArgumentParser) -> None:
 
 
 def add_one_day(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--date", metavar="DAY", help="2023-06-01, a version, 2.9 or latest")
+    parser.add_argument("--date", metavar="DAY", help="2023-06-01, a nightly's version, or latest")
     parser.add_argument("--latest", action="store_true", help="the newest day that matches")
 
 
@@ -129,7 +129,13 @@ def add_naming(parser: argparse.ArgumentParser, default: str) -> None:
         dest="files",
         action="append",
         metavar="FILE",
-        help="any text that pins nightlies, or - for standard input",
+        help="any text that pins a nightly or a release, or - for standard input",
+    )
+
+
+def add_channel(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--channel", metavar="C", help="nightly, test or stable (default: that of what is named)"
     )
 
 
@@ -150,8 +156,8 @@ def raw_arguments_from(arguments: argparse.Namespace) -> RawArguments:
     return RawArguments(**{name: value for name, value in given.items() if value is not None})
 
 
-def request_from(arguments: argparse.Namespace) -> Request:
-    return interpret(settings_from(arguments), raw_arguments_from(arguments))
+def request_from(arguments: argparse.Namespace, *, for_set: bool = False) -> Request:
+    return interpret(settings_from(arguments), raw_arguments_from(arguments), for_set=for_set)
 
 
 def selection_from(arguments: argparse.Namespace) -> Selection:

@@ -92,6 +92,7 @@ def _is_news(content: Content, stored: Stored) -> bool:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_naming(parser, "default: the latest torch torchvision torchaudio")
+    options.add_channel(parser)
     options.add_selection(parser)
     options.add_hardware(parser)
     options.add_wheelhouse(parser, "default: $CRAWLER_WHEELHOUSE, else ./wheelhouse")
@@ -100,7 +101,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    request = options.request_from(arguments).or_latest()
+    request = options.request_from(arguments, for_set=True).or_latest()
     settings = for_downloading(options.settings_from(arguments))
     try:
         sets = _sets(settings, request)

@@ -26,6 +26,7 @@ _MOST_URLS = 5
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_naming(parser, "default: everything")
+    options.add_channel(parser)
     options.add_selection(parser)
     options.add_state(parser, "listed, unlisted, unchecked or gone")
     options.add_online(parser)

@@ -23,6 +23,7 @@ EXAMPLE = "2026-04-13 --variant cu130 --online -o nightly.txt"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_naming(parser, "default: torch torchvision torchaudio")
+    options.add_channel(parser)
     options.add_selection(parser)
     options.add_hardware(parser)
     where = parser.add_mutually_exclusive_group()
@@ -41,7 +42,10 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--hashes adds to URLs, and --format pins has none")
     if arguments.hashes and arguments.format == "uv":
         note("The sources have no hashes, as uv refuses them there. uv.lock will have them.")
-    settings, request = options.settings_from(arguments), options.request_from(arguments)
+    settings, request = (
+        options.settings_from(arguments),
+        options.request_from(arguments, for_set=True),
+    )
     if request.selection.constraints:  # Of the days that a range of versions allows.
         request = request.or_latest()
     is_range = request.selection.first and not (request.latest or request.is_one_day)

@@ -1,4 +1,4 @@
-"""Read a request to install: which nightlies, and which other requirements."""
+"""Read a request to install: which nightly or release, and which other requirements."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from crawler.manifests.requirements_file import (
 from crawler.model import log
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
-from crawler.model.packages import CORE_PACKAGES
+from crawler.model.packages import COMPANIONS, CORE_PACKAGES
 from crawler.model.requirements import Requirement
 from crawler.model.settings import Settings
 from crawler.model.text import redact
@@ -39,7 +39,7 @@ class ExtraRequirements(NamedTuple):
 
 
 def interpret_install(settings: Settings, raw: RawArguments) -> tuple[Request, ExtraRequirements]:
-    """Return which nightlies to install, and what to install with them.
+    """Return which build to install, and what to install with it.
 
     The defaults are the latest day and the variant that suits the GPU.
     """
@@ -52,6 +52,10 @@ def interpret_install(settings: Settings, raw: RawArguments) -> tuple[Request, E
     if requirements.companions:
         packages = (*(selection.packages or ("torch",)), *requirements.companions)
         selection = selection.of(*dict.fromkeys(packages))
+    if selection.channel != "nightly":  # Beside a nightly, these are set aside.
+        asked = (line.requirement for line in requirements.lines if line.source == "--with")
+        limits = (one.bare for one in asked if one and one.name in COMPANIONS and one.specifier)
+        selection = selection._replace(constraints=(*selection.constraints, *limits))
     chosen = resolve_variant(settings, selection, raw)
     return request._replace(
         selection=chosen, is_auto_variant=AUTO in selection.variants

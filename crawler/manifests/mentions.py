@@ -91,7 +91,16 @@ def find_mentions(text: str, nightlies: Collection[str]) -> Mentions:
     """Scan a text for pins of the `nightlies` packages, and for variants and days."""
     text = clean_pasted(text)
     # A line that is commented out is no pin, but `#` also starts a heading or root's prompt.
-    return _scan(_COMMENT.sub("", text), nightlies) or _scan(text, nightlies)
+    return _scan(without_comments(text), nightlies) or _scan(text, nightlies)
+
+
+def without_comments(text: str) -> str:
+    return _COMMENT.sub("", text)
+
+
+def without_files(text: str) -> str:
+    """Return the text in lower case, less its wheels' names and its lists of available versions."""
+    return _NOT_PINS.sub("", _FILE.sub(" ", re.sub(r"(?i)%(25)?2b", "+", text).lower()))
 
 
 def index_variants(text: str) -> list[str]:
@@ -102,7 +111,7 @@ def index_variants(text: str) -> list[str]:
 
 def _scan(text: str, nightlies: Collection[str]) -> Mentions:
     pins = [requirement_of_wheel(wheel) for wheel in _files(text)]
-    text = _NOT_PINS.sub("", _FILE.sub(" ", re.sub(r"(?i)%(25)?2b", "+", text).lower()))
+    text = without_files(text)
     unowned = []
     for number, match in enumerate(_VERSION.finditer(text)):
         if number == MAX_PINS:
@@ -111,7 +120,7 @@ def _scan(text: str, nightlies: Collection[str]) -> Mentions:
             pins.append(pin)
         else:
             unowned.append(variant_named_by(local_version(match[0])))
-    variants = [*index_variants(text), *filter(None, unowned)] or _reported_variant(text)
+    variants = [*index_variants(text), *filter(None, unowned)] or reported_variant(text)
     ours = [pin for pin in pins if _is_ours(pin, nightlies)]
     found = Mentions()
     found.add(Mentions(ours, variants, _loose_days(text, pins)))
@@ -139,27 +148,35 @@ def _mention_at(
     text: str, match: re.Match[str], nightlies: Collection[str]
 ) -> ParsedRequirement | None:
     """Make a pin of a matched version, or return None if nothing says whose it is."""
-    before = text[max(0, match.start() - _LOOK_BACK) : match.start()]
-    _, _, line = before.rpartition("\n")
-    if not (label := _LABEL.search(line)) and (cell := _NEXT_CELL.match(text, match.end())):
-        label = _LABEL.search(f"{cell[1]} ")  # A table whose versions come first.
-    if not label or not (name := _package(label["name"], text, match)):
+    label = label_of(text, match)
+    if not label or not (name := package_named_by(label["name"], text, match)):
         return None
     is_field = label["name"].strip("_") == "version"
-    is_variable = not is_field and re.search(r"""(?<![=<>!~])[=:][\s"']*$""", line)
+    is_variable = not is_field and re.search(r"""(?<![=<>!~])[=:][\s"']*$""", label.string)
     if is_variable and name not in nightlies and not is_triton(name):
         return None
     local = (match["local"] or "").removesuffix(".dist").removesuffix(".tar.gz")
     version = _public(match) + local
     operator = label["operator"] if label["operator"] in (">=", "<=", ">", "<", "!=") else "=="
-    rest, _, _ = text[match.end() : match.end() + 500].partition("\n")
     variant = variant_named_by(local.removeprefix("+"))
-    if built := _BUILD_STRING.match(rest):
+    if built := _BUILD_STRING.match(text, match.end()):
         variant = built[3] or f"cu{built[1]}{built[2]}"
+    return ParsedRequirement(name, operator + version, marker_after(text, match), variant=variant)
+
+
+def label_of(text: str, version: re.Match[str]) -> re.Match[str] | None:
+    """Match the `name` and the `operator` that stand with a version."""
+    before = text[max(0, version.start() - _LOOK_BACK) : version.start()]
+    _, _, line = before.rpartition("\n")
+    if not (label := _LABEL.search(line)) and (cell := _NEXT_CELL.match(text, version.end())):
+        return _LABEL.search(f"{cell[1]} ")  # A table whose versions come first.
+    return label
+
+
+def marker_after(text: str, version: re.Match[str]) -> str:
+    rest, _, _ = text[version.end() : version.end() + 500].partition("\n")
     marker = re.match(r"\s*;\s*(\(*\s*(?:python|platform|sys|os|implementation)_[^\\]*)", rest)
-    return ParsedRequirement(
-        name, operator + version, _marker(marker[1]) if marker else "", variant=variant
-    )
+    return _marker(marker[1]) if marker else ""
 
 
 def _public(match: re.Match[str]) -> str:
@@ -178,7 +195,8 @@ def _marker(text: str) -> str:
     return text.replace("amd64", "AMD64").strip()
 
 
-def _package(label: str, text: str, match: re.Match[str]) -> str | None:
+def package_named_by(label: str, text: str, match: re.Match[str]) -> str | None:
+    """Return the package of a version's label. A `version` field has it in another field."""
     if label.strip("_") == "version":
         owners = _OWNER.findall(text, max(0, match.start() - 20_000), match.start())
         later = _LATER_FIELD.match(text, match.end())
@@ -197,7 +215,7 @@ def _is_ours(pin: ParsedRequirement, nightlies: Collection[str]) -> bool:
     return is_on_index and bool(build_date(package, version)) and not other_maker(package, version)
 
 
-def _reported_variant(text: str) -> list[str]:
+def reported_variant(text: str) -> list[str]:
     """Read the variant from collect_env's header, for versions with no local part."""
     if cuda := re.search(r"cuda used to build pytorch: *(\d+)\.(\d)", text):
         return [f"cu{cuda[1]}{cuda[2]}"]

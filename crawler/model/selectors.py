@@ -1,10 +1,11 @@
-"""Parse dates, packages, variants, Pythons and platforms, as people type them."""
+"""Parse dates, releases, packages, variants, Pythons and platforms, as people type them."""
 
 import datetime as dt
 import re
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import TypeVar, get_args
 
+from crawler.model.builds import Channel, Release
 from crawler.model.days import EARLIEST_DAY, LATEST_DAY, ONE_DAY, Span, utc_today
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
@@ -20,6 +21,12 @@ Several = str | Iterable[str] | None
 _MAX_VALUE_LENGTH = 300
 # What word processors and chat clients turn hyphens and spaces into.
 TYPOGRAPHY = {**dict.fromkeys((*range(0x2010, 0x2015), 0x2212), "-"), 0xA0: " ", 0xFEFF: ""}
+# A release's or a candidate's version, also as its git tag spells it.
+RELEASE_VERSION = (
+    r"v?(?P<series>[0-9]{1,2}\.[0-9]{1,2})(?P<micro>\.[0-9]{1,2})?(?P<rc>[-._]?rc[-._]?[0-9]{0,2})?"
+    r"(?:[-._]?post(?P<post>[0-9]{1,3}))?(?P<local>\+[a-z0-9]+(?:[._][a-z0-9]+)*)?"
+)
+_TORCH_EQUALS = r"(?:torch ?={1,3} ?)?"
 
 
 def _as_text(value: object) -> str:
@@ -90,6 +97,39 @@ def last_days(number: int) -> Span:
     if not isinstance(number, int) or not 1 <= number <= most:
         raise InputError(f"--last takes 1 to {most} days, not {number!r}")
     return Span(today - number * ONE_DAY, today - ONE_DAY)
+
+
+def parse_release(value: DateLike | None) -> Release | None:
+    """Return the release of torch that a word such as `2.9`, `v2.9.1` or `2.10.0rc1` names."""
+    text = tidy_value(value) if isinstance(value, str) else ""
+    if not (match := re.fullmatch(_TORCH_EQUALS + RELEASE_VERSION, text)):
+        return None
+    return Release(final_version(match), "test" if match["rc"] else "stable")
+
+
+def final_version(match: re.Match[str], *, pad: bool = True) -> str:
+    """Return the public version in the file names of a matched `RELEASE_VERSION`.
+
+    A candidate's files have the final name. With `pad`, 2.9 is 2.9.0.
+    """
+    micro = match["micro"] or (".0" if pad else "")
+    return match["series"] + micro + (f".post{match['post']}" if match["post"] else "")
+
+
+def parse_series(value: DateLike | None) -> str | None:
+    """Return `2.9` for `2.9.0.dev`, `2.9.*`, `2.9` and `v2.9.1`, which as days are all one."""
+    pattern = r"v?([0-9]{1,2}\.[0-9]{1,2})(?:\.[0-9]{1,2}|\.\*|(?:\.0)?[-._]?dev0?)?(?:\+[\w.]+)?"
+    text = tidy_value(value) if isinstance(value, str) else ""
+    match = re.fullmatch(_TORCH_EQUALS + pattern, text)
+    return match[1] if match else None
+
+
+def parse_channel(value: str) -> Channel:
+    channels: tuple[Channel, ...] = get_args(Channel)
+    for channel in channels:
+        if channel == tidy_value(value):
+            return channel
+    raise InputError(f"{value!r} is not a channel: choose from {', '.join(channels)}")
 
 
 def parse_package(value: str) -> str:

@@ -11,7 +11,7 @@ from crawler.model.days import describe_days
 from crawler.model.errors import InputError
 from crawler.model.requirements import Requirement
 from crawler.model.selection import Selection
-from crawler.model.selectors import DateLike, parse_date, parse_days
+from crawler.model.selectors import DateLike, parse_date, parse_days, parse_series
 from crawler.model.settings import Settings
 from crawler.model.variants import AUTO
 from crawler.request.arguments import (
@@ -19,29 +19,39 @@ from crawler.request.arguments import (
     Request,
     is_latest,
     parse_hardware,
-    parse_release,
     parse_request,
     refuse_other_builds,
 )
 
 
-def interpret(settings: Settings, raw: RawArguments) -> Request:
-    """Parse the arguments, then resolve the days and the variant that they name."""
+def interpret(settings: Settings, raw: RawArguments, *, for_set: bool = False) -> Request:
+    """Parse the arguments, then resolve the days and the variant that they name.
+
+    A set needs one version and one variant. So with `for_set`, a channel alone means its latest
+    release, and `auto` chooses for a pasted release whose text does not say.
+    """
     request = resolve_dates(settings, parse_request(settings, raw))
-    return request._replace(selection=resolve_variant(settings, request.selection, raw))
+    selection = request.selection
+    if for_set and selection.channel != "nightly":
+        request = request.or_latest()
+        if request.texts and not selection.variants:
+            selection = selection._replace(variants=(AUTO,))
+    return request._replace(selection=resolve_variant(settings, selection, raw))
 
 
 def resolve_dates(settings: Settings, request: Request) -> Request:
     """Narrow a parsed request to the days that its options name, which must agree with its pins."""
     raw, selection = request.raw, request.selection
+    if selection.channel != "nightly":
+        return request
     date, start, end = (
         None if value is None else resolve_date(settings, value, selection)
         for value in (raw.date, raw.start, raw.end)
     )
     first, last = parse_days(date, start, end, raw.last)
-    if release := parse_release(raw.date):  # Its last day can have the next release's first too.
+    if series := parse_series(raw.date):  # Its last day can have the next release's first too.
         selection = selection._replace(
-            constraints=(*selection.constraints, Requirement("torch", f"=={release}.*"))
+            constraints=(*selection.constraints, Requirement("torch", f"=={series}.*"))
         )
     if not selection.first:
         return request._replace(selection=selection.between(first, last), is_one_day=bool(date))
@@ -54,12 +64,12 @@ def resolve_dates(settings: Settings, request: Request) -> Request:
 def resolve_date(settings: Settings, value: DateLike, selection: Selection) -> dt.date:
     """Return the day that a date, `latest` or a release's number stands for."""
     refuse_other_builds(value)
-    if not (is_latest(value) or parse_release(value)):
+    if not (is_latest(value) or parse_series(value)):
         return parse_date(value)
     from crawler.request.days import last_nightly_of, latest_day
 
-    if release := parse_release(value):
-        return last_nightly_of(settings, release)
+    if series := parse_series(value):
+        return last_nightly_of(settings, series)
     variants = tuple(variant for variant in selection.variants if variant != AUTO)
     return latest_day(settings, selection._replace(variants=variants))
 

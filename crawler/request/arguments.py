@@ -1,30 +1,30 @@
-"""Parse the arguments that name nightlies. Nothing here looks up a day or a variant."""
+"""Parse the arguments that name builds. Nothing here looks up a day or a variant."""
 
 import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from crawler.model.builds import Channel
 from crawler.model.errors import InputError
 from crawler.model.packages import KNOWN_NIGHTLIES, SOURCE
 from crawler.model.selection import Selection
 from crawler.model.selectors import (
     DateLike,
     Several,
+    parse_channel,
     parse_package,
+    parse_release,
     parse_selection,
+    parse_series,
     parse_several,
     tidy_value,
 )
 from crawler.model.settings import Settings
 from crawler.model.variants import AUTO, variant_named_by
+from crawler.request.channels import note_candidate_number, refuse_days, with_release
 
 if TYPE_CHECKING:
     from crawler.model.gpus import Hardware
-
-
-_RELEASE = re.compile(
-    r"(?:torch ?==? ?)?v?([0-9]{1,2}\.[0-9]{1,2})(?:\.[0-9]{1,2}|\.\*)?(?:\+[\w.]+)?"
-)
 
 
 class RawArguments(NamedTuple):
@@ -47,22 +47,23 @@ class RawArguments(NamedTuple):
     with_requirements: Sequence[str] = ()
     installer: str | None = None
     as_of_day: bool = False
+    channel: str | None = None
 
 
 class Request(NamedTuple):
-    """The nightlies that the arguments select."""
+    """The builds that the arguments select."""
 
     raw: RawArguments  # With each positional argument under the option that it stands for.
     selection: Selection
     latest: bool = False
-    is_one_day: bool = False
+    is_one_day: bool = False  # Or one release.
     texts: Mapping[str, str] = {}  # Of each file, as standard input can be read only once.
     is_auto_variant: bool = False  # Whether the GPU chose the variant.
 
     def or_latest(self) -> "Request":
-        """Return this request, for the latest day if it names no day."""
-        has_days = self.selection.first or self.selection.last
-        return self if has_days else self._replace(latest=True)
+        """Return this request, for its channel's latest build if it names none."""
+        is_named = self.selection.first or self.selection.last or self.selection.release
+        return self if is_named else self._replace(latest=True)
 
 
 def parse_hardware(raw: RawArguments) -> "Hardware":
@@ -91,13 +92,40 @@ def parse_request(settings: Settings, raw: RawArguments) -> Request:
     )
     if selection.variants in ((), (AUTO,)) and (variant := variant_in(raw.date)):
         selection = selection._replace(variants=(variant,))
+    channel = None if raw.channel is None else parse_channel(raw.channel)
+    words = [word for word in pins if parse_release(word) and not is_pin(word)]
+    pins = [pin for pin in pins if pin not in words]
+    selection = _with_release_words(selection, words, channel)
     texts: dict[str, str] = {}
     if pins or raw.files:
         from crawler.request.pasted import with_pasted  # A plain lookup has no use for it.
 
         has_day = any((raw.date, raw.start, raw.end, raw.last, raw.latest))
-        selection, texts = with_pasted(settings, selection, pins, raw.files, has_day)
-    return Request(raw, selection, raw.latest, texts=texts)
+        selection, texts = with_pasted(settings, selection, pins, raw.files, has_day, channel)
+    days = {"--date": raw.date, "--from": raw.start, "--to": raw.end, "--last": raw.last}
+    refuse_days(selection, days, latest=raw.latest, as_of_day=raw.as_of_day)
+    return Request(raw, selection, raw.latest, bool(selection.release), texts)
+
+
+def _with_release_words(
+    selection: Selection, words: Sequence[str], channel: Channel | None
+) -> Selection:
+    """Narrow the selection to the channel, and to the torch that a word such as `2.9.1` names."""
+    releases = list(dict.fromkeys(filter(None, map(parse_release, words))))
+    if not releases:
+        return selection._replace(channel=channel or "nightly")
+    if len(releases) > 1:
+        raise InputError(f"Two releases are named: {releases[0]} and {releases[1]}.")
+    for variant in filter(None, map(variant_in, words)):
+        if selection.variants not in ((), (AUTO,)) and variant not in selection.variants:
+            raise InputError(f"Two variants are named: {variant} and {selection.variants[0]}.")
+        selection = selection._replace(variants=(variant,))
+    if selection.packages:  # The release is torch's, whichever of its companions are asked for.
+        selection = selection.of(*dict.fromkeys(("torch", *selection.packages)))
+    [(version, own)] = ((release.version, release.channel) for release in releases)
+    if own == "test":
+        note_candidate_number(version)
+    return with_release(selection, version, channel, {"test"} if own == "test" else set())
 
 
 def refuse_other_builds(*values: DateLike | None) -> None:
@@ -108,20 +136,13 @@ def refuse_other_builds(*values: DateLike | None) -> None:
 
             for build in other_builds_in(value.strip("'\" "), KNOWN_NIGHTLIES):
                 if build.maker != SOURCE:  # The index has a few undated builds that look like one.
-                    raise InputError(f"{build} Name a day, or a release such as 2.9, instead.")
+                    raise InputError(f"{build} Name a day, or a release such as 2.9.1, instead.")
 
 
 def classify_arguments(raw: RawArguments) -> tuple[RawArguments, list[str]]:
-    """Move each positional day or package to its option, and return the pins apart."""
+    """Move each positional day or package to its option, and return the pins and releases apart."""
     refuse_other_builds(*raw.what, raw.date, raw.start, raw.end)
-    kinds = {
-        argument: "pin"
-        if is_pin(argument) and not parse_release(argument)
-        else "day"
-        if is_day(argument)
-        else "package"
-        for argument in raw.what
-    }
+    kinds = {argument: _kind_of(argument, raw.channel) for argument in raw.what}
     days = [argument for argument in kinds if kinds[argument] == "day"]
     dates = list(dict.fromkeys((*days, *([] if raw.date is None else [raw.date]))))
     if len(dates) > 1:
@@ -136,13 +157,25 @@ def classify_arguments(raw: RawArguments) -> tuple[RawArguments, list[str]]:
         latest=raw.latest or is_latest(date),
         package=[*packages, *parse_several(raw.package, parse_package)],
     )
-    return raw, [argument for argument in kinds if kinds[argument] == "pin"]
+    return raw, [_as_pin(argument) for argument in kinds if kinds[argument] == "pin"]
 
 
-def parse_release(value: DateLike | None) -> str | None:
-    """Return `2.9` for `2.9`, `2.9.0`, `v2.9.1` and `2.9.0+cu128`."""
-    match = _RELEASE.fullmatch(tidy_value(value)) if isinstance(value, str) else None
-    return match[1] if match else None
+def _as_pin(argument: str) -> str:
+    """Spell `2.9.*` and `torch=2.9` as requirements."""
+    if "*" in argument and (series := parse_series(argument)):
+        return f"torch=={series}.*"
+    if "=" in argument and parse_release(argument):
+        return f"torch=={tidy_value(argument).rpartition('=')[2].strip()}"
+    return argument
+
+
+def _kind_of(argument: str, channel: str | None) -> str:
+    if parse_release(argument):
+        return "pin"
+    if not parse_series(argument):
+        return "pin" if is_pin(argument) else "day" if is_day(argument) else "package"
+    has_releases = channel is not None and parse_channel(channel) != "nightly"
+    return "pin" if has_releases and "*" in argument else "day"
 
 
 def is_latest(value: DateLike | None) -> bool:
@@ -153,11 +186,7 @@ def is_day(argument: str) -> bool:
     starts_like_one = re.match(
         r"v?[0-9]+[-/._]|[0-9]{8}$|dev[._-]?[0-9]", text := tidy_value(argument)
     )
-    return bool(starts_like_one or parse_release(argument)) or text in (
-        "today",
-        "yesterday",
-        "latest",
-    )
+    return bool(starts_like_one) or text in ("today", "yesterday", "latest")
 
 
 def is_pin(argument: str) -> bool:

@@ -51,7 +51,7 @@ def last_nightly_of(settings: Settings, release: str) -> dt.date:
         raise CannotTellError(f"Cannot tell which nightly was the last of torch {release}.{step}")
     log.info(
         f"torch {release} is taken as its last nightly, of {day}. That only approximates"
-        " the release, which is branched at about that time, and then gets cherry-picks."
+        f" the release, {release}.0, which is branched at about that time and gets cherry-picks."
     )
     return day
 

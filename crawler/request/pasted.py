@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from itertools import dropwhile, product
 from typing import NamedTuple
 
 import packaging.requirements
@@ -13,27 +12,22 @@ from packaging.requirements import InvalidRequirement
 
 from crawler.catalog.reader import Reader
 from crawler.manifests.mentions import MAX_MENTIONS_BYTES, Mentions, find_mentions, other_builds_in
+from crawler.manifests.release_mentions import ReleaseMentions
 from crawler.manifests.requirements import ParsedRequirement
 from crawler.manifests.requirements_file import is_requirements, joined_lines, read_requirements
 from crawler.manifests.user_text import clean_pasted, read_user_text
 from crawler.model import log
+from crawler.model.builds import Channel
 from crawler.model.errors import InputError
-from crawler.model.metadata import applies
-from crawler.model.names import WheelPath, local_version, normalize_name, public_version
-from crawler.model.packages import KNOWN_NIGHTLIES, VARIANT_NEUTRAL_PACKAGES, is_triton
+from crawler.model.names import normalize_name, public_version
+from crawler.model.packages import KNOWN_NIGHTLIES, is_triton
 from crawler.model.requirements import Requirement
 from crawler.model.selection import Selection
 from crawler.model.selectors import tidy_value
 from crawler.model.settings import Settings
-from crawler.model.tags import Tags, platform_of_tag, pythons_built_for
-from crawler.model.target import (
-    marker_environment,
-    platforms_for,
-    pythons_for,
-    running_platform,
-    running_python,
-)
-from crawler.model.variants import AUTO, plain_variant
+from crawler.request.channels import describe_releases
+from crawler.request.pins import with_nightly_pins
+from crawler.request.releases import releases_in_files, typed_releases, with_release_pins
 
 _MAX_OTHER_BUILDS = 5
 _VERSION = r"\d[\w.+!]{0,80}\w"
@@ -54,22 +48,47 @@ def with_pasted(
     arguments: Sequence[str],
     files: Sequence[str],
     has_day: bool,
+    channel: Channel | None,
 ) -> tuple[Selection, dict[str, str]]:
     """Narrow the selection by these words and files, and also return each file's text.
 
-    The selection has its days set only if the pins give one.
+    The selection has its days set only if the pins give one. A file's release counts only where
+    nothing names a nightly or a day.
     """
     nightlies = nightly_packages(settings)
-    found, texts = read_mentions(arguments, files, nightlies)
-    has_torch = has_day or any(pin.name == "torch" for pin in found.pins)
-    needed = () if has_torch else ("torch",) if found else nightlies
+    typed, others = typed_releases(arguments, nightlies)
+    found, texts = read_mentions(others, files, nightlies)
+    is_release = bool(typed.pins) or selection.channel != "nightly"
+    limits = [pin for word in others for pin in mentions_in_argument(word, nightlies).pins]
+    has_limit = any(pin.name == "torch" or "dev" in pin.specifier for pin in limits)
+    nightly = _nightly_in(found)
+    written = ReleaseMentions()
+    if not (has_day or has_limit or nightly):
+        written = releases_in_files(texts, nightlies)
+    pins = (*found.pins, *written.pins)
+    has_torch = has_day or is_release or any(pin.name == "torch" for pin in pins)
+    needed = () if has_torch else ("torch",) if found or pins else nightlies
     name_other_builds(texts.values(), nightlies, refused=needed)
+    if is_release or any(pin.version for pin in written.pins):
+        selection = with_release_pins(selection, typed, written, [] if nightly else limits, channel)
+        if nightly:
+            raise InputError(f"Both {describe_releases(selection)} and {nightly} are named.")
+        return selection, texts
     if not (found or has_day):
         raise InputError(
             f"{' and '.join('standard input' if name == '-' else name for name in files)} names no"
-            " PyTorch nightly, such as torch==2.10.0.dev20251101. Give a day, or a release: 2.9"
+            " PyTorch nightly or release, such as torch==2.10.0.dev20251101 or torch==2.9.1."
+            " Give a day, a release, or latest."
         )
-    return _narrowed(selection, found, has_day), texts
+    return with_nightly_pins(selection, found, has_day), texts
+
+
+def _nightly_in(found: Mentions) -> str | None:
+    """Describe a nightly that was named. A triton is none, as it may be left over from one."""
+    pins = (pin.bare for pin in found.pins if not is_triton(pin.name))
+    dated = (str(pin) for pin in pins if re.search(r"dev20\d{6}", pin.specifier) or pin.day)
+    named = next(dated, None) or next((f"of {day}" for day in found.days), None)
+    return named and f"the nightly {named}"
 
 
 def name_other_builds(
@@ -129,7 +148,10 @@ def _mentions_in_requirements(
             has_variant = found.variants or any(pin.variant for pin in found.pins)
             more = Mentions(more.pins, [] if has_variant else more.variants)
         found.add(more)
-    return found or mentions_in(name, text, nightlies)  # `#` may be a heading, or a prompt.
+    asked = (line.requirement for line in read.lines if line.requirement)
+    if found or any(one.name == "torch" and one.version for one in asked):
+        return found
+    return mentions_in(name, text, nightlies)  # `#` may be a heading, or a prompt.
 
 
 def nightly_packages(settings: Settings) -> set[str]:
@@ -155,91 +177,8 @@ def mentions_in_argument(argument: str, nightlies: Collection[str]) -> Mentions:
         ):
             return Mentions([ParsedRequirement(requirement.name, requirement.specifier)])
     if not (found := find_mentions(argument, nightlies)):
-        raise InputError(f"{argument!r} is not a package, a day, a pin or a nightly wheel's name")
+        raise InputError(f"{argument!r} is not a package, a day, a pin or a PyTorch wheel's name")
     return found
-
-
-def _narrowed(selection: Selection, found: Mentions, has_day: bool) -> Selection:
-    selection = _with_target_of_files(selection, [pin.wheel for pin in found.pins if pin.wheel])
-    pins = _applicable(found.pins, selection)
-    variants = _variants(selection.variants, pins, found.variants)
-    constraints = _constraints([pin for pin in pins if _binding_variant(pin) in (None, *variants)])
-    exact = {requirement.name: day for requirement in constraints if (day := requirement.day)}
-    days = list(exact.values())[:1] if "torch" not in exact else [exact["torch"]]
-    if not exact and len(days := [] if has_day else found.days) > 1:
-        raise InputError(f"Two days are named: {days[0]} and {days[1]}. Give one with --date.")
-    # The package whose pin has the date goes first. triton follows torch, so it only constrains.
-    first = ["torch"] if "torch" in exact else list(exact)[:1]
-    pinned = [requirement.name for requirement in constraints if not is_triton(requirement.name)]
-    packages = tuple(dict.fromkeys((*first, *selection.packages, *pinned)))
-    selection = selection._replace(variants=variants, constraints=constraints)
-    return selection.of(
-        *packages or (() if days else (requirement.name for requirement in constraints))
-    ).on(next(iter(days), None))
-
-
-def _with_target_of_files(selection: Selection, wheels: list[WheelPath]) -> Selection:
-    """Take the Pythons and platforms from the named wheels, unless they were given.
-
-    A lock file names wheels for many machines, and then this one is meant, if it is there.
-    """
-    pythons = pythons_built_for(Tags(w.python, w.abi, w.platform) for w in wheels)
-    built = filter(None, (platform_of_tag(wheel.platform) for wheel in wheels))
-    machines = list(dict.fromkeys(platform.machine for platform in built))
-    if len(pythons) > 1 and running_python().series in pythons:
-        pythons = []
-    if len(machines) > 1 and running_platform().machine in machines:
-        machines = []
-    return selection._replace(
-        pythons=selection.pythons or tuple(pythons),
-        platforms=selection.platforms or tuple(machines),
-    )
-
-
-def _applicable(pins: list[ParsedRequirement], selection: Selection) -> list[ParsedRequirement]:
-    """Keep the pins whose markers hold on the selected targets, or all if none does."""
-    if not any(pin.marker for pin in pins):
-        return pins
-    targets = product(pythons_for(selection), platforms_for(selection))
-    environments = [marker_environment(*target) for target in targets]
-    return [pin for pin in pins if any(applies(pin.marker, one) for one in environments)] or pins
-
-
-def _binding_variant(pin: ParsedRequirement) -> str | None:
-    return None if pin.name in VARIANT_NEUTRAL_PACKAGES else pin.variant
-
-
-def _variants(
-    given: tuple[str, ...], pins: list[ParsedRequirement], of_text: list[str]
-) -> tuple[str, ...]:
-    own = list(dict.fromkeys(filter(None, map(_binding_variant, pins))))
-    mentioned = list(dict.fromkeys((*own, *of_text)))
-    if given in ((), (AUTO,)):
-        if len(mentioned) > 1:
-            raise InputError(f"Two variants are named: {' and '.join(mentioned)}. Give --variant.")
-        return tuple(mentioned) or given
-    if (own and not set(own) & set(given)) or (mentioned and not set(mentioned) & set(given)):
-        raise InputError(
-            f"Two variants are named: {(own or mentioned)[0]}, and {given[0]} by --variant."
-        )
-    return tuple(dropwhile(lambda variant: mentioned and variant not in mentioned, given))
-
-
-def _constraints(pins: list[ParsedRequirement]) -> tuple[Requirement, ...]:
-    exact: dict[str, Requirement] = {}
-    ranges = [pin.bare for pin in pins if not pin.version]
-    for pin in pins:
-        if not (version := pin.version):
-            continue
-        package = pin.name
-        # The variant carries a plain local part, and some of its wheels have none.
-        if plain_variant(local_version(version)) == local_version(version):
-            version = public_version(version)
-        other = (exact[package].version or "") if package in exact else version
-        if public_version(other) != public_version(version) and not is_triton(package):
-            raise InputError(f"Two versions of {package} are named: {other} and {version}.")
-        exact[package] = Requirement(package, f"=={max(other, version, key=len)}")
-    return tuple(dict.fromkeys((*exact.values(), *ranges)))
 
 
 class Conflict(NamedTuple):

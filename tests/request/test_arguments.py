@@ -129,7 +129,7 @@ def test_variant_chooses_among_a_files_and_markers_among_its_lines(cli):
 def test_standard_input_and_a_text_with_no_nightly(cli):
     with cli.start("resolve -r - --online", stdin=subprocess.PIPE) as process:
         assert quote(TORCH) in process.communicate(f"N=dev{ago(OLD):%Y%m%d} # no pin\n{PIN}")[0]
-    Path("stable.txt").write_text("torch==2.9.0\n")
+    Path("stable.txt").write_text("torch>=2.9.0\n")
     assert "names no PyTorch nightly" in cli("resolve -r stable.txt", code=2).err
 
 
@@ -138,8 +138,8 @@ def test_a_far_day_is_probed_online(cli):
     assert urls(cli(line))[:2] == [TORCH, VISION]
 
 
-@pytest.mark.parametrize("release", ["2.9", "2.9.0", "v2.9.1", "--date 2.9", "torch==2.9.0"])
-def test_a_release_is_its_last_nightly(cli, index, release):
+@pytest.mark.parametrize("release", ["2.9.0.dev", "2.9.dev", "--date 2.9", "torch==2.9.*"])
+def test_a_base_version_is_its_last_nightly(cli, index, release):
     between = product(range(9, 38), TAGS)
     index.add(*(path_of(back, variant="cpu", tags=tags) for back, tags in between), listed=False)
     result = cli(f"resolve torch {release} --variant cpu --online")
@@ -150,7 +150,7 @@ def test_a_release_is_its_last_nightly(cli, index, release):
 
 def test_the_edge_of_the_data_is_not_a_releases_last_day(cli):
     cli(f"resolve {PIN} --online")
-    assert "--online" in cli("resolve 2.9 --variant cu128", code=3).err
+    assert "--online" in cli("resolve 2.9.0.dev --variant cu128", code=3).err
 
 
 def test_latest_and_a_range_of_versions(cli):
@@ -192,4 +192,4 @@ def test_a_release_does_not_end_where_one_python_does(cli, index):
             )
             index.add(path, listed=back < 8)
     cli(f"query torch==2.9.0.dev{ago(45):%Y%m%d}+cpu --python 3.9 --platform linux --online")
-    assert f"last nightly, of {ago(25)}" in cli("query torch 2.9 --online").err
+    assert f"last nightly, of {ago(25)}" in cli("query torch 2.9.dev --online").err

@@ -13,12 +13,12 @@ from crawler.model.builds import Nightly
 from crawler.model.days import ONE_DAY, Span
 from crawler.model.errors import InputError
 from crawler.model.selection import Selection
-from crawler.model.selectors import parse_date
+from crawler.model.selectors import parse_date, parse_series
 from crawler.model.settings import Settings
 from crawler.model.target import Target, one_target
 from crawler.model.variants import AUTO
 from crawler.request import resolve_date, resolve_variant
-from crawler.request.arguments import RawArguments, parse_release, parse_request, variant_in
+from crawler.request.arguments import RawArguments, parse_request, variant_in
 from crawler.resolver.days import resolve_days, resolvers_for
 from crawler.resolver.resolution import Resolution
 from crawler.resolver.resolver import Resolver
@@ -96,7 +96,7 @@ def resolve_ends(
     days = [resolve_date(settings, end, selection) for end in ends]
     selection = resolve_variant(settings, selection.between(min(days), max(days)), named)
     for place, (end, day) in enumerate(zip(ends, days, strict=True)):
-        if release := parse_release(end):  # Its very last day may have no set for this target.
+        if release := parse_series(end):  # Its very last day may have no set for this target.
             week = selection.between(day - 6 * ONE_DAY, day)
             sets = resolved(resolve_days(settings, week))
             own = (s.build.day for s in sets if s.wheels[0].version.startswith(f"{release}."))

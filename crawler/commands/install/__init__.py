@@ -25,6 +25,7 @@ EXAMPLE = "2026-04-13 --dry-run"
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     options.add_naming(parser, "default: the latest torch torchvision torchaudio")
+    options.add_channel(parser)
     options.add_one_day(parser)
     add("--nearest", action="store_true", help="if that day has no set, take the nearest that has")
     options.add_packages_and_variants(parser)

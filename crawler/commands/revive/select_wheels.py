@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from crawler.model.errors import InputError
 from crawler.model.packages import COMPANIONS, CORE_PACKAGES, VARIANT_NEUTRAL_PACKAGES, is_triton
 from crawler.model.requirements import Requirement, satisfies
 from crawler.model.selection import Selection
+from crawler.model.selectors import parse_release
 from crawler.model.settings import Settings
 from crawler.model.tags import Tags, pythons_built_for
 from crawler.model.target import (
@@ -28,12 +29,14 @@ from crawler.model.target import (
     pythons_for,
     running_platform,
 )
+from crawler.model.text import redact
 from crawler.model.variants import plain_variant
 from crawler.model.wheel import LIVE, Record, Wheel
 from crawler.request import interpret
 from crawler.request.arguments import RawArguments, classify_arguments
 from crawler.request.days import latest_day
 from crawler.request.pasted import mentions_in, name_other_builds, nightly_packages, read_mentions
+from crawler.request.releases import typed_releases
 from crawler.resolver.candidates import suits_variant
 from crawler.resolver.resolution import Resolution, find_links_of
 from crawler.resolver.resolver import Resolver
@@ -70,6 +73,7 @@ def wheels_for_command(
         found.add(mentions_in(name, text, nightlies))
     # A script may pin several days, which a request for one set could not.
     named, words = classify_arguments(named)
+    _refuse_releases(words, nightlies)
     given, _ = read_mentions(words, named.files, nightlies, quiet=True)
     request = interpret(settings, named._replace(files=()))
     has_ours = found or given or request.selection.first or request.latest
@@ -88,6 +92,15 @@ def wheels_for_command(
         _find_wheels, selection=selection.of(*packages), mentions=mentions, mentioned=mentioned
     )
     return answer(settings, selection, question)
+
+
+def _refuse_releases(words: Sequence[str], nightlies: Collection[str]) -> None:
+    for word in words:
+        if parse_release(word) or typed_releases([word], nightlies)[0].pins:
+            raise InputError(
+                f"{redact(word)} is a release, which installs without revive. For a version's last"
+                " nightly, write it as in 2.9.0.dev."
+            )
 
 
 def _variant(selection: Selection, given: Mentions, found: Mentions, bare: list[str]) -> str:

@@ -19,6 +19,7 @@ EXAMPLE = "-r report.txt -- python repro.py"
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_command(parser)
     options.add_naming(parser, "default: the latest torch torchvision torchaudio")
+    options.add_channel(parser)
     options.add_one_day(parser)
     options.add_packages_and_variants(parser)
     parser.add_argument("--python", metavar="P", help="3.12, or an interpreter's path")
