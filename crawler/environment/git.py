@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import shlex
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from crawler.model import log
-from crawler.model.commits import Cut, is_hash, parse_cut
+from crawler.model.commits import Cut, Message, Tag, is_hash, parse_cut, parse_message, parse_tag
 from crawler.model.errors import CannotTellError, InputError
 
 
@@ -24,6 +24,11 @@ class Clone:
         deepen = " --unshallow" if self.is_shallow else ""
         branches = "main nightly:refs/remotes/origin/nightly"
         return f"git -C {shlex.quote(self.path)} fetch{deepen} origin {branches}"
+
+    @property
+    def fetch_tags_command(self) -> str:
+        deepen = " --unshallow" if self.is_shallow else ""
+        return f"git -C {shlex.quote(self.path)} fetch{deepen} --tags origin"
 
     def cuts(self) -> list[Cut]:
         """Read the nightly branch, oldest first: the local or remote one that is furthest ahead."""
@@ -58,6 +63,65 @@ class Clone:
         lines = [*tips, f"^{commit}"]
         return {commit, *self._git("rev-list", "--ancestry-path", "--stdin", lines=lines)}
 
+    def tags(self, containing: str | None = None) -> list[Tag]:
+        """List the tags of releases and candidates, lowest version first."""
+        only = [f"--contains={containing}"] if containing else []
+        names = self._git("for-each-ref", "--format=%(refname:strip=2)", *only, "refs/tags/v*")
+        return sorted(filter(None, map(parse_tag, names)))
+
+    def is_ancestor(self, commit: str, of: str) -> bool:
+        return not self._git("rev-list", "--max-count=1", commit, f"^{of}", "--")
+
+    def history(self, revisions: Iterable[str]) -> list[str]:
+        """List a range of commits, each after its parents."""
+        return self._git("rev-list", "--topo-order", "--reverse", "--stdin", lines=revisions)
+
+    def message_of(self, commit: str) -> Message:
+        return self.messages([f"{commit}^!"])[commit]
+
+    def messages(self, revisions: Iterable[str], words: Iterable[str] = ()) -> dict[str, Message]:
+        """Read the messages of a range of commits: given words, those that have any of them."""
+        options = ("--format=%B%x00", "--encoding=UTF-8", "-F", "-i")
+        greps = (f"--grep={word}" for word in words)
+        text = "\n".join(self._git("rev-list", *options, *greps, "--stdin", lines=revisions))
+        entries = (entry.strip().partition("\n") for entry in text.split("\0")[:-1])
+        return {head.removeprefix("commit "): parse_message(body) for head, _, body in entries}
+
+    def matching_patches(self, commit: str, revisions: Iterable[str]) -> dict[str, bool]:
+        """Map the commits of a range that repeat a patch to True, and those that undo it to False.
+
+        Raises InputError if the clone lacks the files, as a partial one may.
+        """
+        names = self._git("diff-tree", "-r", "-z", "--name-only", "--no-commit-id", commit)
+        if not (path := "\n".join(names).partition("\0")[0]):
+            return {}
+        options = ("--full-history", "--no-merges", "--stdin", "--", f":(top,literal){path}")
+        touching = self._git("rev-list", *options, lines=revisions)
+        # Names come first, since they need no file's content.
+        paths = self._diffs([commit, *touching], "--name-only")
+        if not (alike := [one for one in touching if paths.get(one) == paths[commit]]):
+            return {}
+        patches = self._diffs([commit, *alike], "--binary")
+        parent = self.commit_of(f"{commit}^")
+        inverse = self._diffs([f"{parent} {commit}"], "--binary")[parent]
+        same = patches[commit]
+        return {one: patches[one] == same for one in alike if patches[one] in (same, inverse)}
+
+    def _diffs(self, commits: Sequence[str], form: str) -> dict[str, list[str]]:
+        """Read commits' diffs, without line numbers and blob ids.
+
+        Unlike `git patch-id`, this keeps white space, which has a meaning in Python.
+        """
+        heads = {line.partition(" ")[0] for line in commits}
+        diffs: dict[str, list[str]] = {}
+        current: list[str] = []
+        for line in self._git("diff-tree", "-r", "--no-renames", form, "--stdin", lines=commits):
+            if line in heads:
+                current = diffs[line] = []
+            elif not line.startswith(("index ", "@@")):
+                current.append(line)
+        return diffs
+
     def _cuts_of(self, branch: str) -> list[Cut]:
         log = self._git("log", "--first-parent", "--reverse", "--format=%H %s", branch, "--")
         return list(filter(None, (parse_cut(*line.partition(" ")[::2]) for line in log)))
@@ -80,4 +144,4 @@ class Clone:
         if done.returncode:
             reason = done.stderr.strip().partition("\n")[0].removeprefix("fatal: ")
             raise InputError(f"git cannot read {self.path}: {reason}")
-        return done.stdout.split("\n")[:-1]
+        return done.stdout.removesuffix("\n").split("\n") if done.stdout else []

@@ -2,7 +2,7 @@
 
 HASH finds the nightly that a commit belongs to, and --date looks a day up.
 --repo reads the nightly branch of a local clone into the catalog.
---contains finds the first nightly that has a commit.
+--contains finds the first nightly and the first release that have a commit.
 """
 
 from __future__ import annotations
@@ -23,12 +23,20 @@ from crawler.commands.commits.nightlies import (
     nightlies_of_commit,
     read_branch,
 )
+from crawler.commands.commits.releases import Proof, Releases, Tagged, first_release
 from crawler.model.absence import PROGRAM, advice
 from crawler.model.errors import CannotTellError, InputError, NotFoundError
 from crawler.model.text import align, count
 from crawler.resolver.unresolvable import reason_of
 
 EXAMPLE = "--date 2026-04-13 --online"
+_PROOFS: dict[Proof, str] = {
+    "ancestry": "by ancestry",
+    "cherry_picked_from": "as a cherry-pick: {} is linked to it by `cherry picked from commit`",
+    "pull_request": "as a cherry-pick or a re-land: {} has its pull request's number",
+    "patch": "as a cherry-pick or a re-land: {} has the same patch",
+    "revert": "as {} undoes its revert",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -60,8 +68,11 @@ def run(arguments: argparse.Namespace) -> int:
     if commit is not None and (days := nightlies_of_commit(settings, selection, commit)):
         _show_nightlies(days, form)
     elif branch and (revision := revision if commit is None else commit) is not None:
-        found = _require(first_containing(settings, selection, branch, revision), branch)
-        _show_containing(found, form, has_variant=bool(selection.variants))
+        found = first_containing(settings, selection, branch, revision)
+        releases = first_release(branch.clone, found.commit)
+        _show_containing(
+            _require(found, branch, releases), releases, form, has_variant=bool(selection.variants)
+        )
     elif commit is not None:
         reading = (
             "" if settings.online else " For a git_version, --online reads it from the wheels."
@@ -115,9 +126,13 @@ def _show_day(day: dt.date, found: DayCommits, form: str) -> None:
         note(f"main's commit is in that commit's title. Try: {PROGRAM} commits --repo PATH")
 
 
-def _require(found: Containing | NotContained, branch: Branch) -> Containing:
+def _require(found: Containing | NotContained, branch: Branch, releases: Releases) -> Containing:
     """Return a certain answer, or raise the error that says why there is none."""
+    if isinstance(found, Containing) and found.is_certain:
+        return found
     commit, update = found.commit[:12], f"Try: {branch.clone.fetch_command}"
+    if releases.first:
+        note(f"It is in release {_describe(releases.first)}.")
     if isinstance(found, NotContained):
         message = f"nightly up to {branch.days.last} has {commit}"
         if found.is_certain:
@@ -126,15 +141,15 @@ def _require(found: Containing | NotContained, branch: Branch) -> Containing:
             f"Cannot tell: no {message} in this clone, but it is shallow or may be out of date."
             f" {update}"
         )
-    if not found.is_certain:
-        raise CannotTellError(
-            f"Cannot tell: the nightly of {found.first.day} has {commit}, but this clone lacks"
-            f" the history to show that none before it does. {update}"
-        )
-    return found
+    raise CannotTellError(
+        f"Cannot tell: the nightly of {found.first.day} has {commit}, but this clone lacks"
+        f" the history to show that none before it does. {update}"
+    )
 
 
-def _show_containing(found: Containing, form: str, *, has_variant: bool) -> None:
+def _show_containing(
+    found: Containing, releases: Releases, form: str, *, has_variant: bool
+) -> None:
     day, nightly, main = found.first
     bound = " or earlier" if found.or_earlier else ""
     if bound:
@@ -144,6 +159,9 @@ def _show_containing(found: Containing, form: str, *, has_variant: bool) -> None
     if found.earlier:
         reason, step = reason_of(found.earlier), advice(found.earlier.remedy)
         note(f"An earlier one may install: {reason}. {step}")
+    if releases.doubt:
+        what = "whether a lower release has it" if releases.first else "which release has it"
+        note(f"Cannot tell {what}: {releases.doubt}")
     if form == "json":
         print_json(
             {
@@ -154,6 +172,7 @@ def _show_containing(found: Containing, form: str, *, has_variant: bool) -> None
                 "nightly": nightly,
                 "main": main,
                 "first_installable": found.first_installable,
+                **_release_fields(releases),
             }
         )
     else:
@@ -161,6 +180,38 @@ def _show_containing(found: Containing, form: str, *, has_variant: bool) -> None
         if has_variant:
             installs = f"{found.first_installable}{bound}" if found.first_installable else None
             rows.append(("First that installs", installs or "none known"))
-        print_lines(align(rows))
+        print_lines(align([*rows, *_release_rows(releases)]))
     if not has_variant:
         note("Add --variant to learn the first one that installs.")
+
+
+def _describe(found: Tagged) -> str:
+    return f"{found.tag.version}, {_PROOFS[found.step.proof].format(found.step.commit[:12])}"
+
+
+def _release_rows(releases: Releases) -> list[tuple[str, str]]:
+    first, candidate, reverted, newest, doubt = releases
+    if first:
+        rows = [("First release", _describe(first))]
+    elif doubt or not newest:
+        rows = [("First release", "cannot tell")]
+    else:
+        rows = [("First release", f"none up to {newest.version}, the clone's highest")]
+    if candidate and not first:
+        rows.append(("First candidate", _describe(candidate)))
+    if reverted:
+        rows.append(("Reverted in", f"{reverted.tag.version}, by {reverted.step.commit[:12]}"))
+    return rows
+
+
+def _release_fields(releases: Releases) -> dict[str, object]:
+    first, candidate, reverted, newest, doubt = releases
+    return {
+        "first_release": first and first.tag.version,
+        "release_commit": first and first.step.commit,
+        "release_proof": first and first.step.proof,
+        "release_is_certain": not doubt,
+        "first_candidate": candidate and candidate.tag.version,
+        "reverted_in": reverted and reverted.tag.version,
+        "newest_release": newest and newest.version,
+    }
