@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from crawler.catalog.reader import Reader
+from crawler.catalog.reader import IS_NIGHTLY_PAGE, Reader
 from crawler.model.days import CLOCK_SLACK, moment_of, now
+from crawler.model.names import Channel
 from crawler.model.selection import Selection
 from crawler.model.text import printable
 from crawler.model.wheel import STATES, State
@@ -73,9 +74,11 @@ def last_success(reader: Reader) -> dt.datetime | None:
 
 
 def last_new_wheel(reader: Reader) -> dt.datetime | None:
-    """Return when a wheel that is listed now was first seen."""
+    """Return when a nightly that is listed now was first seen."""
     seen = reader.value(
-        "SELECT max(first_seen) FROM files WHERE id IN (SELECT file_id FROM listings)"
+        f"""SELECT max(first_seen) FROM files WHERE id IN (
+            SELECT file_id FROM pages CROSS JOIN listings ON page_id = id WHERE {IS_NIGHTLY_PAGE}
+        )"""
     )
     return moment_of(seen) if seen else None
 
@@ -127,14 +130,17 @@ def _usual(recent: list[_CrawlFilter]) -> _CrawlFilter | None:
 
 def _torch_read_at(reader: Reader) -> int | None:
     read_at: int | None = reader.value(
-        "SELECT max(read_at) FROM pages WHERE kind = 'package' AND '/' || path LIKE '%/torch/'"
+        f"""SELECT max(read_at) FROM pages
+        WHERE kind = 'package' AND '/' || path LIKE '%/torch/' AND {IS_NIGHTLY_PAGE}"""
     )
     return read_at
 
 
 def last_refresh(reader: Reader) -> dt.datetime | None:
-    """Return when a page that lists wheels was last read."""
-    [(read_at,)] = reader.rows("SELECT max(read_at) FROM pages WHERE kind IN ('package', 'flat')")
+    """Return when a page that lists nightlies was last read."""
+    read_at = reader.value(
+        f"SELECT max(read_at) FROM pages WHERE kind IN ('package', 'flat') AND {IS_NIGHTLY_PAGE}"
+    )
     return moment_of(read_at) if read_at else None
 
 
@@ -142,6 +148,7 @@ def count_wheels(reader: Reader) -> int:
     return int(reader.value("SELECT count(*) FROM files"))
 
 
-def count_by_state(reader: Reader) -> dict[State, int]:
-    counts = dict(reader.rows("SELECT state, count(*) FROM file_facts GROUP BY state"))
+def count_by_state(reader: Reader, channel: Channel = "nightly") -> dict[State, int]:
+    sql = "SELECT state, count(*) FROM file_facts WHERE channel = ? GROUP BY state"
+    counts = dict(reader.rows(sql, (channel,)))
     return {state: counts.get(state, 0) for state in STATES}

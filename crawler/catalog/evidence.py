@@ -57,7 +57,7 @@ class Evidence:
 
     @cached_property
     def has_crawled(self) -> bool:
-        return self.reader.index_url() is not None
+        return self.reader.has_read_nightlies()
 
     @cached_property
     def newest_build(self) -> dt.date | None:
@@ -84,6 +84,8 @@ class Evidence:
     def pages_read_at(self, selection: Selection) -> int:
         """Return when the pages that would list the selection had all been read, or 0."""
         parts = product(selection.packages or ("torch",), selection.variants or (None,))
+        if (channel := selection.channel) != "nightly":
+            return min(self.release_page_read_at(channel, *part) for part in parts)
         return min(self._read_at(package, variant) for package, variant in parts)
 
     def has_read_pages(self, selection: Selection, since: dt.date = EARLIEST_DAY) -> bool:
@@ -144,6 +146,8 @@ class Evidence:
             and not any(is_built_for(*s) for s in systems)
         ):
             return Absence(selection, "never built")
+        if selection.channel != "nightly":
+            return self.doubt(selection) or Absence(selection, "not on its page")
         if not (selection.first or selection.last):
             return self._absence_from_pages(selection, as_of)
         if selection.packages and all(map(self._is_undated, selection.packages)):
@@ -161,7 +165,10 @@ class Evidence:
         return Absence(selection, "not found", None if is_exhausted else Remedy("probe", selection))
 
     def doubt(self, selection: Selection) -> Absence | None:
-        """Explain why the catalog may lack wheels of the selected days, or return None."""
+        """Explain why the catalog may lack some of the selected wheels, or return None."""
+        if selection.channel != "nightly":
+            unread = Absence(selection, "page unread", Remedy("online", selection))
+            return None if self.pages_read_at(selection) else unread
         if selection.first:
             return self.doubt_about(selection, selection.days())
         if self.coverage(selection).has_own_probe():

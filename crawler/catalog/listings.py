@@ -104,6 +104,8 @@ async def doubt_older_listings(writer: Writer, paths: Sequence[str]) -> None:
 
 async def adopt_index(writer: Writer, root: str) -> None:
     """Make this the catalog's index. What only held for the previous one is asked again."""
+    if await writer.get("index_url") == root:
+        return
     await writer.set("index_url", root)
     await writer.db.execute("UPDATE pages SET etag = NULL, read_at = 0")
     await writer.db.execute("UPDATE contents SET etag = NULL")

@@ -13,11 +13,11 @@ from typing import Any
 from crawler.catalog.commits import merge_commits
 from crawler.catalog.evidence import Evidence
 from crawler.catalog.listings import store_page_records
-from crawler.catalog.pages import known_pages
+from crawler.catalog.pages import all_pages
 from crawler.catalog.pins import add_pending_pins, pending_pins
 from crawler.catalog.reader import Reader
 from crawler.catalog.refusals import packages_with_refusals, refused_guesses, store_refusals
-from crawler.catalog.wheel_facts import store_dependencies
+from crawler.catalog.wheel_facts import record_reuploads, store_dependencies
 from crawler.catalog.writer import FILE_ID, FILE_IS, FileKey, Writer
 from crawler.model.days import CLOCK_SLACK, Span, now
 from crawler.model.names import WheelPath, parse_wheel_path
@@ -54,6 +54,7 @@ async def merge_catalog(writer: Writer, other: Reader) -> None:
     await _merge_dependencies(writer, other)
     # Listings first: a wheel that left its page loses its probe, which theirs may then replace.
     await _merge_listings(writer, other)
+    await _note_changed_hashes(writer, other)
     await _merge_files(writer, other)
     await _merge_reuploads(writer, other)
     await _merge_contents(writer, other)
@@ -152,9 +153,7 @@ async def _merge_listings(writer: Writer, other: Reader) -> None:
     """Take the other catalog's listing of each page that it read later than this one."""
     ours = dict(await writer.rows("SELECT path, read_at FROM pages"))
     limit = now() + CLOCK_SLACK
-    pages = (
-        p if p.read_at <= limit else p._replace(read_at=0) for p in known_pages(other).values()
-    )
+    pages = (p if p.read_at <= limit else p._replace(read_at=0) for p in all_pages(other))
     newer = [page for page in pages if page.read_at > ours.get(page.path, -1)]
     page_ids = await store_page_records(writer, newer)
     read_at = {page.path: page.read_at for page in newer}
@@ -184,6 +183,22 @@ async def _merge_listings(writer: Writer, other: Reader) -> None:
             f"DELETE FROM listings WHERE file_id = {FILE_ID} AND page_id = ?",
             [(*key, page_id) for key in sorted(before - listed)],
         )
+
+
+async def _note_changed_hashes(writer: Writer, other: Reader) -> None:
+    """Forget what was read from bytes that the other catalog has since seen replaced.
+
+    A release candidate is overwritten with no sign but its hash.
+    """
+    sql = f"""SELECT folder || filename, sha256, last_seen
+        FROM file_facts CROSS JOIN contents ON file_id = file_facts.id
+        WHERE channel != 'nightly' AND sha256 NOT NULL AND last_seen <= {now() + CLOCK_SLACK}"""
+    changed = f"""SELECT id FROM files CROSS JOIN contents ON file_id = id
+        WHERE sha256 != ? AND coalesce(last_seen, 0) < ? AND {FILE_IS}"""
+    for batch in _batches(other, sql):
+        for key, row in await _keyed(writer, batch):
+            if rows := await writer.rows(changed, (*row, *key)):
+                await record_reuploads(writer, [file_id for (file_id,) in rows])
 
 
 async def _merge_reuploads(writer: Writer, other: Reader) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from crawler.catalog.reader import Reader, day_of, span_of
 from crawler.model.days import Span, moment_of, tomorrow
-from crawler.model.names import normalize_name
+from crawler.model.names import Channel, channel_of, normalize_name
 
 PageKind = Literal["folder", "package", "flat", "absent"]
 
@@ -58,8 +58,12 @@ class PageRecord(NamedTuple):
         return PagePath.parse(self.path)
 
 
-def known_pages(reader: Reader) -> dict[str, PageRecord]:
-    return {page.path: page for page in starmap(_page, reader.rows(_SELECT))}
+def all_pages(reader: Reader) -> list[PageRecord]:
+    return list(starmap(_page, reader.rows(_SELECT)))
+
+
+def known_pages(reader: Reader, channel: Channel = "nightly") -> dict[str, PageRecord]:
+    return {page.path: page for page in all_pages(reader) if channel_of(page.path) == channel}
 
 
 def known_page(reader: Reader, path: str) -> PageRecord | None:

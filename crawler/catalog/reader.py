@@ -35,6 +35,7 @@ _DAYS_AT_A_TIME = 7
 # By id, so that the index of files can skip those of other variants.
 _IN_FOLDERS = "folder_id IN (SELECT id FROM folders WHERE variant IS NULL OR variant IN ({}))"
 _BUILT_IN_WHEELS = 434  # The first rows of every catalog. A real listing had them.
+IS_NIGHTLY_PAGE = "(path NOT GLOB 'stable/*' AND path NOT GLOB 'test/*')"
 PATH_COLUMNS = "folder, spelling, version, build, python, abi, platform"
 WHEEL_COLUMNS = """channel, package, version, date,
     variant, cuda, python, abi, platform, filename, url, state, checked_at"""
@@ -98,6 +99,11 @@ class Reader:
     def index_url(self) -> str | None:
         """Return the root of the catalog's index, or None until a crawl has read one."""
         return self.setting("index_url")
+
+    def has_read_nightlies(self) -> bool:
+        """Tell whether the catalog has an index, and not just for having read its releases."""
+        sql = f"SELECT max({IS_NIGHTLY_PAGE}) IS NOT 0 FROM pages"
+        return self.index_url() is not None and bool(self.value(sql))
 
     def where(self, selection: Selection) -> tuple[str, list[object]]:
         """Return the selection as a condition on `file_facts`, and its parameters."""

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import re
-import tempfile
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
-from typing import IO, NamedTuple
 
 from crawler.catalog.listings import Listing, adopt_index, store_listings
 from crawler.catalog.pages import (
@@ -21,39 +18,22 @@ from crawler.crawl.page_checks import (
     check_channel,
     find_file_host,
     is_plausible,
-    is_same_page,
 )
+from crawler.crawl.page_fetch import REFUSED, Fetched, NoLinksFetchError, fetch_page, parse_page
 from crawler.crawl.page_meaning import as_read_now, cover_listed_days, describe_page
 from crawler.crawl.session import Session
-from crawler.index.bodies import Download
-from crawler.index.client import Reply
-from crawler.index.pages import MAX_PAGE_BYTES, NoLinksError, Page, PageParser
+from crawler.index.pages import Page
 from crawler.index.retries import FetchError
 from crawler.model.days import describe_age, describe_days, now
-from crawler.model.errors import CannotTellError, InputError
-from crawler.model.names import WheelPath
+from crawler.model.errors import CannotTellError
+from crawler.model.names import RELEASE_CHANNELS, WheelPath
 from crawler.model.text import count, printable
-from crawler.model.urls import LinkScope, encode_path, without_query
+from crawler.model.urls import LinkScope
 from crawler.workers import for_each, together
 
-_IN_MEMORY_BYTES = 2**18  # Larger pages wait on disk, so memory holds two parsed batches at most.
-_PARSED_AT_A_TIME = 2**14
 _QUEUED_PAGES = 256
 _BATCH_LINKS = 5000
 _IDLE_SECONDS = 0.25
-_NO_SUCH_PAGE = (403, 404)
-_PAGE_HEADERS = {"Accept": "text/html, */*;q=0.1", "Accept-Encoding": "gzip"}
-_REFUSED = "it was refused, though it should be there, as happens behind a block"
-
-
-class _NoLinksFetchError(FetchError):
-    pass
-
-
-class _Fetched(NamedTuple):
-    path: str
-    reply: Reply
-    body: IO[bytes]
 
 
 class PageReader:
@@ -105,7 +85,7 @@ class PageReader:
         # torch's page shows whether the index and the clock are right, so the rest wait for it.
         self._awaited = {path for path in fresh if PagePath.parse(path).name == "torch"}
         fresh.sort(key=lambda path: path not in self._awaited)
-        queue: asyncio.Queue[_Fetched | None] = asyncio.Queue(_QUEUED_PAGES)
+        queue: asyncio.Queue[Fetched | None] = asyncio.Queue(_QUEUED_PAGES)
 
         async def download(path: str) -> None:
             try:
@@ -128,7 +108,7 @@ class PageReader:
     async def finish(self) -> None:
         if not self._is_own_index:
             for path in self._expected.among(self._refused, self._entry):
-                self._fail(path, _REFUSED)
+                self._fail(path, REFUSED)
             return
         await self._judge_refusals()
         await cover_listed_days(self._run, self._read, self.pages)
@@ -153,7 +133,7 @@ class PageReader:
             return
         if blocked := self._expected.among(self._refused, self._entry):
             for path in blocked:
-                self._fail(path, _REFUSED)
+                self._fail(path, REFUSED)
         else:
             await self._store([Listing(PageRecord(p, "absent", now()), []) for p in self._refused])
 
@@ -164,25 +144,12 @@ class PageReader:
             raise FetchError("it was refused (HTTP 403 or 404)")
         return listing
 
-    async def _fetch(self, path: str, bodies: ExitStack) -> _Fetched:
-        url = self._index.url_of(path)
+    async def _fetch(self, path: str, bodies: ExitStack) -> Fetched:
         etag = self.pages[path].etag if path in self.pages else None
-        headers = {**_PAGE_HEADERS, "If-None-Match": etag} if etag else _PAGE_HEADERS
-        body = bodies.enter_context(tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES))  # noqa: SIM115
-        try:
-            reply = await self._run.client.get(path, Download(body, MAX_PAGE_BYTES), headers)
-            if reply.status in _NO_SUCH_PAGE and not is_same_page(reply.url, url):
-                raise FetchError(f"it redirects to {without_query(reply.url)}, which refuses")
-            if reply.status not in (200, *_NO_SUCH_PAGE) and not (reply.status == 304 and etag):
-                wanted = "; check the credentials" if reply.status in (401, 407) else ""
-                raise FetchError(f"HTTP {reply.status}{wanted}")
-        except FetchError:
-            body.close()
-            raise
-        return _Fetched(path, reply, body)
+        return await fetch_page(self._run.client, path, etag, bodies)
 
     async def _parse_all(
-        self, queue: asyncio.Queue[_Fetched | None], batches: asyncio.Queue[list[Listing] | None]
+        self, queue: asyncio.Queue[Fetched | None], batches: asyncio.Queue[list[Listing] | None]
     ) -> None:
         """Parse fetched pages into batches, since each commit waits for the disk."""
         batch: list[Listing] = []
@@ -208,41 +175,31 @@ class PageReader:
             await self._store(batch)
             batches.task_done()
 
-    async def _accept(self, fetched: _Fetched) -> list[Listing]:
+    async def _accept(self, fetched: Fetched) -> list[Listing]:
         path, listing = fetched.path, None
         try:
             if not (listing := await self._interpret(fetched)):
                 self._refused.append(path)
-        except _NoLinksFetchError as error:
+        except NoLinksFetchError as error:
             self._fail(path, error, is_fatal=not self._expected.is_of_new_variant(path))
         except FetchError as error:
             self._fail(path, error)
         self._awaited.discard(path)
         return [listing] if listing else []
 
-    async def _interpret(self, fetched: _Fetched) -> Listing | None:
+    async def _interpret(self, fetched: Fetched) -> Listing | None:
         """Turn a fetched page into a listing, or None if it was refused."""
-        path, reply, body = fetched
-        with body:
-            if reply.status in _NO_SUCH_PAGE:
+        path = fetched.path
+        with fetched.body:
+            if fetched.was_refused:
                 return None
-            if reply.status == 304:
+            if fetched.is_unchanged:
                 return Listing(as_read_now(self.pages[path]), None)
-            moved_root = reply.url.removesuffix("index.html").removesuffix(encode_path(path))
-            scope = LinkScope(self._index.root, moved_root.removesuffix("/") + "/")
-            try:
-                parser = PageParser(reply.url, scope)
-                while chunk := body.read(_PARSED_AT_A_TIME):
-                    parser.feed(chunk)
-                    await asyncio.sleep(0)  # So that the downloads go on meanwhile.
-                page = parser.finish()
-            except InputError as error:
-                kind = _NoLinksFetchError if isinstance(error, NoLinksError) else FetchError
-                raise kind(str(error)) from None
-        etag = reply.headers.get("ETag", "")
+            page = await parse_page(fetched, LinkScope(self._index.root, fetched.root))
+        # These paths are reserved for the other channels, which are no packages.
+        page.children = [name for name in page.children if path or name not in RELEASE_CHANNELS]
         before = self.pages.get(path) if self._is_own_index else None
-        is_usable = re.fullmatch("[ -~]+", etag)
-        listing, future = describe_page(path, page, etag if is_usable else None, before)
+        listing, future = describe_page(path, page, fetched.etag, before)
         check_channel(self._index.root, listing.page, page)
         root_names = self.pages[""].names if "" in self.pages else ()
         if not is_plausible(listing.page, page, before, root_names):

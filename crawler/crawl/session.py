@@ -54,9 +54,14 @@ class Session:
         return self.settings.network.concurrency
 
     @property
-    def is_own_index(self) -> bool:
-        """Whether the index has shown a wheel. Until then, its refusals prove nothing."""
+    def is_bound(self) -> bool:
+        """Whether the index has shown a wheel of any channel, and so is the catalog's."""
         return self.reader.index_url() == self.client.index.root
+
+    @property
+    def is_own_index(self) -> bool:
+        """Whether the index has shown a nightly. Until then, its refusals prove nothing."""
+        return self.is_bound and self.reader.has_read_nightlies()
 
     def record_giving_up(self) -> None:
         """Record a failure if the client has given up on the index."""

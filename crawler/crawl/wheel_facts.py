@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import io
-import re
 from collections.abc import Iterable
-from contextlib import suppress
-from urllib.parse import unquote
+from contextlib import ExitStack, suppress
 
 from crawler.catalog.commits import store_built_commit
 from crawler.catalog.index import index_to_contact
 from crawler.catalog.reader import Reader
 from crawler.catalog.wheel_facts import Stored, content_of, store_architectures, store_contents
+from crawler.crawl.page_fetch import fetch_page, parse_page
 from crawler.crawl.session import Session, open_session
-from crawler.index.bodies import Download, Hasher
+from crawler.index.bodies import Hasher
 from crawler.index.client import Client
 from crawler.index.ranges import NoSuchMemberError, RemoteWheel
 from crawler.index.retries import Budget, FetchError
@@ -21,14 +19,14 @@ from crawler.model import log
 from crawler.model.commits import git_version
 from crawler.model.errors import InputError
 from crawler.model.gpus import CUDA_HEADER, architectures_in
-from crawler.model.names import WheelPath
+from crawler.model.names import WheelPath, channel_prefix
 from crawler.model.settings import NetworkSettings, Settings
 from crawler.model.text import describe_size
+from crawler.model.urls import LinkScope
 from crawler.model.wheel import Content, Record
 from crawler.workers import for_each
 
 _MAX_SOURCE_FILE = 2**16
-_MAX_PAGE = 2**26
 
 
 async def download_size(settings: Settings, records: Iterable[Record]) -> int | None:
@@ -82,11 +80,15 @@ async def declared_hashes(
 
 
 async def _linked_hash(session: Session, wheel: WheelPath) -> Content | None:
-    for path in dict.fromkeys((f"{wheel.folder}{wheel.package}/", f"{wheel.package}/")):
-        await session.client.get(path, Download(page := io.BytesIO(), _MAX_PAGE), {})
-        links = unquote(page.getvalue().decode(errors="replace"))
-        if linked := re.search(re.escape(wheel.filename) + "#sha256=([0-9a-f]{64})", links):
-            return Content(bytes.fromhex(linked[1]))
+    folders = (wheel.folder, channel_prefix(wheel.channel))
+    for path in dict.fromkeys(f"{folder}{wheel.package}/" for folder in folders):
+        with ExitStack() as bodies, suppress(FetchError):
+            fetched = await fetch_page(session.client, path, None, bodies)
+            scope = LinkScope(session.client.index.root, channel=wheel.channel)
+            # The whole path counts, as a name can be in several folders with other bytes.
+            for link in () if fetched.was_refused else (await parse_page(fetched, scope)).links:
+                if link.wheel == wheel and link.sha256:
+                    return Content(link.sha256)
     return None
 
 

@@ -74,7 +74,8 @@ def open_catalog(
     with Reader(settings.db) as reader:
         check_names(reader, selection, settings)
         context = LookupContext.of(reader, settings, was_online=settings.online)
-        if needs_crawl and not (context.evidence.has_crawled or settings.wheelhouse):
+        is_of_nightlies = needs_crawl and selection.channel == "nightly"
+        if is_of_nightlies and not (context.evidence.has_crawled or settings.wheelhouse):
             log.info(_never_crawled(reader))
         yield context
 
@@ -94,7 +95,11 @@ def need_fresh_pages(context: LookupContext, selection: Selection) -> None:
     The latest day moves, and the index's pages are rebuilt hourly.
     """
     wanted = selection.or_core_packages()
-    if now() - context.evidence.pages_read_at(wanted) > _HOUR:
+    if wanted.channel != "nightly":
+        for one in map(wanted.of, wanted.packages):
+            if now() - context.evidence.pages_read_at(one) > _HOUR:
+                context.gaps.need_release_pages(one.channel, one.packages, one.variants)
+    elif now() - context.evidence.pages_read_at(wanted) > _HOUR:
         context.gaps.need_pages(wanted.packages, wanted.variants)
 
 
@@ -105,23 +110,24 @@ def _gaps_of(question: Callable[[LookupContext], object], context: LookupContext
 
 def check_names(reader: Reader, selection: Selection, settings: Settings) -> None:
     """Refuse a name that the index is known not to have; point out one that only may be a typo."""
+    channel = selection.channel
     for package in selection.packages:
-        if package in TORCH_FAMILY or package in reader.packages():
+        if package in TORCH_FAMILY or package in reader.packages(channel):
             continue
         if plain_variant(package):
             raise InputError(f"{package!r} is a variant, not a package: use --variant {package}")
-        links = reader.root_links()
+        links = reader.root_links(channel)
         if package not in links:
-            known = {*reader.packages(), *links, *TORCH_FAMILY}
+            known = {*reader.packages(channel), *links, *TORCH_FAMILY}
             if links and (hint := suggestion(package, known)):
                 raise InputError(f"The index has no package {package!r}.{hint}")
             log.info(f"The catalog has no package {package!r}.{suggestion(package, known)}")
     for variant in selection.variants:
-        if not reader.has_variant(variant):
-            known = {*reader.variants(), "cpu", "xpu"} - {variant}
+        if not reader.has_variant(variant, channel):
+            known = {*reader.variants(channel), "cpu", "xpu"} - {variant}
             if not plain_variant(variant):
                 raise InputError(f"{variant!r} is not a known variant.{suggestion(variant, known)}")
-            if reader.index_url():
+            if channel == "nightly" and reader.has_read_nightlies():
                 built = set(reader.variants_with(Selection(packages=("torch",), states=LIVE)))
                 hint = variant_suggestion(variant, built or known)
                 log.info(f"The catalog has no variant {variant!r}.{hint}")

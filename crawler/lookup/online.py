@@ -6,23 +6,26 @@ import datetime as dt
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 from crawler.catalog.reader import Reader
 from crawler.crawl.metadata import fetch_metadata
+from crawler.crawl.releases import read_release_folders, read_release_pages
 from crawler.crawl.session import Report, Session, open_session
 from crawler.crawl.walk import read_folders, read_pages_of
 from crawler.crawl.wheel_facts import read_architectures, read_built_commit, read_hashes
 from crawler.model import log
 from crawler.model.days import describe_days, spans_of
 from crawler.model.gaps import Gaps
-from crawler.model.names import WheelPath
+from crawler.model.names import WheelPath, channel_of, without_channel
 from crawler.model.selection import Selection, spanning
 from crawler.model.settings import DEFAULT_BUDGET, Settings
 from crawler.probe.search import check_pins, check_wheels, search, try_names
 from crawler.workers import for_each, run_until_stopped
 
 T = TypeVar("T")
+_PROBED = ("unchecked", "names", "pins", "days")  # A block is told by nightlies that should answer.
 
 
 def fetch_gaps(settings: Settings, find_gaps: Callable[[Reader], Gaps]) -> None:
@@ -50,20 +53,42 @@ async def _fetch_next(session: Session, gaps: Gaps, tried: Gaps) -> bool:
 
     One kind at a time, since each can reveal or close gaps of the others.
     """
+    if releases := _untried(gaps.release_pages, tried.release_pages):
+        await read_release_pages(session, releases)
+        return True
     # Probing starts from what the pages list, and takes its control wheels from them.
     for selection in (*gaps.pins, *gaps.days):
         gaps.need_pages(selection.packages, selection.variants)
-    if not (session.is_own_index or gaps.pages):
+    if not (session.is_own_index or gaps.pages) and _needs_nightly_pages(session, gaps):
         gaps.need_pages(["torch"], ())
     if pages := _untried(gaps.pages, tried.pages):
         wanted = spanning(sorted(pages, key=repr))
         await read_pages_of(session, wanted, to_probe=bool(gaps.days or gaps.pins))
         return True
-    for kind, fetch in _FETCHERS.items() if session.is_own_index else ():
+    for kind, fetch in _FETCHERS.items() if session.is_bound else ():
+        if kind in _PROBED and not session.is_own_index:
+            continue
         if lacking := _untried(getattr(gaps, kind), getattr(tried, kind)):
             await fetch(session, sorted(lacking, key=repr))
             return True
     return False
+
+
+def _needs_nightly_pages(session: Session, gaps: Gaps) -> bool:
+    """Tell whether anything is lacking that the pages of releases cannot lead to."""
+    paths = [*gaps.metadata, *gaps.hashes, *gaps.architectures, *chain(*gaps.commits)]
+    channels = {channel_of(str(path)) for path in (*paths, *gaps.folders)}
+    is_probed = any(getattr(gaps, kind) for kind in _PROBED)
+    return is_probed or "nightly" in channels or (bool(channels) and not session.is_bound)
+
+
+async def _read_folders(session: Session, folders: list[str]) -> None:
+    for channel in sorted(set(map(channel_of, folders))):
+        variants = [without_channel(one) for one in folders if channel_of(one) == channel]
+        if channel == "nightly":
+            await read_folders(session, variants)
+        else:
+            await read_release_folders(session, channel, variants)
 
 
 async def _search_days(session: Session, days: list[Selection]) -> None:
@@ -86,7 +111,7 @@ _FETCHERS: dict[str, Callable[[Session, list[Any]], Awaitable[None]]] = {
     "pins": check_pins,
     "days": _search_days,
     "metadata": _read_metadata,
-    "folders": read_folders,
+    "folders": _read_folders,
     "hashes": read_hashes,
     "architectures": read_architectures,
     "commits": _read_commits,

@@ -21,7 +21,7 @@ class Gaps:
         self.pins: set[Selection] = set()  # Each is one exact version, to be asked for by name.
         self.days: set[Selection] = set()  # To be searched.
         self.metadata: set[WheelPath] = set()
-        self.folders: set[str] = set()  # The variants' own pages, which name their packages.
+        self.folders: set[str] = set()  # Variants' pages, such as `cpu` or `stable/cpu`.
         self.hashes: set[WheelPath] = set()
         self.architectures: set[WheelPath] = set()
         self.commits: set[tuple[WheelPath, ...]] = set()  # Any one of these wheels would tell.

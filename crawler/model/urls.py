@@ -14,7 +14,7 @@ from crawler.model.variants import plain_variant
 
 UPSTREAM_PATH = "/whl/nightly/"
 UPSTREAM_INDEX = f"https://download.pytorch.org{UPSTREAM_PATH}"
-_BESIDE_STABLE = ("nightly/", "test/", "variant/")  # Other indexes, inside the stable one's root.
+OTHER_CHANNELS = ("nightly", "test", "variant")  # Other indexes, inside the stable one's root.
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -133,7 +133,7 @@ class LinkScope:
         path = self._path_below_root(url)
         if path is None or channel_of(path) != "nightly":
             return None
-        if self._channel == "stable" and path.startswith(_BESIDE_STABLE):
+        if self._channel == "stable" and path.partition("/")[0] in OTHER_CHANNELS:
             return None
         return channel_prefix(self._channel) + path
 
