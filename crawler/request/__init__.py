@@ -6,12 +6,21 @@ only for one of those, so that a plain lookup starts quickly.
 """
 
 import datetime as dt
+import re
 
+from crawler.model import log
 from crawler.model.days import describe_days
 from crawler.model.errors import InputError
 from crawler.model.requirements import Requirement
 from crawler.model.selection import Selection
-from crawler.model.selectors import DateLike, parse_date, parse_days, parse_series
+from crawler.model.selectors import (
+    DateLike,
+    parse_date,
+    parse_days,
+    parse_release,
+    parse_series,
+    tidy_value,
+)
 from crawler.model.settings import Settings
 from crawler.model.variants import AUTO
 from crawler.request.arguments import (
@@ -50,6 +59,8 @@ def resolve_dates(settings: Settings, request: Request) -> Request:
     )
     first, last = parse_days(date, start, end, raw.last)
     if series := parse_series(raw.date):  # Its last day can have the next release's first too.
+        if "*" in str(raw.date):
+            log.info(f"For the highest release of {series}, add --channel stable.")
         selection = selection._replace(
             constraints=(*selection.constraints, Requirement("torch", f"=={series}.*"))
         )
@@ -65,6 +76,7 @@ def resolve_date(settings: Settings, value: DateLike, selection: Selection) -> d
     """Return the day that a date, `latest` or a release's number stands for."""
     refuse_other_builds(value)
     if not (is_latest(value) or parse_series(value)):
+        _refuse_versions(value)
         return parse_date(value)
     from crawler.request.days import last_nightly_of, latest_day
 
@@ -72,6 +84,14 @@ def resolve_date(settings: Settings, value: DateLike, selection: Selection) -> d
         return last_nightly_of(settings, series)
     variants = tuple(variant for variant in selection.variants if variant != AUTO)
     return latest_day(settings, selection._replace(variants=variants))
+
+
+def _refuse_versions(value: DateLike) -> None:
+    """Explain a version that names no day, which would otherwise be called a mistyped date."""
+    if release := parse_release(value):
+        raise InputError(f"{value!r} is the {release.title}, which has no day. Give a nightly's.")
+    if isinstance(value, str) and (match := re.search(r"(\d+\.\d+)\.\d+\.dev$", tidy_value(value))):
+        raise InputError(f"{value!r} has no nightlies: write {match[1]}.0.dev")
 
 
 def resolve_variant(settings: Settings, selection: Selection, raw: RawArguments) -> Selection:

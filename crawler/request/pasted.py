@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 import packaging.requirements
 from packaging.requirements import InvalidRequirement
@@ -15,31 +14,22 @@ from crawler.manifests.mentions import MAX_MENTIONS_BYTES, Mentions, find_mentio
 from crawler.manifests.release_mentions import ReleaseMentions
 from crawler.manifests.requirements import ParsedRequirement
 from crawler.manifests.requirements_file import is_requirements, joined_lines, read_requirements
-from crawler.manifests.user_text import clean_pasted, read_user_text
+from crawler.manifests.user_text import read_user_text
 from crawler.model import log
 from crawler.model.builds import Channel
 from crawler.model.errors import InputError
-from crawler.model.names import normalize_name, public_version
+from crawler.model.names import normalize_name
 from crawler.model.packages import KNOWN_NIGHTLIES, is_triton
 from crawler.model.requirements import Requirement
 from crawler.model.selection import Selection
 from crawler.model.selectors import tidy_value
 from crawler.model.settings import Settings
 from crawler.request.channels import describe_releases
+from crawler.request.conflicts import find_conflict
 from crawler.request.pins import with_nightly_pins
 from crawler.request.releases import releases_in_files, typed_releases, with_release_pins
 
 _MAX_OTHER_BUILDS = 5
-_VERSION = r"\d[\w.+!]{0,80}\w"
-_DEPENDS = re.compile(
-    rf"(?<![\w.-])([\w.-]{{1,60}})(?: |==)({_VERSION})"
-    rf" (?:depends on|requires) torch ?==({_VERSION})"
-)
-_ASKED = re.compile(
-    rf"(?:user requested(?: \(constraint\))?|you require|depends on|you have)"
-    rf" torch(?: ?==| )({_VERSION})"
-)
-_HEADINGS = re.compile(r"conflict|No solution found|which is incompatible")
 
 
 def with_pasted(
@@ -119,11 +109,7 @@ def read_mentions(
             found.add(_mentions_in_requirements(name, text, nightlies, follow=not found))
         elif conflict := find_conflict(text, nightlies):
             if not quiet:
-                log.info(
-                    f"The conflict: {conflict.package} {conflict.version} pins"
-                    f" torch=={conflict.needs}, not {conflict.torch}. Keeping that torch,"
-                    f" with the {conflict.package} that was built for it."
-                )
+                log.info(str(conflict))
             found.add(conflict.mentions)
         else:
             found.add(mentions_in(name, text, nightlies))
@@ -179,45 +165,3 @@ def mentions_in_argument(argument: str, nightlies: Collection[str]) -> Mentions:
     if not (found := find_mentions(argument, nightlies)):
         raise InputError(f"{argument!r} is not a package, a day, a pin or a PyTorch wheel's name")
     return found
-
-
-class Conflict(NamedTuple):
-    """A companion that pins another torch than the one wanted, as an installer reported it."""
-
-    torch: str  # The version that is wanted.
-    package: str
-    version: str
-    needs: str  # The torch that it pins.
-    mentions: Mentions  # That torch, and the companions without their versions.
-
-
-def find_conflict(text: str, nightlies: Collection[str]) -> Conflict | None:
-    """Read a conflict out of pip's or uv's error message, if the text is one."""
-    if not _HEADINGS.search(text):
-        return None
-    unwrapped = " ".join(clean_pasted(text).split())  # uv wraps its lines.
-    dependents = [
-        (normalize_name(name), version, needs)
-        for name, version, needs in _DEPENDS.findall(unwrapped)
-        if normalize_name(name) in nightlies
-    ]
-    # With no torch asked for, two companions differ, and the first has its way.
-    wanted = [*_ASKED.findall(_DEPENDS.sub("", unwrapped)), *(needs for _, _, needs in dependents)]
-    torch = next((one for one in wanted if Requirement("torch", f"=={one}").day), "")
-    clash = next((d for d in dependents if public_version(d[2]) != public_version(torch)), None)
-    if not (torch and clash):
-        return None
-    mentioned = find_mentions(text, nightlies)
-    own = Requirement("torch", f"=={public_version(torch)}")
-    pins = [
-        pin
-        for pin in mentioned.pins
-        if pin.name == "torch" and public_version(pin.version or "") == own.version
-    ]
-    variants = [*mentioned.variants, *filter(None, (pin.variant for pin in mentioned.pins))]
-    companions = dict.fromkeys(ParsedRequirement(name) for name, _, _ in dependents)
-    mentions = Mentions(
-        [*(pins or [ParsedRequirement(own.name, own.specifier)]), *companions],
-        list(dict.fromkeys(variants)),
-    )
-    return Conflict(torch, *clash, mentions)

@@ -16,6 +16,7 @@ from crawler.model.selection import Selection
 from crawler.model.target import platforms_for
 from crawler.model.variants import AUTO
 from crawler.request.channels import note_candidate_number, with_release
+from crawler.request.conflicts import find_conflict
 from crawler.request.pins import (
     applicable,
     binding_variant,
@@ -47,7 +48,7 @@ def releases_in_files(texts: Mapping[str, str], packages: Collection[str]) -> Re
             if is_requirements(text):
                 found.add(_in_requirements(name, text, packages))
             else:
-                found.add(find_release_mentions(text, packages))
+                found.add(_in_prose(text, packages))
         except InputError as error:
             raise InputError(f"cannot use {name}: {error}") from None
     # Other companions come from the public registry, unless a variant shows that they did not.
@@ -57,6 +58,15 @@ def releases_in_files(texts: Mapping[str, str], packages: Collection[str]) -> Re
 
 def _without_triton(packages: Collection[str]) -> set[str]:
     return {name for name in packages if not is_triton(name)}
+
+
+def _in_prose(text: str, packages: Collection[str]) -> ReleaseMentions:
+    found = find_release_mentions(text, packages)
+    if conflict := find_conflict(text, packages, of_release=True):
+        torch = find_release_mentions(f"torch=={conflict.torch}", packages).pins
+        found.pins = torch and [*torch, *(p for p in conflict.mentions.pins if not p.specifier)]
+        log.info(str(conflict))
+    return found
 
 
 def _in_requirements(name: str, text: str, packages: Collection[str]) -> ReleaseMentions:

@@ -76,15 +76,10 @@ def pins(request):
         ("torch==2.9.*", "stable", "stable torch"),
         ("torch<2.9", None, "nightly torch"),
         ("nvidia-nccl-cu12==2.27.5", None, "nightly nvidia-nccl-cu12"),
-        (f"{HOST}/nightly/torchdata-0.7.1-py3-none-any.whl", None, None),
     ],
 )
 def test_words(parse, words, channel, expected):
-    if expected is None:
-        with pytest.raises(InputError):
-            parse(words, channel=channel)
-    else:
-        assert meaning(parse(words, channel=channel)) == expected
+    assert meaning(parse(words, channel=channel)) == expected
 
 
 @pytest.mark.parametrize("word", ["2.9.0.dev", "2.9.dev", "torch==2.9.0.dev", "torch==2.9.*"])
@@ -140,6 +135,7 @@ def test_a_word_is_the_release_that_packaging_reads(numbers, suffix):
         ("2.9.1", {"as_of_day": True}, ("2.9.1", "--as-of-day")),
         ("2.9.1+cu128", {"variant": "cpu"}, ("cu128", "cpu")),
         ("torch==2.9.1+cu128", {"variant": "cpu"}, ("cu128", "cpu")),
+        (f"{HOST}/nightly/torchdata-0.7.1-py3-none-any.whl", {}, ("is not a package",)),
         ("", {"channel": "beta"}, ("beta", "stable")),
         ("", {"text": "torch==2.9.1\ntorch==2.8.0"}, ("2.9.1", "2.8.0")),
         ("", {"text": "torch==2.9.0+rocmsdk20251116\ntorchvision==0.24.0"}, ("AMD",)),
@@ -243,6 +239,25 @@ def test_texts(parse, text, variant):
 def test_arguments_overrule_a_files_release(parse, words, text, options, expected, constraints):
     request = parse(words, text, **options)
     assert (meaning(request), pins(request)) == (expected, constraints)
+
+
+def test_a_conflict_keeps_its_torch(parse):
+    error = """\
+ERROR: Cannot install torch==2.9.1 and torchvision==0.23.0 because these package versions have
+conflicting dependencies.
+The conflict is caused by:
+    The user requested torch==2.9.1
+    torchvision 0.23.0 depends on torch==2.8.0
+"""
+    request = parse(text=error)
+    assert (meaning(request), pins(request)) == ("stable torch 2.9.1", "torch==2.9.1 torchvision")
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"), [("2.9.1.dev", "write 2.9.0.dev"), ("--date 2.10.0rc1", "has no day")]
+)
+def test_a_version_that_names_no_day_is_explained(cli, words, advice):
+    assert advice in cli(f"query {words}", code=2).err
 
 
 def test_included_files_count(parse):
