@@ -10,6 +10,7 @@ from crawler.model.gpus import CUDA_HEADER
 from tests.support import wheels
 from tests.support.days import ago
 from tests.support.history import HERE
+from tests.support.installers import registry
 from tests.support.wheels import nightly
 
 PUBLIC = f"2.9.0.dev{ago(1):%Y%m%d}"
@@ -355,5 +356,6 @@ def test_the_fix_for_a_left_behind_companion_mends_it(cli, index, env):
     env.install("torchcodec", dated(30), tags=HERE)
     [problem] = cli("doctor --format json --python-exe", env.python, code=1).json["problems"]
     _, command, *arguments = shlex.split(problem["fix"])
-    cli(command, *arguments)
+    with registry():
+        cli(command, *arguments)
     assert cli("doctor --format json --python-exe", env.python).json["problems"] == []

@@ -185,7 +185,7 @@ def test_install_builds_against_the_nightly_and_rebuilds(cli, delisted, env, ins
     for back in (NEW, NEW + 1):
         pin = f"torch=={version(back, local='+cpu')}"
         cli(f"install {pin} --with ./ext --installer {installer} --python-exe {env.python}")
-        shown = subprocess.check_output([env.python, "-m", "ext"], text=True)
+        shown = subprocess.check_output([env.python, "-Bm", "ext"], text=True)
         assert shown.split() == ["same", version(back, local="+cpu")]
 
 
