@@ -13,7 +13,7 @@ from crawler.catalog.writer import FILE_ID, FILE_IS, Writer
 from crawler.model.days import now
 from crawler.model.names import WheelPath
 from crawler.model.selection import Selection
-from crawler.model.wheel import Content, Dependencies
+from crawler.model.wheel import Record, Content, Dependencies
 
 _IS_UNREAD = """metadata_id IS NULL
     AND NOT EXISTS (SELECT 1 FROM metadata WHERE id = sidecar_id AND requires NOT NULL)"""
@@ -114,6 +114,16 @@ def known_architectures(reader: Reader, selection: Selection) -> list[Built]:
         Built(day_of(day), variant, version, platform, tuple(names.split()))
         for day, variant, version, platform, names in rows
     ]
+
+
+def architectures_of(reader: Reader, record: Record) -> tuple[str, ...] | None:
+    """Return the GPU architectures that were read from this very wheel, if they were."""
+    names: str | None = reader.value(
+        f"""SELECT names FROM file_facts JOIN architectures ON file_id = id
+        WHERE package = ? AND ({PATH_COLUMNS}) = (?, ?, ?, ?, ?, ?, ?)""",
+        (record.wheel.package, *record.path),
+    )
+    return None if names is None else tuple(names.split())
 
 
 async def store_architectures(writer: Writer, read: Mapping[WheelPath, tuple[str, ...]]) -> None:

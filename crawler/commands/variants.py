@@ -45,14 +45,15 @@ def fit_lines(fits: Sequence[VariantFit], hardware: Hardware) -> list[str]:
     rows = [
         (
             one.variant,
-            str(one.date),
+            one.release or str(one.date),
             _ANSWERS[one.fit.runs],
             " ".join(one.architectures or "-").replace("sm_", ""),
             reason_for(one, hardware),
         )
         for one in fits
     ]
-    return align([("VARIANT", "DAY", "RUNS", "ARCHITECTURES", "REASON"), *rows])
+    build = "RELEASE" if any(one.release for one in fits) else "DAY"
+    return align([("VARIANT", build, "RUNS", "ARCHITECTURES", "REASON"), *rows])
 
 
 def fit_json(one: VariantFit, hardware: Hardware, best: VariantFit | None) -> dict[str, object]:
@@ -62,6 +63,7 @@ def fit_json(one: VariantFit, hardware: Hardware, best: VariantFit | None) -> di
         "runs": one.fit.runs,
         "reason": reason_for(one, hardware),
         "date": one.date,
+        "release": one.release,
         "retired": one.is_retired,
         "last_suited": one.last_suited,
         "auto": one == best,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from crawler.model.names import Channel, VersionKey, version_key
 
-__all__ = ["BuildId", "Channel", "Nightly", "Release"]
+__all__ = ["BuildId", "Channel", "Nightly", "Release", "date_of", "day_of_nightly"]
 
 
 class Nightly(NamedTuple):
@@ -61,4 +61,15 @@ class Release(NamedTuple):
 
 # Code that suits any kind of build takes a `BuildId`, and uses only its order, its hash, `str` and
 # `title`. Code that counts days takes a date.
-BuildId = Nightly
+BuildId = Nightly | Release
+
+
+def date_of(build: BuildId) -> dt.date | None:
+    """Return a nightly's day. A release has none."""
+    return build.day if isinstance(build, Nightly) else None
+
+
+def day_of_nightly(build: BuildId) -> dt.date:
+    """Return the day of a build that can only be a nightly."""
+    assert isinstance(build, Nightly), f"{build} is no nightly"
+    return build.day

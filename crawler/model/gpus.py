@@ -107,14 +107,15 @@ class Fit(NamedTuple):
 
 
 class VariantFit(NamedTuple):
-    """One variant's torch of one day, on one machine."""
+    """One variant's torch of one day or release, on one machine."""
 
     variant: str
-    date: dt.date
+    date: dt.date | None
     architectures: tuple[str, ...] | None  # None until read, and empty if the wheel does not say.
     fit: Fit
     is_retired: bool = False
     last_suited: dt.date | None = None  # If it does not run, the last known day that did.
+    release: str | None = None  # In place of the date.
 
 
 def fit_of(

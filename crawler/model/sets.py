@@ -6,7 +6,7 @@ import datetime as dt
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from crawler.model.builds import Nightly
+from crawler.model.builds import BuildId, Channel, Nightly, Release
 from crawler.model.text import printable
 from crawler.model.wheel import Wheel
 
@@ -17,17 +17,19 @@ class Choice:
 
     wheel: Wheel
     reason: str
+    sha256: str | None = None
 
 
 @dataclass(frozen=True)
 class WheelSet:
     """Wheels that install together: those asked for, then those that they pin.
 
-    `verified` is false if some wheel's metadata is unknown, so that it was matched by date alone.
+    `verified` is false if some wheel's metadata is unknown, so that its pins were not checked.
+    A release has no `date`, and has torch's version in `release`.
     `find_links` are pages that an installer needs for libraries that no public registry has.
     """
 
-    date: dt.date
+    date: dt.date | None
     variant: str
     python: str
     platform: str
@@ -35,6 +37,8 @@ class WheelSet:
     verified: bool
     warnings: tuple[str, ...]
     find_links: tuple[str, ...] = ()
+    channel: Channel = "nightly"
+    release: str | None = None
 
     @property
     def wheels(self) -> tuple[Wheel, ...]:
@@ -46,15 +50,26 @@ class WheelSet:
         lines = (
             *comments(self),
             *links,
-            *(f"{wheel.package} @ {wheel.url}" for wheel in self.wheels),
+            *map(self._requirement, self.choices),
         )
         return "".join(f"{line}\n" for line in lines)
+
+    def _requirement(self, choice: Choice) -> str:
+        is_overwritten = self.channel == "test" and choice.sha256
+        fragment = f"#sha256={choice.sha256}" if is_overwritten else ""
+        return f"{choice.wheel.package} @ {choice.wheel.url}{fragment}"
+
+
+def _build_of(found: WheelSet) -> BuildId:
+    if found.date:
+        return Nightly(found.date)
+    return Release(found.release or "", "test" if found.channel == "test" else "stable")
 
 
 def comments(found: WheelSet) -> list[str]:
     """Return the comment lines that open a set's file: its title, and its warnings."""
     target = f"{found.variant}, Python {found.python}, {found.platform}"
-    title = f"PyTorch {Nightly(found.date).title}: {target}"
+    title = f"PyTorch {_build_of(found).title}: {target}"
     return [as_comment(line) for line in (title, *found.warnings)]
 
 
@@ -65,9 +80,9 @@ def as_comment(line: str) -> str:
 
 
 class VersionChange(NamedTuple):
-    """A package's version on each of two days.
+    """A package's version in each of two builds.
 
-    A version is None where the catalog has no build of the package for that day.
+    A version is None where the catalog has no wheel of the package for that build.
     """
 
     package: str
@@ -76,7 +91,7 @@ class VersionChange(NamedTuple):
 
 
 class PinChange(NamedTuple):
-    """A package's pin on one dependency, on each of two days.
+    """A package's pin on one dependency, in each of two builds.
 
     A pin is None where there is none, and empty where it accepts any version.
     """
@@ -89,10 +104,10 @@ class PinChange(NamedTuple):
 
 
 class Diff(NamedTuple):
-    """What changed between two days: versions, and pins."""
+    """What changed between two builds: versions, and pins. Each is a day, or a version."""
 
-    before: dt.date
-    after: dt.date
+    before: dt.date | str
+    after: dt.date | str
     versions: tuple[VersionChange, ...]
     pins: tuple[PinChange, ...]
-    unread: tuple[str, ...]  # Packages whose pins are not known on both days.
+    unread: tuple[str, ...]  # Packages whose pins are not known in both builds.

@@ -8,11 +8,11 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from crawler.catalog.evidence import WheelSource
-from crawler.model.builds import BuildId
+from crawler.model.builds import BuildId, Channel, Release
 from crawler.model.days import tomorrow
 from crawler.model.metadata import Evaluated, accepts_python, evaluate_requirements
-from crawler.model.names import local_version, numbers_in, public_version
-from crawler.model.packages import VARIANT_NEUTRAL_PACKAGES
+from crawler.model.names import VersionKey, local_version, numbers_in, public_version, version_key
+from crawler.model.packages import CORE_PACKAGES, VARIANT_NEUTRAL_PACKAGES
 from crawler.model.selection import Selection
 from crawler.model.tags import Platform, Python, platform_of_tag
 from crawler.model.target import Target, marker_environment
@@ -42,22 +42,24 @@ def _evaluate(dependencies: Dependencies, python: Python, platform: Platform) ->
 
 
 class Candidates:
-    """The catalog's wheels for one target, by package and by day.
+    """The catalog's wheels of one channel for one target, by package, and by day or version.
 
     Each package is loaded once for all days, so a range costs little more than one day.
     """
 
-    def __init__(self, source: WheelSource, target: Target) -> None:
+    def __init__(self, source: WheelSource, target: Target, channel: Channel = "nightly") -> None:
+        self.channel = channel
         self._source = source
         self.target = target
         self._by_day: dict[str, dict[dt.date | None, list[Record]]] = {}
         self._too_new: dict[tuple[str, dt.date | None], Platform | None] = {}
         self.requirements = cache(self._read_requirements)
         self.days = cache(self._days)
+        self.released = cache(self._released)
 
     def selection(self, package: str) -> Selection:
         """Return the selection in which the package's wheels for this target would be."""
-        selection = self.target.selection(package)
+        selection = self.target.selection(package)._replace(channel=self.channel)
         return (
             selection._replace(variants=("cpu",))
             if package in VARIANT_NEUTRAL_PACKAGES
@@ -92,7 +94,21 @@ class Candidates:
 
     def of(self, package: str, build: BuildId) -> list[Record]:
         """Return the package's wheels that belong to the build, best first."""
-        return self.on(package, build.day)
+        if not isinstance(build, Release):
+            return self.on(package, build.day)
+        key = version_key(build.version)
+        return [r for r in self.released(package) if _public_key(r.wheel) == key]
+
+    def _released(self, package: str) -> list[Record]:
+        """Return a release channel's wheels: the highest version first, and its best wheel."""
+        variant = self.target.variant
+        records = (
+            record
+            for record in self.by_day(package).get(None, [])
+            if is_released(record.wheel) and suits_release_variant(record.wheel, variant)
+        )
+        # Builds that are marked with a commit lie beside some releases, and are not the release.
+        return sorted(records, key=lambda r: (_public_key(r.wheel), _is_plain(r)), reverse=True)
 
     def _days(self, package: str) -> tuple[dt.date, ...]:
         return tuple(sorted(filter(None, self.by_day(package))))
@@ -124,6 +140,35 @@ class Candidates:
             numbers_in(record.path.build),
             wheel.url,
         )
+
+
+def _public_key(wheel: Wheel) -> VersionKey:
+    return version_key(public_version(wheel.version))
+
+
+def _is_plain(record: Record) -> bool:
+    local = local_version(record.wheel.version)
+    return not local or variant_named_by(local) is not None
+
+
+def is_released(wheel: Wheel) -> bool:
+    """Tell a release from a stray nightly, and from a relic such as torchvision 0.1.6.
+
+    A relic has no compiled code, so it fits every target, and an installer falls back on it.
+    """
+    is_relic = (
+        wheel.package in CORE_PACKAGES
+        and wheel.platform == "any"
+        and not local_version(wheel.version)
+    )
+    return not is_relic and "dev" not in public_version(wheel.version)
+
+
+def suits_release_variant(wheel: Wheel, variant: str) -> bool:
+    """As `suits_variant`, but a top-level torch that names no variant promises only the CPU."""
+    if wheel.package == "torch" and not (wheel.variant or local_version(wheel.version)):
+        return variant == "cpu"
+    return suits_variant(wheel, variant)
 
 
 def suits_variant(wheel: Wheel, variant: str) -> bool:

@@ -25,8 +25,9 @@ from crawler.model.selection import Selection, spanning
 from crawler.model.settings import Settings
 from crawler.model.target import Target, platforms_for, pythons_for
 from crawler.model.text import count
+from crawler.resolver.releases import resolve_release
 from crawler.resolver.resolution import Resolution, warnings_of
-from crawler.resolver.resolver import Resolver
+from crawler.resolver.resolver import Resolver, resolvers_for
 from crawler.resolver.unresolvable import (
     Outcome,
     Unresolvable,
@@ -72,7 +73,10 @@ def resolve_selection(
     strict: bool = False,
     hashes: bool = False,
 ) -> Answer:
-    """Resolve whichever the user asked for: the latest day, one day or a range."""
+    """Resolve whichever the user asked for: a release, the latest day, one day or a range."""
+    if selection.channel != "nightly":
+        found = resolve_release(settings, selection, strict=strict, hashes=hashes)
+        return Answer(found.outcomes, [*found.notes, *_warnings(resolved(found.outcomes))])
     if latest:
         newest = resolve_latest(settings, selection, strict=strict, hashes=hashes)
         return Answer(newest.sets, [*latest_notes(newest), *_warnings(newest.sets)])
@@ -153,35 +157,6 @@ def resolve_latest(
     return latest
 
 
-def resolvers_for(
-    context: LookupContext, selection: Selection, strict: bool = False
-) -> list[Resolver]:
-    """Make a resolver for each selected Python and platform."""
-    packages = selection.or_core_packages().packages
-    return [
-        Resolver(
-            context.evidence,
-            target,
-            packages,
-            context.gaps,
-            strict=strict,
-            constraints=selection.constraints,
-        )
-        for target in preferred_targets(context.evidence, selection)
-    ]
-
-
-def preferred_targets(evidence: Evidence, selection: Selection) -> list[Target]:
-    """Pair each selected Python and platform with the first variant that suits it."""
-    if not selection.variants:
-        raise InputError("give a --variant, such as cu130 or cpu")
-    return [
-        Target(variant, python, platform)
-        for python, platform in product(pythons_for(selection), platforms_for(selection))
-        if (variant := evidence.preferred_variant(selection.variants, platform))
-    ]
-
-
 def need_hashes(context: LookupContext, outcomes: Iterable[object]) -> None:
     """Ask for the hashes of the sets' wheels: known ones too, as a file can be uploaded again."""
     sets = (outcome for outcome in outcomes if isinstance(outcome, Resolution))
@@ -247,7 +222,7 @@ def _nothing_built_error(resolver: Resolver, selection: Selection) -> CrawlerErr
 def latest_notes(latest: Latest) -> Iterator[str]:
     """Say how old the latest set is, and why there may be a newer one, or never will be."""
     found, *_ = latest.sets
-    yield f"The newest complete set is from {found.build}: {describe_age(found.build.day)}."
+    yield f"The newest complete set is from {found.build}: {describe_age(found.day)}."
     if newer := latest.newer:
         yield f"{newer.build} may have one too: {reason_of(newer)}. {advice(newer.remedy)}"
     if retirement := latest.retirement:
@@ -270,7 +245,7 @@ def range_notes(outcomes: Sequence[Outcome]) -> Iterator[str]:
         own = [outcome for outcome in outcomes if outcome.target == target]
         for _, alike in groupby(own, key=_grouping_key):
             first, *rest = alike
-            days = Span(first.build.day, max(outcome.build.day for outcome in (first, *rest)))
+            days = Span(first.day, max(outcome.day for outcome in (first, *rest)))
             if isinstance(first, Resolution):
                 yield from (f"{days}: {warning}" for warning in warnings_of(first))
             else:
@@ -292,7 +267,7 @@ def _grouping_key(outcome: Outcome) -> object:
 
 def no_day_error(outcomes: Sequence[Outcome], hint: str = "") -> CrawlerError:
     """Make the error for a range that has no set, or has days that cannot be judged."""
-    days = describe_days(outcome.build.day for outcome in outcomes)
+    days = describe_days(outcome.day for outcome in outcomes)
     unknown = {doubt.build for doubt in in_doubt(outcomes)}
     verdict = f"Cannot tell for {count(len(unknown), 'day')} of {days}."
     return error_for(not unknown, verdict if unknown else f"No day of {days} has a set.", hint)

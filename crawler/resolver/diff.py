@@ -13,17 +13,18 @@ from crawler.lookup.answer import LookupContext, answer
 from crawler.model.absence import (
     Absence,
 )
-from crawler.model.builds import BuildId, Nightly
+from crawler.model.builds import BuildId, Nightly, Release, date_of
 from crawler.model.days import Span
 from crawler.model.errors import CannotTellError, CrawlerError
 from crawler.model.requirements import Requirement
 from crawler.model.selection import Selection
 from crawler.model.sets import Diff, PinChange, VersionChange
 from crawler.model.settings import Settings
-from crawler.model.target import one_target
+from crawler.model.target import Target, one_target
 from crawler.model.wheel import Record
 from crawler.resolver.candidates import Candidates
 from crawler.resolver.resolver import Resolver
+from crawler.resolver.unreleased import ChannelPages
 from crawler.resolver.unresolvable import Unresolvable, unresolvable_error
 
 UNREAD_METADATA = "The metadata is unread or unreadable; --online fetches what is missing."
@@ -66,25 +67,89 @@ def diff(settings: Settings, selection: Selection, before: BuildId, after: Build
     target, packages = one_target(selection), selection.or_core_packages().packages
 
     def question(context: LookupContext) -> Diff | Unresolvable:
-        resolver = Resolver(context.evidence, target, [selection.first_package], context.gaps)
-        candidates = resolver.candidates
+        candidates = Candidates(context.evidence.source, target)
+        sides = [_side(context, target, packages, build) for build in (before, after)]
         versions, changes, unread = [], [], []
+        olds, news = sides
+        if isinstance(olds, Unresolvable):
+            return olds
+        if isinstance(news, Unresolvable):
+            return news
         for package in packages:
-            old, new = _wheels_of(context, candidates, package, (before, after))
+            old, new = olds.get(package), news.get(package)
             versions.append(VersionChange(package, _version(old), _version(new)))
             if (moved := changes_between(candidates, old, new)) is not None:
                 changes += moved
             elif old and new:
                 unread.append(package)
-        for build in (before, after):
-            is_built = candidates.of(resolver.first_package, build)
-            if not is_built and isinstance(outcome := resolver.explained(build), Unresolvable):
-                return outcome
-        return Diff(before.day, after.day, tuple(versions), tuple(changes), tuple(unread))
+        return Diff(_label(before), _label(after), tuple(versions), tuple(changes), tuple(unread))
 
     found = answer(settings, selection, question)
     if isinstance(found, Unresolvable):
         raise unresolvable_error(found)
+    return found
+
+
+def _label(build: BuildId) -> dt.date | str:
+    return date_of(build) or str(build)
+
+
+def _side(
+    context: LookupContext, target: Target, packages: Sequence[str], build: BuildId
+) -> dict[str, Record | None] | Unresolvable:
+    """Return each package's wheel in a build, or why nothing can be compared."""
+    if isinstance(build, Release):
+        return _release_side(context, target, packages, build)
+    resolver = Resolver(context.evidence, target, packages[:1], context.gaps)
+    wheels = {name: _wheels_of(context, resolver.candidates, name, [build])[0] for name in packages}
+    if not wheels[packages[0]] and isinstance(outcome := resolver.explained(build), Unresolvable):
+        return outcome
+    return wheels
+
+
+def _release_side(
+    context: LookupContext, target: Target, packages: Sequence[str], release: Release
+) -> dict[str, Record | None] | Unresolvable:
+    """As `_side`. Which version of a companion belongs to a release, only resolving tells."""
+    resolver = Resolver(context.evidence, target, ["torch"], context.gaps, channel=release.channel)
+    if release.channel == "test":
+        ChannelPages(context.evidence, context.gaps, "test").refresh("torch", target.variant)
+    torch = _wheel_of(resolver.candidates, "torch", release)
+    if not torch and isinstance(outcome := resolver.resolve(release), Unresolvable):
+        return outcome
+    context.gaps.metadata.update([torch.path] if torch and not torch.metadata_id else ())
+    wheels = {"torch": torch}
+    for name in (name for name in packages if name != "torch"):
+        found = resolver.with_package(name).resolve(release)
+        if isinstance(found, Unresolvable) and not found.is_certain:
+            return found
+        records = [] if isinstance(found, Unresolvable) else found.records
+        wheels[name] = next((record for record in records if record.wheel.package == name), None)
+    return wheels
+
+
+def release_pin_history(
+    settings: Settings, selection: Selection, ends: Sequence[Release]
+) -> dict[Release, Constraints]:
+    """Return the first package's pins in each release from one end to the other. Raise if unread."""
+    target, package = one_target(selection), selection.first_package
+
+    def question(context: LookupContext) -> dict[Release, Constraints] | CrawlerError:
+        stable = Resolver(context.evidence, target, ["torch"], context.gaps, channel="stable")
+        between = (one for one in stable.releases() if min(ends) < one < max(ends))
+        sides = {one: _release_side(context, target, [package], one) for one in sorted({*ends, *between})}
+        history = {}
+        for release, side in sides.items():
+            if isinstance(side, Unresolvable):
+                return unresolvable_error(side)
+            if record := side[package]:
+                if (pins := recorded_constraints(stable.candidates, record)) is None:
+                    return unread_error([f"{package} {record.wheel.version}"])
+                history[release] = pins
+        return history
+
+    if isinstance(found := answer(settings, selection, question), CrawlerError):
+        raise found
     return found
 
 

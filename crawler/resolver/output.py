@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from crawler.manifests.markers import marker_for, platform_markers, told_apart
+from crawler.model.builds import BuildId, Release
+from crawler.model.packages import is_triton
 from crawler.model.errors import InputError
 from crawler.model.names import public_version
 from crawler.model.sets import comments
@@ -47,7 +49,7 @@ def json_text(outcomes: Sequence[Outcome], *, hashes: bool = False, as_list: boo
 def as_json(outcome: Outcome, *, hashes: bool = False) -> dict[str, object]:
     if isinstance(outcome, Unresolvable):
         return {
-            "date": outcome.build.day,
+            **build_json(outcome.build),
             "wheels": [],
             "obstacle": outcome.obstacle,
             "blocker": outcome.package,
@@ -55,7 +57,7 @@ def as_json(outcome: Outcome, *, hashes: bool = False) -> dict[str, object]:
         }
     found = wheel_set(outcome)
     return {
-        "date": found.date,
+        **build_json(outcome.build),
         "variant": found.variant,
         "python": found.python,
         "platform": found.platform,
@@ -63,10 +65,17 @@ def as_json(outcome: Outcome, *, hashes: bool = False) -> dict[str, object]:
         "warnings": found.warnings,
         "find_links": found.find_links,
         "wheels": [
-            {**choice.wheel._asdict(), "url": url_of(record, hashes), "reason": choice.reason}
+            {**choice.wheel._asdict(), "channel": found.channel, "url": url_of(record, hashes), "reason": choice.reason}
             for choice, record in zip(found.choices, outcome.records, strict=True)
         ],
     }
+
+
+def build_json(build: BuildId) -> dict[str, object]:
+    """Return the fields that say which build it is."""
+    if isinstance(build, Release):
+        return {"date": None, "channel": build.channel, "release": build.version}
+    return {"date": build.day, "channel": "nightly", "release": None}
 
 
 def _check_markers_suffice(sets: Sequence[Resolution]) -> None:
@@ -102,7 +111,10 @@ def _pins(sets: Sequence[Resolution]) -> list[str]:
     """
     targets = defaultdict(list)
     for found in sets:
-        for wheel in (wheel for wheel in found.wheels if wheel.date):
+        is_release = isinstance(found.build, Release)
+        for wheel in found.wheels:
+            if not (wheel.date or (is_release and not is_triton(wheel.package))):
+                continue
             targets[f"{wheel.package}=={public_version(wheel.version)}"].append(found.target)
     return [
         pin if len(own) == len(sets) else f"{pin} ; {marker_for(own)}"
@@ -113,8 +125,9 @@ def _pins(sets: Sequence[Resolution]) -> list[str]:
 def _uv_fragment(sets: Sequence[Resolution]) -> list[str]:
     """Return the lines of a pyproject.toml that has the wheels as uv sources."""
     sources: dict[str, list[MarkedLink]] = defaultdict(list)
-    for link in links_of(sets, with_hashes=False):  # uv refuses a hash in a source's URL.
-        sources[link.package].append(link)
+    for link in links_of(sets, with_hashes=False):
+        url, _, _ = link.url.partition("#")  # uv refuses a hash in a source's URL.
+        sources[link.package].append(link._replace(url=url))
     pythons = [found.target.python for found in sets]
     oldest, newest = min(pythons), max(pythons)
     settings = [f"find-links = {json.dumps(pages)}"] if (pages := find_links_of(sets)) else []

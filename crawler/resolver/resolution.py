@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from crawler.manifests.markers import marker_for
-from crawler.model.builds import BuildId
+from crawler.model.builds import BuildId, Release, date_of, day_of_nightly
 from crawler.model.errors import CannotTellError
+from crawler.model.names import public_version
 from crawler.model.requirements import Requirement
 from crawler.model.sets import Choice, WheelSet
 from crawler.model.target import Target
@@ -32,11 +34,12 @@ class Pick(NamedTuple):
 
     It is the `first` package's, or is `pinned` by a demand, or is `tied` to a chosen wheel by a
     demand of its own. It is an `earlier` day's if the pins between them accept a range of versions.
-    Else it is that day's, and is `untied` or has its metadata `unread`.
+    Else it is that day's, and is `untied` or has its metadata `unread`. In a release's set, a
+    `ranged` wheel accepts a range of versions of torch.
     """
 
     record: Record
-    basis: Literal["first", "pinned", "tied", "earlier", "untied", "unread"]
+    basis: Literal["first", "pinned", "tied", "earlier", "ranged", "untied", "unread"]
     demand: Demand | None = None
 
 
@@ -56,6 +59,12 @@ class Resolution(NamedTuple):
     picks: tuple[Pick, ...]
     unverified: Unverified | None
     find_links: tuple[str, ...] = ()  # The index's pages for libraries that live on other hosts.
+    left_out: tuple[Demand, ...] = ()  # A release's pins on a triton that its channel lacks.
+
+    @property
+    def day(self) -> dt.date:
+        """The day, for code that resolves only nightlies."""
+        return day_of_nightly(self.build)
 
     @property
     def records(self) -> list[Record]:
@@ -80,26 +89,31 @@ class MarkedLink(NamedTuple):
 
 def wheel_set(found: Resolution) -> WheelSet:
     """Convert a resolution to the library's public form."""
+    release = found.build if isinstance(found.build, Release) else None
     return WheelSet(
-        date=found.build.day,
+        date=date_of(found.build),
         variant=found.target.variant,
         python=str(found.target.python),
         platform=str(found.target.platform),
-        choices=tuple(Choice(pick.record.wheel, _basis(pick, found.build)) for pick in found.picks),
+        choices=tuple(Choice(pick.record.wheel, _basis(pick, found.build), pick.record.sha256) for pick in found.picks),
         verified=not found.unverified,
         warnings=tuple(warnings_of(found)),
         find_links=found.find_links,
+        channel=release.channel if release else "nightly",
+        release=release.version if release else None,
     )
 
 
 def warnings_of(found: Resolution) -> Iterator[str]:
     """Say what a user should know before installing the set."""
+    is_release = isinstance(found.build, Release)
     if found.unverified:
+        matched = "" if is_release else " is matched by date, and"
         yield (
-            f"This set is unverified ({describe_unverified(found.unverified)}): it is matched by"
-            " date, and may lack a pinned package such as triton."
-            " `resolve --online` reads what it can."
+            f"This set is unverified ({describe_unverified(found.unverified)}): it{matched} may"
+            " lack a pinned package such as triton. `resolve --online` reads what it can."
         )
+    yield from _release_warnings(found) if is_release else ()
     if unchecked := [wheel.package for wheel in found.wheels if wheel.state == "unchecked"]:
         yield f"Unchecked, so the URL may be dead: {', '.join(unchecked)}."
     if replaced := [record.wheel.package for record in found.records if record.reuploaded]:
@@ -116,6 +130,20 @@ def warnings_of(found: Resolution) -> Iterator[str]:
             yield f"The bare linux tag declares no glibc, so {names} may not load on {platform}."
 
 
+def _release_warnings(found: Resolution) -> Iterator[str]:
+    for record, basis, demand in found.picks:
+        name = f"{record.wheel.package} {public_version(record.wheel.version)}"
+        if basis == "untied":
+            yield (
+                f"{name} pins no version of torch, so nothing shows that it was built for this one."
+                " Pin its version to take another."
+            )
+        elif basis == "ranged" and demand:
+            yield f"{name} asks only for {demand.pin}, so it may have been built for another torch."
+    for by, pin in found.left_out:
+        yield f"{by} pins {pin}, which the channel lacks for this target: the installer must find it."
+
+
 def describe_unverified(unverified: Unverified) -> str:
     doubts = [f"no metadata for {', '.join(unverified.unread)}"] if unverified.unread else []
     doubts += (f"{name} has a requirement that cannot be read" for name in unverified.unreadable)
@@ -125,6 +153,8 @@ def describe_unverified(unverified: Unverified) -> str:
 
 def _basis(pick: Pick, build: BuildId) -> str:
     """Say why a wheel was chosen."""
+    if isinstance(build, Release):
+        return _release_basis(pick, build)
     built = pick.record.wheel.date
     when = "built that day" if built == build.day else f"built on {built}"
     match pick.basis, pick.demand:
@@ -141,7 +171,22 @@ def _basis(pick: Pick, build: BuildId) -> str:
     return f"built on {built}"
 
 
+def _release_basis(pick: Pick, release: Release) -> str:
+    match pick.basis, pick.demand:
+        case "pinned", Demand(by, pin):
+            return f"{by} pins {pin}"
+        case "tied", Demand(_, pin):
+            return f"it pins {pin}"
+        case "ranged", Demand(_, pin):
+            return f"the highest that accepts this torch, with {pin}; none pins it exactly"
+        case "untied", _:
+            return "the highest that is not for another torch; it pins none"
+    return f"the {release.title}"
+
+
 def url_of(record: Record, with_hash: bool) -> str:
+    """Return the wheel's URL. A candidate's has its hash unasked, as the next one overwrites it."""
+    with_hash = with_hash or bool(record.channel == "test" and record.sha256)
     if with_hash and not record.sha256:
         raise CannotTellError(
             f"The hash of {record.wheel.filename} is not known; --online gets it."

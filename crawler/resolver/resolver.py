@@ -5,19 +5,25 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, product
 from typing import NamedTuple
 
 from crawler.catalog.evidence import Evidence
-from crawler.model.builds import BuildId, Nightly
+from crawler.model.builds import BuildId, Channel, Nightly, Release
+from crawler.lookup.answer import LookupContext
+from crawler.model.errors import InputError
+from crawler.model.selection import Selection
+from crawler.model.wheel import Wheel
+from crawler.resolver.release_solver import ReleaseSolver
+from crawler.resolver.unreleased import versions_of
 from crawler.model.gaps import Gaps
-from crawler.model.names import normalize_name
-from crawler.model.packages import TORCH_FAMILY
+from crawler.model.names import channel_prefix, normalize_name
+from crawler.model.packages import TORCH_FAMILY, is_triton
 from crawler.model.requirements import Requirement
-from crawler.model.target import Target
-from crawler.model.urls import UPSTREAM_INDEX
+from crawler.model.target import Target, platforms_for, pythons_for
+from crawler.model.urls import UPSTREAM_INDEX, channel_root
 from crawler.resolver.candidates import Candidates
-from crawler.resolver.resolution import Resolution, Unverified
+from crawler.resolver.resolution import Demand, Resolution, Unverified
 from crawler.resolver.solver import Picks, Solver
 from crawler.resolver.unresolvable import (
     Alternatives,
@@ -31,6 +37,8 @@ from crawler.resolver.unresolvable import (
 class Resolver:
     """Finds the set of each build for one target, and remembers the outcomes.
 
+    It sees one channel, so a release never falls back on a nightly. A release is torch's, so there
+    torch is always the first package.
     With `strict`, a set that is matched by date alone counts as not known.
     `gaps` gathers what would have improved the answers given so far.
     """
@@ -44,19 +52,23 @@ class Resolver:
         *,
         strict: bool = False,
         constraints: Sequence[Requirement] = (),
+        channel: Channel = "nightly",
     ) -> None:
+        if channel != "nightly":
+            packages = list(dict.fromkeys(("torch", *packages)))
+        self.channel = channel
         self.evidence = evidence
         self.target = target
         self.packages = tuple(packages)
         self.first_package, *_ = packages
-        self.candidates = Candidates(evidence.source, target)
+        self.candidates = Candidates(evidence.source, target, channel)
         self._gaps = gaps
         self._missing = MissingWheels(self.candidates, evidence, gaps, self.packages, strict)
-        self._solver = Solver(self._missing, constraints)
+        self._solver = (Solver if channel == "nightly" else ReleaseSolver)(self._missing, constraints)
         self._is_pinned = any(
             constraint.name == self.first_package and constraint.day for constraint in constraints
         )
-        self._libraries = ExternalLibraries(evidence, target.variant, gaps)
+        self._libraries = ExternalLibraries(evidence, target.variant, gaps, channel)
         self._strict = strict
         self._constraints = constraints
         self._outcomes: dict[BuildId, Outcome] = {}
@@ -65,7 +77,7 @@ class Resolver:
         """Return a resolver that also asks for this package."""
         packages = (*self.packages, package)
         return Resolver(
-            self.evidence, self.target, packages, self._gaps, constraints=self._constraints
+            self.evidence, self.target, packages, self._gaps, constraints=self._constraints, channel=self.channel
         )
 
     def resolve(self, build: BuildId) -> Outcome:
@@ -79,7 +91,7 @@ class Resolver:
     def explained(self, build: BuildId) -> Outcome:
         """Resolve the build, and if it has no set, look for alternatives to tell the user."""
         outcome = self.resolve(build)
-        if isinstance(outcome, Resolution):
+        if isinstance(outcome, Resolution) or isinstance(build, Release):
             return outcome
         return outcome._replace(alternatives=self._alternatives(outcome.package, build.day))
 
@@ -90,6 +102,19 @@ class Resolver:
     def days(self) -> Sequence[dt.date]:
         """Return the days on which the first package was built. No other day can have a set."""
         return self.candidates.days(self.first_package)
+
+    def release(self, version: str) -> Release:
+        return Release(version, "test" if self.channel == "test" else "stable")
+
+    def releases(self) -> list[Release]:
+        """Return the releases that have a torch for the target, lowest first."""
+        return self.releases_among(record.wheel for record in self.candidates.released("torch"))
+
+    def releases_among(self, wheels: Iterable[Wheel]) -> list[Release]:
+        """Return the releases of those wheels of torch that the constraints accept."""
+        own = [pin for pin in self._constraints if pin.name == "torch"]
+        accepted = (wheel for wheel in wheels if all(pin.accepts(wheel.version) for pin in own))
+        return list(map(self.release, versions_of(accepted)))
 
     def works(self, day: dt.date) -> bool:
         return isinstance(self.on(day), Resolution)
@@ -127,7 +152,7 @@ class Resolver:
                     return Unresolvable(
                         build, self.target, "uncovered", name, Unconfirmed(record.wheel)
                     )
-            if basis == "earlier":
+            if basis == "earlier" and isinstance(build, Nightly):
                 self._note_nearer_day(name, build.day)
             if name not in self.packages and name not in TORCH_FAMILY:
                 continue  # triton pins nothing on this index, so its metadata is not needed.
@@ -138,19 +163,54 @@ class Resolver:
                 unread.append(name)
                 self._gaps.metadata.add(record.path)
         libraries = self._libraries.needed_by(pins)
+        left_out = tuple(
+            Demand("torch", pin)
+            for pin in pins
+            if isinstance(build, Release) and is_triton(pin.name) and pin.name not in picks
+        )
         if not (unread or unreadable or libraries.unlocated):
-            return Resolution(build, self.target, ordered, None, libraries.pages)
+            return Resolution(build, self.target, ordered, None, libraries.pages, left_out)
         unverified = Unverified(tuple(unread), tuple(unreadable), libraries.unlocated)
         if self._strict:
             name, *_ = chain(*unverified)
             remedy = None if unverified.unreadable else self._missing.online_remedy()
             return Unresolvable(build, self.target, "unread", name, unverified, remedy)
-        return Resolution(build, self.target, ordered, unverified, libraries.pages)
+        return Resolution(build, self.target, ordered, unverified, libraries.pages, left_out)
 
     def _note_nearer_day(self, package: str, day: dt.date) -> None:
         """Ask for the day to be probed, as an earlier day's wheel only stands in for its own."""
         if doubt := self.evidence.doubt(self.candidates.selection(package).on(day)):
             self._gaps.need_days(doubt)
+
+
+def resolvers_for(
+    context: LookupContext, selection: Selection, strict: bool = False
+) -> list[Resolver]:
+    """Make a resolver for each selected Python and platform."""
+    packages = selection.or_core_packages().packages
+    return [
+        Resolver(
+            context.evidence,
+            target,
+            packages,
+            context.gaps,
+            strict=strict,
+            constraints=selection.constraints,
+            channel=selection.channel,
+        )
+        for target in preferred_targets(context.evidence, selection)
+    ]
+
+
+def preferred_targets(evidence: Evidence, selection: Selection) -> list[Target]:
+    """Pair each selected Python and platform with the first variant that suits it."""
+    if not selection.variants:
+        raise InputError("give a --variant, such as cu130 or cpu")
+    return [
+        Target(variant, python, platform)
+        for python, platform in product(pythons_for(selection), platforms_for(selection))
+        if (variant := evidence.preferred_variant(selection.variants, platform))
+    ]
 
 
 class LibraryPages(NamedTuple):
@@ -167,6 +227,7 @@ class ExternalLibraries:
     evidence: Evidence
     variant: str
     gaps: Gaps
+    channel: Channel = "nightly"
 
     def needed_by(self, pins: Iterable[Requirement]) -> LibraryPages:
         """Return the pages that an installer needs to meet these requirements.
@@ -175,10 +236,11 @@ class ExternalLibraries:
         """
         if not (pinned := sorted({pin.name for pin in pins if _is_external(pin.name)})):
             return LibraryPages()
-        linked = {normalize_name(n): n for n in self.evidence.folder_links(self.variant) or ()}
+        folder = channel_prefix(self.channel) + self.variant
+        linked = {normalize_name(n): n for n in self.evidence.folder_links(folder) or ()}
         if unlocated := tuple(name for name in pinned if name not in linked):
-            self.gaps.folders.add(self.variant)
-        root = self.evidence.reader.index_url() or UPSTREAM_INDEX
+            self.gaps.folders.add(folder)
+        root = channel_root(self.evidence.reader.index_url() or UPSTREAM_INDEX, self.channel)
         names = sorted({*(linked[name] for name in linked if _is_external(name)), *unlocated})
         return LibraryPages(tuple(f"{root}{self.variant}/{name}/" for name in names), unlocated)
 

@@ -6,7 +6,7 @@ import datetime as dt
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from crawler.model.builds import BuildId
+from crawler.model.builds import BuildId, day_of_nightly
 from crawler.model.days import ONE_DAY
 from crawler.model.names import build_date
 from crawler.model.packages import TORCH_FAMILY, is_triton
@@ -31,7 +31,7 @@ Picks = dict[str, Pick]
 
 
 class Solver:
-    """A backtracking search over the wheels of one target."""
+    """A backtracking search over the nightlies of one target."""
 
     def __init__(self, missing: MissingWheels, constraints: Iterable[Requirement]) -> None:
         self._asked = [Demand(REQUEST, constraint) for constraint in constraints]
@@ -62,7 +62,7 @@ class Solver:
             if not isinstance(outcome, Unresolvable):
                 return outcome
             failure = failure or outcome
-        is_needed = any(_needs_a_nightly(pin) for by, pin in demands if by != REQUEST)
+        is_needed = any(self._is_needed(pin) for by, pin in demands if by != REQUEST)
         if name not in self._packages and not is_needed:
             return self._extend(build, picks, pins, left_out | {name})  # The installer can find it.
         return failure or self._why_not(name, build, picks, demands)
@@ -74,7 +74,7 @@ class Solver:
         """
         loose = None
         for _, pin in pins:
-            if pin.name not in picks and pin.name not in left_out and _is_followed(pin):
+            if pin.name not in picks and pin.name not in left_out and self._is_followed(pin):
                 if pin.version:
                     return pin.name
                 loose = loose or pin.name
@@ -85,6 +85,12 @@ class Solver:
             return loose
         tritons = (pin.name for _, pin in self._asked if is_triton(pin.name))
         return next((name for name in tritons if name not in left_out), None)
+
+    def _is_followed(self, pin: Requirement) -> bool:
+        return _is_followed(pin)
+
+    def _is_needed(self, pin: Requirement) -> bool:
+        return _needs_a_nightly(pin)
 
     def _pins(self, record: Record) -> tuple[Requirement, ...]:
         return self._candidates.requirements(record.metadata_id).pins.applicable
@@ -113,7 +119,7 @@ class Solver:
                 if record.wheel.state != "gone" and not self._conflict(record, picks, demands)
             ]
 
-        if exact := _exact(demands):
+        if exact := exact_demand(demands):
             yield from [Pick(record, "pinned", exact) for record in usable(self._pinned(exact.pin))]
             return
         own_wheels = usable(self._candidates.of(name, build))
@@ -141,14 +147,14 @@ class Solver:
         # `==3.5.0` accepts every `3.5.0+git...` too, but does not say which commit was meant.
         if same := [record for record in records if record.wheel.version == pin.version]:
             return same
-        is_unambiguous = day or _is_only_on_index(pin)
+        is_unambiguous = day or is_only_on_index(pin)
         return [
             record for record in records if is_unambiguous and pin.accepts(record.wheel.version)
         ]
 
     def _other_days(self, name: str, build: BuildId, lags: Iterable[dt.timedelta]) -> list[Record]:
         by_day = self._candidates.by_day(name)
-        return [record for lag in lags for record in by_day.get(build.day + lag, ())]
+        return [record for lag in lags for record in by_day.get(day_of_nightly(build) + lag, ())]
 
     def _tie(self, record: Record, picks: Picks) -> Demand | None:
         """Return the wheel's exact pin on a chosen nightly, if it has one.
@@ -174,7 +180,7 @@ class Solver:
         self, name: str, build: BuildId, picks: Picks, demands: list[Demand]
     ) -> Unresolvable:
         """Say why no wheel of the package fits: a conflict, a removal, or none was found."""
-        exact, target = _exact(demands), self._candidates.target
+        exact, target = exact_demand(demands), self._candidates.target
         records = self._pinned(exact.pin) if exact else self._candidates.of(name, build)
         usable = [record for record in records if record.wheel.state != "gone"]
         conflicts = filter(None, (self._conflict(record, picks, demands) for record in usable))
@@ -197,7 +203,7 @@ def _demands_of(by: str, pins: tuple[Requirement, ...]) -> list[Demand]:
     return [Demand(by, pin) for pin in pins]
 
 
-def _exact(demands: list[Demand]) -> Demand | None:
+def exact_demand(demands: list[Demand]) -> Demand | None:
     for demand in demands:
         if demand.pin.version:
             return demand
@@ -221,10 +227,10 @@ def _needs_a_nightly(pin: Requirement) -> bool:
 
     Left to itself, an installer would put a stable torch beside a nightly companion.
     """
-    return _is_only_on_index(pin) or (pin.name == "torch" and not pin.version)
+    return is_only_on_index(pin) or (pin.name == "torch" and not pin.version)
 
 
-def _is_only_on_index(pin: Requirement) -> bool:
+def is_only_on_index(pin: Requirement) -> bool:
     """Tell whether only PyTorch's index can meet a pin.
 
     Public registries take no local versions, and have no nightlies or PyTorch's own tritons.
@@ -239,7 +245,7 @@ def _is_only_on_index(pin: Requirement) -> bool:
 def _is_followed(pin: Requirement) -> bool:
     """Tell whether the solver looks for a pin's wheel, and does not leave it to the installer."""
     return (
-        _is_only_on_index(pin)
+        is_only_on_index(pin)
         or pin.name in TORCH_FAMILY
         or bool(pin.version and is_triton(pin.name))
     )

@@ -1,4 +1,4 @@
-"""Why a day has no set: the causes, how far the evidence proves them, and their sentences."""
+"""Why a build has no set: the causes, how far the evidence proves them, and their sentences."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from crawler.model.absence import (
     never_built,
     other_pythons,
 )
-from crawler.model.builds import BuildId
+from crawler.model.builds import BuildId, Channel, Release, day_of_nightly
 from crawler.model.days import ONE_DAY, each_day, utc_today
 from crawler.model.errors import CrawlerError
 from crawler.model.gaps import Gaps
@@ -68,8 +68,41 @@ class NeedsPython(NamedTuple):
     requires_python: str
 
 
+class PageUnread(NamedTuple):
+    """A release channel's page was never read, or not since that day."""
+
+    channel: Channel
+    package: str
+    since: dt.date | None = None
+
+
+class NotReleased(NamedTuple):
+    """The channel has this version of torch for no target."""
+
+    channel: Channel
+    version: str
+    nearest: tuple[str, ...]
+
+
+class NotBuilt(NamedTuple):
+    """The channel has the package's version only for other targets, if at all."""
+
+    wanted: str
+    lacking: Literal["variant", "platform", "python"]
+    others: tuple[str, ...]
+
+
+class NoneFits(NamedTuple):
+    """Every version of a companion is for another torch. The nearest come with their pins."""
+
+    package: str
+    torch: Wheel
+    nearest: tuple[tuple[Wheel, Requirement], ...]
+
+
+ReleaseCause = PageUnread | NotReleased | NotBuilt | NoneFits
 Conflict = RuledOut | PinsAnother | NeedsPython
-Cause = Absence | Gone | Unconfirmed | Conflict | Unverified
+Cause = Absence | Gone | Unconfirmed | Conflict | Unverified | ReleaseCause
 
 
 class Alternatives(NamedTuple):
@@ -101,6 +134,11 @@ class Unresolvable(NamedTuple):
     later: Literal["unread"] | dt.date | None = None
     pinned_by: Demand | None = None  # With an `Absence`, the exact pin that asks for the wheel.
     alternatives: Alternatives = Alternatives()  # Only `Resolver.explained` looks for these.
+
+    @property
+    def day(self) -> dt.date:
+        """The day, for code that resolves only nightlies."""
+        return day_of_nightly(self.build)
 
     @property
     def is_certain(self) -> bool:
@@ -141,7 +179,7 @@ class MissingWheels:
         self, name: str, build: BuildId, exact: Demand | None, *, is_first: bool
     ) -> Unresolvable:
         """Say why a package has no wheel at all. `exact` is the pin that asks for one."""
-        candidates, day = self.candidates, build.day
+        candidates, day = self.candidates, day_of_nightly(build)
         built = build_date(name, exact.pin.version or "") if exact else day
         selection = candidates.selection(name).on(built)
         if exact and built:
@@ -167,7 +205,7 @@ class MissingWheels:
 
         A companion that is built later can pin this day's torch, until there is a newer.
         """
-        name, day = verdict.package, verdict.build.day
+        name, day = verdict.package, verdict.day
         if isinstance(verdict.cause, Absence) and verdict.cause.ground in _TIMELESS:
             return verdict
         unread = [
@@ -259,13 +297,42 @@ def _cause(no_set: Unresolvable, several: bool) -> str:
         case Unconfirmed(wheel):
             return f"only an import names {wheel.filename}, and the index did not confirm it"
         case RuledOut(wheel, Demand(by, pin)):
-            return f"{by} pins {pin}, but that day's {package} is {wheel.version}"
+            whose = "the release's" if isinstance(no_set.build, Release) else "that day's"
+            return f"{by} pins {pin}, but {whose} {package} is {wheel.version}"
+        case Unverified(unread=(_, *_)) if isinstance(no_set.build, Release):
+            return f"the metadata of {package}, which says what belongs together, is not all read"
+        case PageUnread() | NotReleased() | NotBuilt() | NoneFits():
+            wanted = f"{demand.by} pins {demand.pin}, but " if demand else ""
+            return wanted + describe_release_cause(cause)
         case PinsAnother(wheel, pin, chosen):
             return f"{package} {wheel.version} pins {pin}, not {chosen.version}"
         case NeedsPython(wheel, wanted):
             return f"{package} {wheel.version} needs Python {wanted}"
         case Unverified():
             return f"unverified, with {describe_unverified(cause)}"
+
+
+def describe_release_cause(cause: ReleaseCause) -> str:
+    match cause:
+        case PageUnread(channel, package, since):
+            when = f" since {since}" if since else ""
+            return f"the {channel} channel's page of {package} has not been read{when}"
+        case NotReleased(channel, version, nearest):
+            verb = "are" if len(nearest) > 1 else "is"
+            hint = f"; the nearest {verb} {' and '.join(nearest)}" if nearest else ""
+            return f"the {channel} channel has no torch {version}".rstrip() + hint
+        case NotBuilt(wanted, _, ()):
+            return f"the channel has no {wanted} for this target"
+        case NotBuilt(wanted, lacking, others):
+            kind = "Python" if lacking == "python" else lacking
+            return (
+                f"{wanted} was not built for this {kind}, only for {', '.join(others)}"
+                f" (see --{lacking})"
+            )
+        case NoneFits(package, torch, nearest):
+            pins = " and ".join(f"{wheel.version} pins {pin}" for wheel, pin in nearest)
+            verdict = f"no {package} for this target goes with torch {torch.version}"
+            return f"{verdict}: {pins}" if pins else verdict
 
 
 def _absent(package: str, absence: Absence, demand: Demand | None, several: bool) -> str:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from functools import partial
 
-from crawler.catalog.wheel_facts import known_architectures
+from crawler.catalog.wheel_facts import architectures_of, known_architectures
 from crawler.lookup.answer import LookupContext, answer, need_fresh_pages
 from crawler.lookup.wheels import up_to_today
 from crawler.model import log
 from crawler.model.absence import Absence, absence_error
 from crawler.model.days import ONE_DAY
-from crawler.model.errors import CannotTellError, NotFoundError
+from crawler.model.errors import CrawlerError, CannotTellError, NotFoundError
 from crawler.model.gpus import (
     NEWEST_KNOWN_CUDA,
     VENDOR_OF_FAMILY,
@@ -21,14 +22,17 @@ from crawler.model.gpus import (
     VariantFit,
     fit_of,
 )
-from crawler.model.names import numbers_in
+from crawler.model.names import numbers_in, public_version, version_key
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
-from crawler.model.target import one_target
+from crawler.model.target import Target, one_target
 from crawler.model.variants import cuda_of, family_of, is_preview, plain_variant, variant_order
-from crawler.model.wheel import LIVE
-from crawler.resolver.days import resolvers_for
-from crawler.resolver.unresolvable import LONGEST_LAG
+from crawler.model.wheel import LIVE, Record
+from crawler.resolver.candidates import is_released
+from crawler.resolver.releases import ReleaseSets, led_by_torch, no_torch_error, release_sets
+from crawler.resolver.resolver import resolvers_for
+from crawler.resolver.unreleased import ChannelPages, not_built, same_version, versions_of
+from crawler.resolver.unresolvable import LONGEST_LAG, describe_release_cause
 
 # No reading could settle these doubts, so they are no reason to go without the GPU.
 _LASTING_DOUBTS = ("unknown capability", "unknown driver", "compat driver")
@@ -38,7 +42,12 @@ _VENDORS = {"nvidia": "NVIDIA", "amd": "AMD", "intel": "Intel"}
 def judge_variants(
     settings: Settings, selection: Selection, hardware: Hardware
 ) -> list[VariantFit] | Absence:
-    """Judge each variant's torch of the selected day, or else its newest. Newest variant first."""
+    """Judge each variant's torch of the selected build, or else its newest. Newest variant first.
+
+    Raise if a release channel has no such torch.
+    """
+    if selection.channel != "nightly":
+        selection = _with_torch_release(settings, selection)
     _, python, platform = one_target(selection._replace(variants=("cpu",)))
     constraints = tuple(
         constraint for constraint in selection.constraints if constraint.name == "torch"
@@ -46,8 +55,25 @@ def judge_variants(
     torch = selection.of("torch")._replace(
         pythons=(python,), platforms=(platform,), constraints=constraints
     )
-    question = partial(_judge, torch=torch, hardware=hardware)
-    return answer(settings, torch, question, needs_crawl=True)
+    if selection.channel == "nightly":
+        question = partial(_judge, torch=torch, hardware=hardware)
+        return answer(settings, torch, question, needs_crawl=True)
+    fits = answer(settings, torch, partial(_judge_release, torch=torch, hardware=hardware))
+    if isinstance(fits, CrawlerError):
+        raise fits
+    return fits
+
+
+def _with_torch_release(settings: Settings, selection: Selection) -> Selection:
+    """Name torch's release where only a companion's is given. Every release has a cpu build."""
+    selection = led_by_torch(selection)
+    if selection.release or not any(pin.version for pin in selection.constraints):
+        return selection
+    pinned = (pin.name for pin in selection.constraints if pin.name in selection.packages)
+    own = selection.of("torch", *pinned)._replace(variants=selection.variants or ("cpu",))
+    if isinstance(found := answer(settings, own, partial(release_sets, selection=own)), CrawlerError):
+        raise found
+    return selection._replace(release=public_version(found.sets[0].wheels[0].version))
 
 
 def best_variant(fits: list[VariantFit], hardware: Hardware) -> VariantFit | None:
@@ -114,6 +140,12 @@ def _first_with_a_set(
         with_other_days = []
         for one in usable:
             own = wanted._replace(variants=(one.variant,))
+            if own.channel != "nightly":
+                if isinstance(release_sets(context, own), ReleaseSets):
+                    return one
+                if context.gaps and not context.gaps.were_tried and settings.online:
+                    return one  # What this one lacks is fetched before the next is tried.
+                continue
             [resolver] = resolvers_for(context, own)
             if ends := [day for day in (wanted.first, wanted.last) if day]:
                 if all(map(resolver.works, ends)):
@@ -124,7 +156,7 @@ def _first_with_a_set(
                 need_fresh_pages(context, own)
                 day = resolver.first_working(reversed(resolver.days()))
                 # A package that stopped being built for this variant still has its old days.
-                if day and one.date - day <= LONGEST_LAG * ONE_DAY:
+                if day and one.date and one.date - day <= LONGEST_LAG * ONE_DAY:
                     return one
             if day:
                 with_other_days.append(one)
@@ -187,6 +219,44 @@ def _fit(context: LookupContext, torch: Selection, hardware: Hardware) -> Varian
     return VariantFit(variant, day, architectures, fit, is_retired, max(suited, default=None))
 
 
+def _judge_release(
+    context: LookupContext, torch: Selection, hardware: Hardware
+) -> list[VariantFit] | CrawlerError:
+    """Judge each variant of the release, or each variant's highest release."""
+    pages = ChannelPages(context.evidence, context.gaps, torch.channel)
+    [python], [platform] = torch.pythons, torch.platforms
+    if not torch.release or torch.channel == "test":
+        pages.refresh("torch", None)
+    wanted = torch._replace(states=(*LIVE, "unchecked"))
+    records = [
+        record
+        for record in context.reader.records(wanted)
+        if is_released(record.wheel)
+        and (not torch.release or same_version(record.wheel.version, torch.release))
+    ]
+    if not records or (not torch.variants and pages.is_unread("torch", None)):
+        if cause := pages.why_no_torch(torch.release):
+            return no_torch_error(pages, cause)
+        version = torch.release or versions_of(pages.wheels("torch"))[-1]
+        own = [wheel for wheel in pages.wheels("torch") if same_version(wheel.version, version)]
+        lack = not_built(f"torch {version}", own, Target((*torch.variants, "cpu")[0], python, platform))
+        return NotFoundError(f"{describe_release_cause(lack)}.")
+    highest = versions_of(record.wheel for record in records)[-1]
+    by_variant: dict[str, list[Record]] = defaultdict(list)
+    for record in records:
+        by_variant[record.wheel.variant or "cpu"].append(record)
+    fits = []
+    for variant in sorted(by_variant, key=variant_order, reverse=True):
+        record = max(by_variant[variant], key=lambda one: version_key(one.wheel.version))
+        architectures = architectures_of(context.reader, record)
+        if architectures is None and cuda_of(variant):
+            context.gaps.architectures.add(record.path)
+        version = public_version(record.wheel.version)
+        fit = fit_of(variant, architectures, hardware, platform.system)
+        fits.append(VariantFit(variant, None, architectures, fit, version != highest, None, version))
+    return sorted(fits, key=lambda one: family_of(one.variant) != "cu")
+
+
 def describe_hardware(hardware: Hardware) -> str:
     gpus = " and ".join(dict.fromkeys(map(_gpu, hardware.gpus)))
     if hardware.failure:
@@ -237,7 +307,9 @@ def describe_fit(variant: str, fit: Fit, hardware: Hardware) -> str:
 
 def reason_for(one: VariantFit, hardware: Hardware) -> str:
     reason = describe_fit(one.variant, one.fit, hardware)
-    if one.is_retired:
+    if one.is_retired and one.release:
+        reason += f"; it is retired, and its last release for this target is {one.release}"
+    elif one.is_retired:
         reason += f"; it is retired, and its last known build for this target is from {one.date}"
     if one.last_suited:
         reason += f"; the last day known to suit is {one.last_suited}"

@@ -1,0 +1,167 @@
+"""Judge what it proves that a channel has no wheel of a release, and find what it has instead."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from crawler.catalog.evidence import Evidence
+from crawler.model.absence import Remedy
+from crawler.model.builds import Channel, Release
+from crawler.model.days import moment_of, now
+from crawler.model.gaps import Gaps
+from crawler.model.names import public_version, version_key
+from crawler.model.selection import Selection
+from crawler.model.tags import Tags, platform_of_tag, pythons_built_for
+from crawler.model.target import Target
+from crawler.model.variants import variant_order
+from crawler.model.wheel import Wheel
+from crawler.resolver.candidates import Candidates, is_released, suits_release_variant
+from crawler.resolver.resolution import Demand
+from crawler.resolver.unresolvable import NotBuilt, NotReleased, PageUnread, Unresolvable
+
+_HOUR = 3_600_000
+
+
+@dataclass(frozen=True)
+class ChannelPages:
+    """What the catalog has read of one channel's pages."""
+
+    evidence: Evidence
+    gaps: Gaps
+    channel: Channel
+
+    def is_unread(self, package: str, variant: str | None) -> bool:
+        """Tell whether nothing shows what the channel has of the package, and then ask for it.
+
+        A page that is absent shows that only where torch's is there: a mirror may lack the channel.
+        """
+        state = self.evidence.release_page(self.channel, package, variant)
+        if state == "absent" and package != "torch":
+            return self.is_unread("torch", variant)
+        if state != "read":
+            self._need(package, variant)
+        return state != "read"
+
+    def refresh(self, package: str, variant: str | None) -> None:
+        """Ask for a page that is over an hour old. A candidate's hash can change at any time."""
+        if self.channel == "test" or self._age(package, variant) > _HOUR:
+            self._need(package, variant)
+
+    def outdated(self, package: str, variant: str | None) -> PageUnread | None:
+        """Ask for a fresh page, and return a doubt if the one at hand may have missed a release."""
+        self.refresh(package, variant)
+        if self._age(package, variant) <= (_HOUR if self.gaps.were_tried else 24 * _HOUR):
+            return None
+        read_at = self.evidence.release_page_read_at(self.channel, package, variant)
+        return PageUnread(self.channel, package, moment_of(read_at).date()) if read_at else None
+
+    def wheels(self, package: str) -> list[Wheel]:
+        """Return the package's releases, for every target."""
+        records = self.evidence.source.records(Selection(packages=(package,), channel=self.channel))
+        return [record.wheel for record in records if is_released(record.wheel)]
+
+    def why_no_torch(self, version: str | None) -> PageUnread | NotReleased | None:
+        """Say why no target has this torch, or any if it is None. Return None if some has."""
+        versions = versions_of(self.wheels("torch"))
+        if self.is_unread("torch", None):
+            return PageUnread(self.channel, "torch")
+        doubt = self.outdated("torch", None)
+        if version is None:
+            return None if versions else doubt or NotReleased(self.channel, "", ())
+        key = version_key(version)
+        if key in map(version_key, versions):
+            return None
+        lower = [one for one in versions if version_key(one) < key]
+        higher = versions[len(lower) :]
+        # A patch of an older series is not released once the next series is.
+        return (None if higher else doubt) or NotReleased(
+            self.channel, version, (*lower[-1:], *higher[:1])
+        )
+
+    def remedy(self) -> Remedy | None:
+        return None if self.gaps.were_tried else Remedy("online")
+
+    def _age(self, package: str, variant: str | None) -> int:
+        return now() - (self.evidence.release_page_read_at(self.channel, package, variant) or 0)
+
+    def _need(self, package: str, variant: str | None) -> None:
+        self.gaps.need_release_pages(self.channel, [package], (variant,) if variant else ())
+
+
+class MissingReleases:
+    """Explains why one target has no wheel of a package in a release's set."""
+
+    def __init__(self, candidates: Candidates, evidence: Evidence, gaps: Gaps) -> None:
+        self._candidates = candidates
+        self._pages = ChannelPages(evidence, gaps, candidates.channel)
+
+    def is_unread(self, package: str) -> bool:
+        return self._pages.is_unread(package, self._variant(package))
+
+    def explain(self, name: str, release: Release, demands: list[Demand] | None) -> Unresolvable:
+        """Say why no wheel meets the demands. They are None for torch, which the release names."""
+        target, pages = self._candidates.target, self._pages
+        cause: PageUnread | NotReleased | NotBuilt | None
+        if self.is_unread(name):
+            cause = PageUnread(release.channel, name)
+        elif demands is None:
+            own = (w for w in pages.wheels(name) if same_version(w.version, release.version))
+            cause = pages.why_no_torch(release.version) or not_built(
+                f"torch {release.version}", list(own), target
+            )
+        else:
+            own = (w for w in pages.wheels(name) if all(p.accepts(w.version) for _, p in demands))
+            wanted = name + ",".join(dict.fromkeys(pin.specifier for _, pin in demands))
+            cause = not_built(wanted, list(own), target)
+            pages.is_unread(name, None)  # The page of all variants says which have it.
+        if isinstance(cause, PageUnread):
+            return Unresolvable(release, target, "uncovered", name, cause, pages.remedy())
+        pinned_by = next(iter(demands or ()), None)
+        verdict = Unresolvable(
+            release, target, "none" if demands is None else "partial", name, cause
+        )
+        return self.unless_stale(verdict._replace(pinned_by=pinned_by))
+
+    def unless_stale(self, verdict: Unresolvable) -> Unresolvable:
+        """Turn a "no" for the newest release into a doubt if its page is old: files come late."""
+        doubt = self._pages.outdated(verdict.package, self._variant(verdict.package))
+        newest = versions_of(self._pages.wheels("torch"))[-1:] if doubt else []
+        own = verdict.build.version if isinstance(verdict.build, Release) else ""
+        if doubt and any(same_version(version, own) for version in newest):
+            return verdict._replace(obstacle="uncovered", cause=doubt, remedy=self._pages.remedy())
+        return verdict
+
+    def _variant(self, package: str) -> str:
+        [variant] = self._candidates.selection(package).variants
+        return variant
+
+
+def versions_of(wheels: Iterable[Wheel]) -> list[str]:
+    """List the distinct public versions, lowest first."""
+    return sorted({public_version(wheel.version) for wheel in wheels}, key=version_key)
+
+
+def same_version(one: str, other: str) -> bool:
+    return version_key(public_version(one)) == version_key(public_version(other))
+
+
+def not_built(wanted: str, wheels: list[Wheel], target: Target) -> NotBuilt:
+    """Name the first part of the target that these wheels lack, and what they have instead."""
+    of_variant = [wheel for wheel in wheels if _has_variant(wheel, target.variant)]
+    if not of_variant:
+        suited = [wheel for wheel in wheels if target.platform.rank(wheel.platform)] or wheels
+        variants = sorted({wheel.variant or "cpu" for wheel in suited}, key=variant_order)
+        return NotBuilt(wanted, "variant", tuple(variants))
+    if not (of_platform := [w for w in of_variant if target.platform.rank(w.platform)]):
+        needed = list(filter(None, (platform_of_tag(wheel.platform) for wheel in of_variant)))
+        alike = [one for one in needed if one.machine == target.platform.machine]
+        names = {str(one) for one in alike} or {str(one.machine) for one in needed}
+        return NotBuilt(wanted, "platform", tuple(sorted(names)))
+    pythons = pythons_built_for([Tags(w.python, w.abi, w.platform) for w in of_platform])
+    return NotBuilt(wanted, "python", tuple(map(str, pythons)))
+
+
+def _has_variant(wheel: Wheel, variant: str) -> bool:
+    in_folder = Selection(variants=(variant,)).accepts_variant(wheel.variant)
+    return in_folder and suits_release_variant(wheel, variant)
