@@ -10,11 +10,13 @@ import os
 
 from crawler.lookup.wheels import is_covered, look_up
 from crawler.model.builds import Nightly
+from crawler.model.errors import InputError
 from crawler.model.selection import Selection
 from crawler.model.selectors import (
     DateLike,
     Several,
     last_days,
+    parse_release,
     parse_selection,
     parse_span,
 )
@@ -22,8 +24,8 @@ from crawler.model.sets import Diff, WheelSet
 from crawler.model.settings import Settings, catalog_path
 from crawler.model.target import one_target
 from crawler.model.wheel import Wheel
-from crawler.request import interpret, resolve_date
-from crawler.request.arguments import RawArguments
+from crawler.request import interpret, resolve_compared, resolve_date
+from crawler.request.arguments import RawArguments, is_latest, parse_request
 
 
 class Catalog:
@@ -50,6 +52,7 @@ class Catalog:
         python: Several = None,
         platform: Several = None,
         state: Several = None,
+        channel: str | None = None,
     ) -> list[Wheel]:
         """Return the matching wheels, oldest first.
 
@@ -66,6 +69,7 @@ class Catalog:
             python=python,
             platform=platform,
             state=state,
+            channel=channel,
         )
         request = interpret(Settings(self.path), raw)
         with look_up(Settings(self.path), request.selection, latest=request.latest) as found:
@@ -106,6 +110,43 @@ class Catalog:
         [found] = resolve_build(
             Settings(self.path), selection, Nightly(self._day(date, selection)), strict=strict
         )
+        return wheel_set(require(found))
+
+    def resolve_release(
+        self,
+        version: str,
+        *,
+        variant: str,
+        packages: Several = None,
+        python: str | None = None,
+        platform: str | None = None,
+        strict: bool = False,
+        channel: str | None = None,
+    ) -> WheelSet:
+        """Return the set of a release such as `2.9.1`, a candidate such as `2.10.0rc`, or `latest`.
+
+        Raises as `resolve` does.
+        """
+        from crawler.resolver.releases import resolve_release
+        from crawler.resolver.resolution import wheel_set
+        from crawler.resolver.unresolvable import require
+
+        if not (is_latest(version) or parse_release(version)):
+            raise InputError(f"{version!r} is not a release, such as 2.9.1, 2.10.0rc or latest")
+        settings = Settings(self.path)
+        raw = RawArguments(
+            what=[version],
+            package=packages,
+            variant=variant,
+            python=python,
+            platform=platform,
+            channel=channel or ("stable" if is_latest(version) else None),
+        )
+        selection = parse_request(settings, raw).selection
+        if selection.channel == "nightly":
+            raise InputError("a release's channel is stable or test")
+        one_target(selection)
+        [found] = resolve_release(settings, selection, strict=strict).outcomes
         return wheel_set(require(found))
 
     def resolve_latest(
@@ -184,16 +225,13 @@ class Catalog:
         python: str | None = None,
         platform: str | None = None,
     ) -> Diff:
-        """Compare two days. Raises as `resolve` does if either has no build."""
+        """Compare two days or releases. Raises as `resolve` does if either has no build."""
         from crawler.resolver.diff import diff, unread_error
 
         selection = _for_one_target(packages, variant, python, platform)
-        found = diff(
-            Settings(self.path),
-            selection,
-            Nightly(self._day(before, selection)),
-            Nightly(self._day(after, selection)),
-        )
+        settings = Settings(self.path)
+        old, new = (resolve_compared(settings, side, selection) for side in (before, after))
+        found = diff(settings, selection, old, new)
         if found.unread:
             raise unread_error(found.unread)
         return found

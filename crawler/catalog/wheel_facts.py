@@ -13,7 +13,7 @@ from crawler.catalog.writer import FILE_ID, FILE_IS, Writer
 from crawler.model.days import now
 from crawler.model.names import WheelPath
 from crawler.model.selection import Selection
-from crawler.model.wheel import Record, Content, Dependencies
+from crawler.model.wheel import Content, Dependencies, Record
 
 _IS_UNREAD = """metadata_id IS NULL
     AND NOT EXISTS (SELECT 1 FROM metadata WHERE id = sidecar_id AND requires NOT NULL)"""

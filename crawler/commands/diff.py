@@ -1,29 +1,32 @@
-"""Show what changed between two nightlies: versions, and pins added, removed and moved.
+"""Show what changed between two builds: versions, and pins added, removed and moved.
 
-With --pin, show every day between them on which one dependency's pin changed.
+With --pin, show every day or release between them on which one dependency's pin changed.
 """
 
 from __future__ import annotations
 
 import argparse
 from collections.abc import Mapping
+from itertools import groupby
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
 from crawler.model.absence import advice
-from crawler.model.builds import Nightly
+from crawler.model.builds import Release, day_of_nightly
 from crawler.model.days import describe_days
-from crawler.model.errors import CannotTellError, NotFoundError
+from crawler.model.errors import CannotTellError, InputError, NotFoundError
 from crawler.model.selectors import parse_package
 from crawler.model.sets import Diff
 from crawler.model.text import align, suggestion
-from crawler.request import resolve_date
+from crawler.request import resolve_compared
 from crawler.resolver.diff import (
     UNREAD_METADATA,
     PinHistory,
     describe_change,
     diff,
+    matching,
     pin_history,
+    release_pin_history,
     unread_error,
 )
 
@@ -31,7 +34,9 @@ EXAMPLE = "2026-04-01 2026-04-13 --variant cu130"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("days", nargs=2, metavar="DATE", help="the two nightlies")
+    parser.add_argument(
+        "days", nargs=2, metavar="BUILD", help="two days, or releases such as 2.9.1"
+    )
     options.add_packages_and_variants(parser)
     options.add_pythons_and_platforms(parser)
     parser.add_argument("--pin", metavar="NAME", help="a dependency, or a word of it such as nccl")
@@ -41,12 +46,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     settings, selection = options.settings_from(arguments), options.selection_from(arguments)
-    before, after = (resolve_date(settings, day, selection) for day in arguments.days)
-    if arguments.pin is not None:
-        days = selection.between(min(before, after), max(before, after))
+    ends = before, after = [resolve_compared(settings, end, selection) for end in arguments.days]
+    releases = [end for end in ends if isinstance(end, Release)]
+    if arguments.pin is None:
+        _show_diff(diff(settings, selection, before, after), arguments.format)
+    elif not releases:
+        days = selection.between(*sorted(map(day_of_nightly, ends)))
         _show_history(pin_history(settings, days, parse_package(arguments.pin)), arguments.format)
+    elif releases == ends:
+        dependency = parse_package(arguments.pin)
+        history = release_pin_history(settings, selection, releases)
+        _show_release_history(history, selection.first_package, dependency, arguments.format)
     else:
-        _show_diff(diff(settings, selection, Nightly(before), Nightly(after)), arguments.format)
+        raise InputError("--pin takes two days or two releases, and not one of each")
     return 0
 
 
@@ -93,6 +105,22 @@ def _show_history(history: PinHistory, form: str) -> None:
     if not any(span.pins for span in spans):
         hint = suggestion(dependency, history.pinned)
         raise NotFoundError(f"No {package} of those days pins {dependency!r}.{hint}")
+
+
+def _show_release_history(
+    history: Mapping[Release, Mapping[str, str]], package: str, dependency: str, form: str
+) -> None:
+    runs = groupby(history, key=lambda release: matching(history[release], dependency))
+    listed = [(list(map(str, releases)), pins) for pins, releases in runs]
+    if form == "json":
+        spans = [{"from": names[0], "to": names[-1], "pins": pins} for names, pins in listed]
+        print_json({"package": package, "dependency": dependency, "history": spans, "unknown": []})
+    elif listed:
+        rows = [(names[0], names[-1], _describe(pins)) for names, pins in listed]
+        print_lines(align([("FIRST", "LAST", f"{package.upper()} PINS"), *rows]))
+    if not any(pins for _, pins in listed):
+        hint = suggestion(dependency, {name for pins in history.values() for name in pins})
+        raise NotFoundError(f"No {package} of those releases pins {dependency!r}.{hint}")
 
 
 def _describe(pins: Mapping[str, str]) -> str:

@@ -16,9 +16,9 @@ from crawler.model.packages import COMPANIONS
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.wheel import Record
-from crawler.resolver.days import Latest, latest_notes, latest_of, resolvers_for
+from crawler.resolver.days import Latest, latest_notes, latest_of
 from crawler.resolver.resolution import Resolution, warnings_of
-from crawler.resolver.resolver import Resolver
+from crawler.resolver.resolver import Resolver, resolvers_for
 from crawler.resolver.unresolvable import Unresolvable, unresolvable_error
 from crawler.workers import run_until_stopped
 
@@ -57,7 +57,7 @@ def find_set(
             log.info(*notes)
             return resolved
         notes.append(f"Note: {found.build} is passed over, as the index refuses {refused.path}.")
-        earlier = selection.between(None, found.build.day - ONE_DAY)
+        earlier = selection.between(None, found.day - ONE_DAY)
         resolved = _find_in_catalog(settings, earlier, optional_companions, nearest)
     return newest
 
@@ -85,7 +85,7 @@ def _find_in_catalog(
 
 def _nearest(resolver: Resolver, no_set: Unresolvable) -> Resolution | Unresolvable:
     for distance in sorted(range(-NEAREST_DAYS, NEAREST_DAYS + 1), key=abs):
-        if isinstance(found := resolver.on(no_set.build.day + distance * ONE_DAY), Resolution):
+        if isinstance(found := resolver.on(no_set.day + distance * ONE_DAY), Resolution):
             return found
     day = no_set.alternatives.before or no_set.alternatives.after
     return resolver.explained(Nightly(day)) if day else no_set

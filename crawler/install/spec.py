@@ -44,7 +44,7 @@ def spec_for(
         optional_companions={
             name: record and url_of(record) for name, record in resolved.optional_companions.items()
         },
-        published_by=resolved.found.build.day if requirements.as_of_day else None,
+        published_by=resolved.found.day if requirements.as_of_day else None,
         extras={name: extras for name, extras in requirements.extras.items() if name in nightlies},
         reported=requirements.reported,
     )

@@ -131,7 +131,7 @@ class RowEncoder:
 
     def _detail(self, resolver: Resolver, outcome: Outcome) -> int:
         """Store a day's state, notes, wheels and `--find-links` pages, and return their number."""
-        day = outcome.build.day
+        day = outcome.day
         state: str = cell_of(outcome)
         if isinstance(outcome, Unresolvable):
             records = [r for name in resolver.packages for r in resolver.candidates.on(name, day)]
@@ -223,5 +223,5 @@ def caveats(found: Resolution) -> Iterator[str]:
             yield f"This {name} was yanked from the index, which usually means that it is broken."
         if record.reuploaded:
             yield f"This {name} was uploaded again under the same name, so older copies may differ."
-        if record.wheel.date not in (None, found.build.day):
+        if record.wheel.date not in (None, found.day):
             yield f"The {name} that fits was built on {record.wheel.date}."

@@ -9,6 +9,7 @@ import datetime as dt
 import re
 
 from crawler.model import log
+from crawler.model.builds import BuildId, Nightly
 from crawler.model.days import describe_days
 from crawler.model.errors import InputError
 from crawler.model.requirements import Requirement
@@ -92,6 +93,15 @@ def _refuse_versions(value: DateLike) -> None:
         raise InputError(f"{value!r} is the {release.title}, which has no day. Give a nightly's.")
     if isinstance(value, str) and (match := re.search(r"(\d+\.\d+)\.\d+\.dev$", tidy_value(value))):
         raise InputError(f"{value!r} has no nightlies: write {match[1]}.0.dev")
+
+
+def resolve_compared(settings: Settings, value: DateLike, selection: Selection) -> BuildId:
+    """Return one side of a comparison: `2.9.1` and `2.10rc` are releases, but `2.9` is a day."""
+    refuse_other_builds(value)
+    release = parse_release(value)
+    if release and (release.channel == "test" or release.version in str(value)):
+        return release
+    return Nightly(resolve_date(settings, value, selection))
 
 
 def resolve_variant(settings: Settings, selection: Selection, raw: RawArguments) -> Selection:

@@ -17,7 +17,8 @@ from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.tags import Tags, platform_of_tag, pythons_built_for
 from crawler.model.wheel import Wheel
-from crawler.resolver.days import Latest, latest_of, resolvers_for
+from crawler.resolver.days import Latest, latest_of
+from crawler.resolver.resolver import resolvers_for
 
 _LONGEST_RELEASE = dt.timedelta(days=150)
 _LONGEST_GAP = dt.timedelta(days=7)
@@ -34,7 +35,7 @@ def latest_day(settings: Settings, selection: Selection) -> dt.date:
         if not selection.variants:
             return context.reader.newest_day(selection.of(selection.first_package))
         latest = latest_of(resolvers_for(context, selection), selection)
-        return latest.sets[0].build.day if isinstance(latest, Latest) else None
+        return latest.sets[0].day if isinstance(latest, Latest) else None
 
     if not (day := answer(settings, selection, question)):
         raise CannotTellError(

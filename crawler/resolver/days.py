@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, product
+from itertools import groupby
 from typing import NamedTuple
 
-from crawler.catalog.evidence import Evidence
 from crawler.lookup.answer import LookupContext, answer, need_fresh_pages
 from crawler.lookup.wheels import up_to_today
 from crawler.model.absence import (
@@ -23,7 +22,6 @@ from crawler.model.days import Span, describe_age, describe_days
 from crawler.model.errors import CrawlerError, InputError, NotFoundError
 from crawler.model.selection import Selection, spanning
 from crawler.model.settings import Settings
-from crawler.model.target import Target, platforms_for, pythons_for
 from crawler.model.text import count
 from crawler.resolver.releases import resolve_release
 from crawler.resolver.resolution import Resolution, warnings_of

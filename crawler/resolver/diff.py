@@ -131,13 +131,15 @@ def _release_side(
 def release_pin_history(
     settings: Settings, selection: Selection, ends: Sequence[Release]
 ) -> dict[Release, Constraints]:
-    """Return the first package's pins in each release from one end to the other. Raise if unread."""
+    """Return the first package's pins in each release between the ends. Raise if any is unread."""
     target, package = one_target(selection), selection.first_package
 
     def question(context: LookupContext) -> dict[Release, Constraints] | CrawlerError:
         stable = Resolver(context.evidence, target, ["torch"], context.gaps, channel="stable")
         between = (one for one in stable.releases() if min(ends) < one < max(ends))
-        sides = {one: _release_side(context, target, [package], one) for one in sorted({*ends, *between})}
+        sides = {
+            one: _release_side(context, target, [package], one) for one in sorted({*ends, *between})
+        }
         history = {}
         for release, side in sides.items():
             if isinstance(side, Unresolvable):

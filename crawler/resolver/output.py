@@ -9,9 +9,9 @@ from itertools import combinations
 
 from crawler.manifests.markers import marker_for, platform_markers, told_apart
 from crawler.model.builds import BuildId, Release
-from crawler.model.packages import is_triton
 from crawler.model.errors import InputError
 from crawler.model.names import public_version
+from crawler.model.packages import is_triton
 from crawler.model.sets import comments
 from crawler.model.text import plain
 from crawler.resolver.resolution import (
@@ -65,7 +65,12 @@ def as_json(outcome: Outcome, *, hashes: bool = False) -> dict[str, object]:
         "warnings": found.warnings,
         "find_links": found.find_links,
         "wheels": [
-            {**choice.wheel._asdict(), "channel": found.channel, "url": url_of(record, hashes), "reason": choice.reason}
+            {
+                **choice.wheel._asdict(),
+                "channel": found.channel,
+                "url": url_of(record, hashes),
+                "reason": choice.reason,
+            }
             for choice, record in zip(found.choices, outcome.records, strict=True)
         ],
     }

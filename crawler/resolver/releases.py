@@ -105,7 +105,7 @@ def release_outcomes(
 
 
 def led_by_torch(selection: Selection) -> Selection:
-    """Put torch first. A companion's release becomes a constraint, as its metadata names torch's."""
+    """Put torch first. A companion's release becomes a constraint, as only metadata ties them."""
     selection = selection.or_core_packages()
     if (first := selection.first_package) == "torch":
         return selection
@@ -121,7 +121,7 @@ def led_by_torch(selection: Selection) -> Selection:
 def _highest(
     pages: ChannelPages, resolvers: list[Resolver], selection: Selection
 ) -> ReleaseOutcomes | CrawlerError:
-    """Find the highest release that has a set for every target, or else the best example of none."""
+    """Find the highest release with a set for every target, or else the best example of none."""
     lead, *_ = resolvers
     is_pinned = any(pin.version for pin in selection.constraints)
     passed: list[list[Outcome]] = []

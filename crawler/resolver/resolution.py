@@ -95,7 +95,10 @@ def wheel_set(found: Resolution) -> WheelSet:
         variant=found.target.variant,
         python=str(found.target.python),
         platform=str(found.target.platform),
-        choices=tuple(Choice(pick.record.wheel, _basis(pick, found.build), pick.record.sha256) for pick in found.picks),
+        choices=tuple(
+            Choice(pick.record.wheel, _basis(pick, found.build), pick.record.sha256)
+            for pick in found.picks
+        ),
         verified=not found.unverified,
         warnings=tuple(warnings_of(found)),
         find_links=found.find_links,
@@ -141,7 +144,7 @@ def _release_warnings(found: Resolution) -> Iterator[str]:
         elif basis == "ranged" and demand:
             yield f"{name} asks only for {demand.pin}, so it may have been built for another torch."
     for by, pin in found.left_out:
-        yield f"{by} pins {pin}, which the channel lacks for this target: the installer must find it."
+        yield f"{by} pins {pin}, which the channel lacks for this target. It is left to pip or uv."
 
 
 def describe_unverified(unverified: Unverified) -> str:

@@ -9,22 +9,22 @@ from itertools import chain, product
 from typing import NamedTuple
 
 from crawler.catalog.evidence import Evidence
-from crawler.model.builds import BuildId, Channel, Nightly, Release
 from crawler.lookup.answer import LookupContext
+from crawler.model.builds import BuildId, Channel, Nightly, Release
 from crawler.model.errors import InputError
-from crawler.model.selection import Selection
-from crawler.model.wheel import Wheel
-from crawler.resolver.release_solver import ReleaseSolver
-from crawler.resolver.unreleased import versions_of
 from crawler.model.gaps import Gaps
 from crawler.model.names import channel_prefix, normalize_name
 from crawler.model.packages import TORCH_FAMILY, is_triton
 from crawler.model.requirements import Requirement
+from crawler.model.selection import Selection
 from crawler.model.target import Target, platforms_for, pythons_for
 from crawler.model.urls import UPSTREAM_INDEX, channel_root
+from crawler.model.wheel import Wheel
 from crawler.resolver.candidates import Candidates
+from crawler.resolver.release_solver import ReleaseSolver
 from crawler.resolver.resolution import Demand, Resolution, Unverified
 from crawler.resolver.solver import Picks, Solver
+from crawler.resolver.unreleased import versions_of
 from crawler.resolver.unresolvable import (
     Alternatives,
     MissingWheels,
@@ -64,7 +64,9 @@ class Resolver:
         self.candidates = Candidates(evidence.source, target, channel)
         self._gaps = gaps
         self._missing = MissingWheels(self.candidates, evidence, gaps, self.packages, strict)
-        self._solver = (Solver if channel == "nightly" else ReleaseSolver)(self._missing, constraints)
+        self._solver = (Solver if channel == "nightly" else ReleaseSolver)(
+            self._missing, constraints
+        )
         self._is_pinned = any(
             constraint.name == self.first_package and constraint.day for constraint in constraints
         )
@@ -77,7 +79,12 @@ class Resolver:
         """Return a resolver that also asks for this package."""
         packages = (*self.packages, package)
         return Resolver(
-            self.evidence, self.target, packages, self._gaps, constraints=self._constraints, channel=self.channel
+            self.evidence,
+            self.target,
+            packages,
+            self._gaps,
+            constraints=self._constraints,
+            channel=self.channel,
         )
 
     def resolve(self, build: BuildId) -> Outcome:

@@ -11,7 +11,7 @@ from crawler.lookup.wheels import up_to_today
 from crawler.model import log
 from crawler.model.absence import Absence, absence_error
 from crawler.model.days import ONE_DAY
-from crawler.model.errors import CrawlerError, CannotTellError, NotFoundError
+from crawler.model.errors import CannotTellError, CrawlerError, NotFoundError
 from crawler.model.gpus import (
     NEWEST_KNOWN_CUDA,
     VENDOR_OF_FAMILY,
@@ -71,7 +71,9 @@ def _with_torch_release(settings: Settings, selection: Selection) -> Selection:
         return selection
     pinned = (pin.name for pin in selection.constraints if pin.name in selection.packages)
     own = selection.of("torch", *pinned)._replace(variants=selection.variants or ("cpu",))
-    if isinstance(found := answer(settings, own, partial(release_sets, selection=own)), CrawlerError):
+    if isinstance(
+        found := answer(settings, own, partial(release_sets, selection=own)), CrawlerError
+    ):
         raise found
     return selection._replace(release=public_version(found.sets[0].wheels[0].version))
 
@@ -239,7 +241,9 @@ def _judge_release(
             return no_torch_error(pages, cause)
         version = torch.release or versions_of(pages.wheels("torch"))[-1]
         own = [wheel for wheel in pages.wheels("torch") if same_version(wheel.version, version)]
-        lack = not_built(f"torch {version}", own, Target((*torch.variants, "cpu")[0], python, platform))
+        lack = not_built(
+            f"torch {version}", own, Target((*torch.variants, "cpu")[0], python, platform)
+        )
         return NotFoundError(f"{describe_release_cause(lack)}.")
     highest = versions_of(record.wheel for record in records)[-1]
     by_variant: dict[str, list[Record]] = defaultdict(list)
@@ -253,7 +257,9 @@ def _judge_release(
             context.gaps.architectures.add(record.path)
         version = public_version(record.wheel.version)
         fit = fit_of(variant, architectures, hardware, platform.system)
-        fits.append(VariantFit(variant, None, architectures, fit, version != highest, None, version))
+        fits.append(
+            VariantFit(variant, None, architectures, fit, version != highest, None, version)
+        )
     return sorted(fits, key=lambda one: family_of(one.variant) != "cu")
 
 

@@ -107,7 +107,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _show_next(build: NextBuild, form: str) -> None:
     found, steps_left = build
     if form == "json":
-        print_json({"next": found.build.day, "steps_left": steps_left, **as_json(found)})
+        print_json({"next": found.day, "steps_left": steps_left, **as_json(found)})
     else:
         print_lines(wheel_set(found).requirements().splitlines())
     note(

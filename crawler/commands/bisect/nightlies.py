@@ -19,9 +19,9 @@ from crawler.model.target import Target, one_target
 from crawler.model.variants import AUTO
 from crawler.request import resolve_date, resolve_variant
 from crawler.request.arguments import RawArguments, parse_request, variant_in
-from crawler.resolver.days import resolve_days, resolvers_for
+from crawler.resolver.days import resolve_days
 from crawler.resolver.resolution import Resolution
-from crawler.resolver.resolver import Resolver
+from crawler.resolver.resolver import Resolver, resolvers_for
 from crawler.resolver.unresolvable import require, resolved
 
 
@@ -99,6 +99,6 @@ def resolve_ends(
         if release := parse_series(end):  # Its very last day may have no set for this target.
             week = selection.between(day - 6 * ONE_DAY, day)
             sets = resolved(resolve_days(settings, week))
-            own = (s.build.day for s in sets if s.wheels[0].version.startswith(f"{release}."))
+            own = (s.day for s in sets if s.wheels[0].version.startswith(f"{release}."))
             days[place] = max(own, default=day)
     return one_target(selection), days

@@ -73,7 +73,7 @@ def find_set_with_companions(
             continue
         wider = find_set(
             settings,
-            selection.on(resolved.found.build.day).of(*packages, name),
+            selection.on(resolved.found.day).of(*packages, name),
             optional_companions,
         )
         if isinstance(wider, ResolvedSet) and versions_in(wider).get("torch") == torch:

@@ -58,7 +58,7 @@ def plan_json(plan: InstallPlan) -> dict[str, object]:
     remarks = {change.package: _remark(plan, change) for change in plan.changes}
     return {
         "python": plan.into.executable,
-        "date": plan.resolved.found.build.day,
+        "date": plan.resolved.found.day,
         "variant": plan.resolved.found.target.variant,
         "changes": [change._asdict() for change in plan.changes],
         "remarks": {name: remark for name, remark in remarks.items() if remark},

@@ -113,8 +113,8 @@ def _choose_day(
         blocked = (resolver.explained(Nightly(days[0])) for resolver in resolvers.values() if days)
         nothing = context.evidence.absence(built.on(day) if day else up_to_today(built))
         return next((one for one in blocked if isinstance(one, Unresolvable)), nothing)
-    sets, day = best, max(found.build.day for found in best.values())
-    for _, target, _, unverified, _ in sets.values():
+    sets, day = best, max(found.day for found in best.values())
+    for _, target, _, unverified, *_ in sets.values():
         if unverified:  # Then its dependencies' pins could not be moved with it.
             return Unresolvable(Nightly(day), target, "unread", first_package, unverified)
     if any("#sha256=" in (req.url or "") for one in pinned for req in one.nightlies):
