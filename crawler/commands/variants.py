@@ -18,6 +18,8 @@ _ANSWERS = {True: "yes", False: "no", None: "cannot tell"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_naming(parser, "default: each variant's newest nightly")
+    options.add_channel(parser)
     parser.add_argument("--date", metavar="DAY", help="default: each variant's newest")
     options.add_pythons_and_platforms(parser)
     options.add_hardware(parser)
