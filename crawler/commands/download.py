@@ -1,6 +1,7 @@
-"""Save a day's set, a range of days, or whatever a file pins, into a wheelhouse.
+"""Save a day's or a release's set, a range of days, or whatever a file pins, into a wheelhouse.
 
 It goes on where an earlier download stopped, and replaces a kept wheel only if it is damaged.
+An overwritten release candidate is downloaded again, and the old one moves to .replaced/.
 """
 
 from __future__ import annotations
@@ -121,6 +122,11 @@ def run(arguments: argparse.Namespace) -> int:
     for item in (item for item in downloads if item.was_damaged):
         outcome = "has been replaced" if item.status == "downloaded" else "is left as it is"
         note(f"Warning: the kept {item.wheel} was found damaged, and {outcome}.")
+    for item in (item for item in downloads if item.set_aside and item.status == "downloaded"):
+        note(
+            f"The candidate {item.wheel} was overwritten on the index, and this is the new one."
+            f" The old one is kept as {item.set_aside}"
+        )
     new = sum(item.status == "downloaded" for item in downloads)
     failed = [f"{item.wheel}: {item.problem}" for item in downloads if item.problem]
     note(
@@ -148,6 +154,8 @@ def _as_json(item: WheelDownload, path: Path) -> dict[str, object]:
         "status": item.status,
         "size": item.own.size,
         "sha256": item.own.sha256 and item.own.sha256.hex(),
+        "channel": item.wheel.channel,
+        "replaced": item.set_aside,
         "problem": item.problem or None,
     }
 

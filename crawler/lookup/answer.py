@@ -38,7 +38,8 @@ class LookupContext(NamedTuple):
         if settings.wheelhouse:
             from crawler.wheelhouse.kept import with_kept_wheels  # A lookup has no use for it.
 
-            source = with_kept_wheels(reader, settings)
+            # Before the pages are read again, it may be the catalog that is out of date.
+            source = with_kept_wheels(reader, settings, is_quiet=settings.online and not was_online)
         return cls(reader, Evidence(reader, source), Gaps(were_tried=was_online))
 
 

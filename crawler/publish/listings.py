@@ -14,13 +14,13 @@ from crawler.index.simple_pages import FileLink, link_to
 from crawler.lookup.answer import LookupContext
 from crawler.model.absence import Absence
 from crawler.model.days import ONE_DAY, each_day
-from crawler.model.names import public_version
+from crawler.model.names import WheelPath, public_version, without_channel
 from crawler.model.packages import TORCH_FAMILY, is_triton
 from crawler.model.selection import Selection
 from crawler.model.tags import machine_of_tag
-from crawler.model.urls import encode_path
+from crawler.model.urls import UPSTREAM_PATH, channel_root, encode_path
 from crawler.model.wheel import LIVE, Record
-from crawler.resolver.candidates import suits_variant
+from crawler.resolver.candidates import is_released, suits_release_variant, suits_variant
 
 LISTED_VERSIONS = 60  # As upstream lists.
 _LOOK_BACK = dt.timedelta(days=120)  # Long enough to hold as many.
@@ -33,7 +33,7 @@ class Purged(NamedTuple):
     day: dt.date
 
 
-def is_nightly(context: LookupContext, package: str) -> bool:
+def is_own_package(context: LookupContext, package: str) -> bool:
     """Tell whether the catalog lists this package itself.
 
     Other packages are upstream's to list, since its pages link to other hosts for them.
@@ -49,12 +49,35 @@ def records_of(context: LookupContext, selection: Selection) -> list[Record]:
     return [r for r in records if all(suits_variant(r.wheel, v) for v in selection.variants)]
 
 
+def release_records(context: LookupContext, selection: Selection) -> list[Record] | None:
+    """Return a package's releases, or None if only upstream can list them.
+
+    Stray nightlies, and relics that an installer would fall back on, are left out.
+    """
+    package, variant = selection.first_package, next(iter(selection.variants), None)
+    records = [
+        record
+        for record in context.evidence.source.records(selection)
+        if is_released(record.wheel)
+        and (not variant or suits_release_variant(record.wheel, variant))
+    ]
+    is_read = context.evidence.release_page(selection.channel, package, variant) != "unread"
+    if is_read and is_own_package(context, package):
+        return records
+    return records if any(record.is_kept for record in records) else None
+
+
+def served_path(wheel: WheelPath) -> str:
+    """Return the path at which a kept wheel is served, which is where upstream has it."""
+    return channel_root(UPSTREAM_PATH, wheel.channel) + encode_path(without_channel(str(wheel)))
+
+
 def links_of(
-    context: LookupContext, selection: Selection, records: list[Record], kept_root: str = ""
+    context: LookupContext, selection: Selection, records: list[Record], to_root: str = ""
 ) -> list[FileLink]:
     """Turn records into links, leaving out wheels that are gone and were not kept.
 
-    `records` are of the selection. `kept_root` leads from the page to the kept wheels.
+    `records` are of the selection. `to_root` leads from the page to the server's root.
     """
     days = [record.wheel.date for record in records]
     dated = list(filter(None, days))
@@ -63,9 +86,9 @@ def links_of(
     facts = link_facts(context.reader, selection)
     links = []
     for record in sorted(records, key=lambda r: (r.wheel.date or dt.date.min, r.path)):
-        own = facts.get(path := str(record.path), LinkFacts())
+        own = facts.get(str(record.path), LinkFacts())
         if record.is_kept:  # Its metadata file is read out of it, as upstream's may be gone.
-            link = link_to(record, kept_root + encode_path(path))
+            link = link_to(record, to_root + served_path(record.path))
             links.append(link._replace(**own._replace(core_metadata=True)._asdict()))
         elif record.wheel.state != "gone":
             links.append(link_to(record)._replace(**own._asdict()))
@@ -73,7 +96,7 @@ def links_of(
 
 
 def history_links(
-    context: LookupContext, selection: Selection, kept_root: str = ""
+    context: LookupContext, selection: Selection, to_root: str = ""
 ) -> list[FileLink]:
     """List one variant's nightlies, with every triton, for `--find-links`."""
     reader = context.reader
@@ -82,7 +105,7 @@ def history_links(
     )
     tritons = selection.on(None).of("triton", *filter(is_triton, reader.packages()))
     parts = ((part, records_of(context, part)) for part in (dated, tritons))
-    return [link for part, records in parts for link in links_of(context, part, records, kept_root)]
+    return [link for part, records in parts for link in links_of(context, part, records, to_root)]
 
 
 def doubt_about_day(context: LookupContext, selection: Selection, day: dt.date) -> Absence | None:

@@ -91,7 +91,8 @@ class PartialWheel:
 class WheelDownload:
     """The progress and outcome of one wheel's download.
 
-    It `differs` if the kept file is not the one that the index has, or had.
+    It `differs` if the kept file is not the one that the index has, or had. A release
+    candidate is downloaded again instead, and the kept one is set aside.
     """
 
     wheel: WheelPath
@@ -102,11 +103,22 @@ class WheelDownload:
     status: Literal["waiting", "downloaded", "kept", "differs", "failed"] = "waiting"
     problem: str = ""
     was_damaged: bool = False  # The kept file, which stays until a good copy is whole.
+    outdated_sha256: bytes | None = None  # Of a kept candidate that has been overwritten since.
+    set_aside: Path | None = None  # Where that one is now.
     partial: PartialWheel | None = None
 
     @property
     def size(self) -> int | None:
         return self.own.size or self.advertised.size or self.known.size
+
+    @property
+    def is_known_hash_outdated(self) -> bool:
+        """Whether the host shows that a candidate was overwritten since the catalog saw it."""
+        pairs = (self.advertised.sha256, self.known.sha256), (self.advertised.size, self.known.size)
+        return self.wheel.channel == "test" and (
+            any(new and old and new != old for new, old in pairs)
+            or self.outdated_sha256 == self.known.sha256
+        )
 
     @property
     def received(self) -> int:
@@ -154,6 +166,10 @@ class Downloader:
                     problem = await self._transfer(item, partial)
                 if problem:
                     raise FetchError(problem)
+                if item.outdated_sha256:
+                    item.set_aside = await asyncio.to_thread(
+                        self._wheelhouse.set_aside, item.wheel, item.outdated_sha256
+                    )
                 await asyncio.to_thread(partial.finish, self._wheelhouse.path_of(item.wheel))
             item.status, item.own = "downloaded", Content(partial.digest(), partial.size)
         except (FetchError, OSError) as error:
@@ -165,7 +181,8 @@ class Downloader:
         advertised = await self._client.transfer(str(item.wheel), partial)
         item.advertised = advertised._replace(sha256=advertised.sha256 or item.advertised.sha256)
         digest, problem = partial.digest(), None
-        hashes = list(filter(None, (item.advertised.sha256, item.known.sha256)))
+        known = None if item.is_known_hash_outdated else item.known.sha256
+        hashes = list(filter(None, (item.advertised.sha256, known)))
         if not hashes and not await asyncio.to_thread(partial.is_intact):
             problem = "it is not a zip file, or a damaged one"
         for expected in (one for one in hashes if one != digest):
@@ -178,7 +195,7 @@ class Downloader:
 
 
 def _check_kept(item: WheelDownload, path: Path) -> None:
-    """Hash a kept wheel. One that is damaged is left waiting to be downloaded."""
+    """Hash a kept wheel. A damaged one, or an overwritten candidate, is left to be downloaded."""
     try:
         own = Content(sha256_of(path), path.stat().st_size)
     except OSError as error:
@@ -189,5 +206,9 @@ def _check_kept(item: WheelDownload, path: Path) -> None:
         item.was_damaged = True
         return
     has_size = (item.advertised.size or item.known.size) in (None, own.size)
+    is_same = has_size and expected in (None, own.sha256)
+    if not is_same and item.wheel.channel == "test":
+        item.outdated_sha256 = own.sha256
+        return
     item.own = own
-    item.status = "kept" if has_size and expected in (None, own.sha256) else "differs"
+    item.status = "kept" if is_same else "differs"

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import hashlib
 import os
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from crawler.files import replacing
 from crawler.model import log
 from crawler.model.errors import InputError
 from crawler.model.metadata import MAX_METADATA_BYTES, is_metadata
-from crawler.model.names import WheelPath, parse_wheel_path
+from crawler.model.names import Channel, WheelPath, channel_prefix, parse_wheel_path
 from crawler.model.settings import Settings
 from crawler.model.wheel import Record
 
@@ -33,7 +36,8 @@ ZIP_ERRORS = (
 class Wheelhouse:
     """A folder of downloaded wheels.
 
-    A file has a wheel's name only once it is whole.
+    A file has a wheel's name only once it is whole. Releases lie under `stable/`, and candidates
+    under `test/`.
     """
 
     def __init__(self, root: str) -> None:
@@ -42,17 +46,41 @@ class Wheelhouse:
     def path_of(self, wheel: WheelPath) -> Path:
         return self.root.joinpath(*filter(None, str(wheel).split("/")))
 
-    def wheels_in(self, folders: Iterable[str]) -> list[WheelPath]:
-        """List the wheels in these folders, of which `""` is the top level."""
+    def wheels_in(self, folders: Iterable[str], channel: Channel = "nightly") -> list[WheelPath]:
+        """List the wheels in these folders of a channel, of which `""` is its top level."""
         found = []
-        for folder in dict.fromkeys(folders):
+        for own in dict.fromkeys(folders):
+            folder = (channel_prefix(channel) + own).rstrip("/")
             with suppress(OSError):
                 names = sorted(os.listdir(self.root / folder))
                 found += [parse_wheel_path(f"{folder}/{name}".lstrip("/")) for name in names]
-        return list(filter(self.has, filter(None, found)))
+        return [wheel for wheel in found if wheel and wheel.channel == channel and self.has(wheel)]
 
-    def folders(self) -> list[str]:
-        return ["", *sorted(folder.name for folder in self.root.glob("[!.]*/"))]
+    def folders(self, channel: Channel = "nightly") -> list[str]:
+        top = self.root / channel_prefix(channel)
+        return ["", *sorted(folder.name for folder in top.glob("[!.]*/"))]
+
+    def sha256_of(self, wheel: WheelPath) -> str | None:
+        """Hash a wheel, once for as long as its file is unchanged. None if it cannot be read."""
+        path = self.path_of(wheel)
+        try:
+            status = path.stat()
+            return _sha256_as_of(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+        except OSError:
+            return None
+
+    def set_aside(self, wheel: WheelPath, sha256: bytes) -> Path:
+        """Copy a wheel that is about to be replaced to where no installer looks, and say where."""
+        source = self.path_of(wheel).resolve()
+        copy = self.root / ".replaced" / sha256.hex()[:16] / str(wheel)
+        if not (copy.is_file() and sha256_of(copy) == sha256):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                copy.hardlink_to(source)
+            except OSError:
+                with replacing(copy) as draft:
+                    shutil.copyfile(source, draft)
+        return copy
 
     def has(self, wheel: WheelPath) -> bool:
         return os.path.isfile(self.path_of(wheel))
@@ -101,12 +129,16 @@ def checked(record: Record) -> Record:
     if not record.is_kept:
         return record
     path = file_of(record)
-    if sha256_of(path).hex() == record.sha256 if record.sha256 else is_intact(path):
+    # A kept candidate's hash is taken from the file, so it cannot show damage.
+    expected = None if record.channel == "test" else record.sha256
+    if sha256_of(path).hex() == expected if expected else is_intact(path):
         return record
     if not record.index_url:
         raise DamagedWheelError(path)
     log.warning(f"{path} is damaged or edited, so the index's copy is used.")
-    return record._replace(wheel=record.wheel._replace(url=record.index_url), size=None)
+    return record._replace(
+        wheel=record.wheel._replace(url=record.index_url), size=None, sha256=expected
+    )
 
 
 def file_of(kept: Record) -> Path:
@@ -116,6 +148,11 @@ def file_of(kept: Record) -> Path:
 def sha256_of(path: Path) -> bytes:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()
+
+
+@lru_cache(maxsize=1024)
+def _sha256_as_of(path: Path, _: object) -> str:
+    return sha256_of(path).hex()
 
 
 def is_intact(path: Path) -> bool:

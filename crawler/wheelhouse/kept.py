@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import zipfile
+from functools import cache
+from pathlib import Path
 
 from crawler.catalog.evidence import WheelSource
 from crawler.catalog.reader import Reader
+from crawler.model import log
 from crawler.model.metadata import parse_metadata
 from crawler.model.names import WheelPath
 from crawler.model.requirements import satisfies
@@ -19,17 +22,19 @@ from crawler.wheelhouse.folder import Wheelhouse, wheelhouse_of
 class WithKeptWheels:
     """A source of wheels that prefers the wheelhouse.
 
-    A kept wheel has a `file:` URL, and is there whatever the index or the catalog says.
+    A kept wheel has a `file:` URL, and is there whatever the index or the catalog says. Only a
+    release candidate gives way, once the index lists other bytes under its name.
     """
 
-    def __init__(self, reader: Reader, wheelhouse: Wheelhouse) -> None:
-        self._reader, self._wheelhouse = reader, wheelhouse
+    def __init__(self, reader: Reader, wheelhouse: Wheelhouse, *, is_quiet: bool = False) -> None:
+        self._reader, self._wheelhouse, self._is_quiet = reader, wheelhouse, is_quiet
         self._unread: list[WheelPath] = []  # Their metadata has the ids -1, -2 and so on.
 
     def records(self, selection: Selection) -> list[Record]:
         known = {r.path: r for r in self._reader.records(selection._replace(states=()))}
-        folders = ("", *selection.folders) if selection.variants else self._wheelhouse.folders()
-        for wheel in self._wheelhouse.wheels_in(folders):
+        channel, kept = selection.channel, self._wheelhouse
+        folders = ("", *selection.folders) if selection.variants else kept.folders(channel)
+        for wheel in kept.wheels_in(folders, channel):
             if wheel in known or _is_selected(wheel, selection):
                 known[wheel] = self._as_kept(known.get(wheel) or _record_of(wheel))
         return [
@@ -48,6 +53,14 @@ class WithKeptWheels:
         # What the catalog knows may be of a later upload. A file that is cut off is no upload.
         is_other_upload = record.size not in (None, size) and zipfile.is_zipfile(file)
         is_same = not (record.reuploaded or is_other_upload)
+        sha256 = record.sha256 if is_same else None
+        if record.channel == "test":  # Its name is shared by every candidate, so the hash decides.
+            sha256 = self._wheelhouse.sha256_of(record.path)
+            is_same = sha256 is not None and sha256 == record.sha256
+            if not is_same and record.sha256 and record.wheel.state == "listed":
+                if not self._is_quiet:
+                    _say_outdated(file, record.sha256)
+                return record
         if not (metadata_id := record.metadata_id if is_same else None):
             self._unread.append(record.path)
         state: State = "listed" if record.wheel.state == "listed" else "unlisted"
@@ -55,15 +68,20 @@ class WithKeptWheels:
             wheel=record.wheel._replace(url=file.as_uri(), state=state),
             metadata_id=metadata_id or -len(self._unread),
             is_import_only=False,
-            sha256=record.sha256 if is_same else None,
+            sha256=sha256,
             size=size,
             index_url=None if record.wheel.state == "gone" else record.wheel.url or None,
         )
 
 
-def with_kept_wheels(reader: Reader, settings: Settings) -> WheelSource:
+@cache  # Once, however often the wheel is looked up.
+def _say_outdated(file: Path, _sha256: str) -> None:
+    log.warning(f"the index now has another candidate than {file}, and the index's is used.")
+
+
+def with_kept_wheels(reader: Reader, settings: Settings, *, is_quiet: bool = False) -> WheelSource:
     wheelhouse = wheelhouse_of(settings)
-    return WithKeptWheels(reader, wheelhouse) if wheelhouse else reader
+    return WithKeptWheels(reader, wheelhouse, is_quiet=is_quiet) if wheelhouse else reader
 
 
 def _is_selected(wheel: WheelPath, selection: Selection) -> bool:

@@ -2,6 +2,7 @@
 
 BASE/whl/nightly/cu128/    every day
 BASE/2025-11-01/cu128/     the index as it was at the end of that day
+BASE/whl/cu128/            releases, and BASE/whl/test/cu128/ their candidates
 BASE/cu128/links.html      for --find-links
 """
 

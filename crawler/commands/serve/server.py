@@ -27,10 +27,10 @@ from crawler.lookup.answer import LookupContext
 from crawler.model import log
 from crawler.model.days import utc_today
 from crawler.model.errors import CrawlerError, InputError
-from crawler.model.names import WheelPath, parse_wheel_path
+from crawler.model.names import CHANNELS, WheelPath, channel_of, channel_prefix, parse_wheel_path
 from crawler.model.selection import Selection
 from crawler.model.settings import NetworkSettings, Settings
-from crawler.model.urls import UPSTREAM_PATH, IndexAddress, LinkScope
+from crawler.model.urls import IndexAddress, LinkScope, encode_path, path_in_any_channel
 from crawler.publish.page import calendar_page
 from crawler.wheelhouse.folder import wheelhouse_of
 
@@ -85,10 +85,12 @@ class Server:
         path, in_thread = request.path, asyncio.get_running_loop().run_in_executor
         if path in ("/", "/index.html"):
             return await in_thread(self._calendar_thread, lambda: self._calendar(self._version()))
-        name = path.removeprefix(UPSTREAM_PATH).removesuffix(".metadata")
-        if path.startswith(UPSTREAM_PATH) and (wheel := parse_wheel_path(name)):
+        if wheel := _wheel_at(path.removesuffix(".metadata")):
             is_metadata = path.endswith(".metadata")
-            if not (self._wheelhouse and self._wheelhouse.may_serve(wheel)):
+            is_kept = self._wheelhouse and self._wheelhouse.may_serve(wheel)
+            if is_kept and wheel.channel != "nightly":
+                is_kept = await in_thread(self._index_thread, self._has_current_copy, wheel)
+            if not (self._wheelhouse and is_kept):
                 return await in_thread(self._index_thread, self._upstream, wheel, is_metadata)
             if is_metadata:
                 return Page(
@@ -105,7 +107,13 @@ class Server:
         """Return a cache key that changes with the catalog, the wheelhouse and the day."""
         kept = self._wheelhouse
         times = []
-        for path in (self._db, *([kept.root / name for name in kept.folders()] if kept else ())):
+        folders = [
+            kept.root / channel_prefix(channel) / name
+            for channel in CHANNELS
+            if kept
+            for name in kept.folders(channel)
+        ]
+        for path in (str(self._db), *map(str, folders)):
             with suppress(OSError):
                 times.append((status := os.stat(path)).st_ctime_ns)
                 times.append(status.st_mtime_ns)
@@ -115,6 +123,10 @@ class Server:
     def _page_as_of(self, path: str, content_type: str, _: object) -> Answer:
         with Reader(self._db) as reader:
             return self._routes(reader, content_type).page(path)
+
+    def _has_current_copy(self, wheel: WheelPath) -> bool:
+        with Reader(self._db) as reader:
+            return self._routes(reader).has_current_copy(wheel)
 
     def _upstream(self, wheel: WheelPath, is_metadata: bool) -> Answer:
         with Reader(self._db) as reader:
@@ -134,12 +146,17 @@ class Server:
         return Page("text/html", calendar_page(settings, Selection().or_core_packages()).encode())
 
 
+def _wheel_at(path: str) -> WheelPath | None:
+    own = path_in_any_channel(encode_path(path)) if path.startswith("/whl/") else None
+    return parse_wheel_path(own) if own else None
+
+
 def _names_in_folder(index: IndexAddress, folder: str, _: object) -> list[str] | None:
     async def read() -> list[str] | None:
         body = io.BytesIO()
         async with Client(index, NetworkSettings(retries=0, timeout=5)) as client:
             reply = await client.get(folder, Download(body, MAX_PAGE_BYTES), {})
-        parser = PageParser(reply.url, LinkScope(index.root))
+        parser = PageParser(reply.url, LinkScope(index.root, channel=channel_of(folder)))
         parser.feed(body.getvalue())
         return parser.finish().children
 
