@@ -105,7 +105,7 @@ def without_files(text: str) -> str:
 
 def index_variants(text: str) -> list[str]:
     """Return the variants that the text's index URLs and `--torch-backend` options name."""
-    names = _INDEX.findall(re.sub(r"\S+\.whl\b", "", text))
+    names = _INDEX.findall(re.sub(r"(?<!\S)\S+\.whl\b", "", text))
     return list(dict.fromkeys(name for name in names if plain_variant(name)))
 
 
@@ -198,7 +198,9 @@ def _marker(text: str) -> str:
 def package_named_by(label: str, text: str, match: re.Match[str]) -> str | None:
     """Return the package of a version's label. A `version` field has it in another field."""
     if label.strip("_") == "version":
-        owners = _OWNER.findall(text, max(0, match.start() - 20_000), match.start())
+        near, far = (max(0, match.start() - distance) for distance in (_LOOK_BACK, 20_000))
+        owners = _OWNER.findall(text, near, match.start())
+        owners = owners or _OWNER.findall(text, far, match.start())
         later = _LATER_FIELD.match(text, match.end())
         label = later[1] if later else "".join(owners[-1]) if owners else ""
     name = normalize_name(label).strip("-")

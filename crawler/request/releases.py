@@ -13,7 +13,7 @@ from crawler.model.errors import InputError
 from crawler.model.names import public_version
 from crawler.model.packages import CORE_PACKAGES, is_triton
 from crawler.model.selection import Selection
-from crawler.model.target import platforms_for
+from crawler.model.target import platforms_for, pythons_for
 from crawler.model.variants import AUTO
 from crawler.request.channels import note_candidate_number, with_release
 from crawler.request.conflicts import find_conflict
@@ -100,7 +100,7 @@ def with_release_pins(
     if selection.release and found.pins:
         found.pins.insert(0, ParsedRequirement("torch", f"=={selection.release}"))
     selection = with_target_of_files(selection, [pin.wheel for pin in found.pins if pin.wheel])
-    pins = _for_platform(applicable(found.pins, selection), selection)
+    pins = _for_target(applicable(found.pins, selection), selection)
     variants = variants_of(selection.variants, pins, _variants_in_text(found, pins, selection))
     constraints = constraints_of([pin for pin in pins if binding_variant(pin) in (None, *variants)])
     names = [one.name for one in constraints if not is_triton(one.name)]
@@ -137,10 +137,17 @@ def _agrees(written: ReleaseMentions, typed: Mapping[str, str]) -> bool:
     )
 
 
-def _for_platform(pins: list[ParsedRequirement], selection: Selection) -> list[ParsedRequirement]:
-    """Drop a lock file's wheels for other machines, which may be of another variant."""
-    machines = [platform.machine for platform in platforms_for(selection)]
-    own = [p for p in pins if not p.wheel or any(m.rank(p.wheel.platform) for m in machines)]
+def _for_target(pins: list[ParsedRequirement], selection: Selection) -> list[ParsedRequirement]:
+    """Drop a lock file's versions whose wheels are all for other machines or Pythons."""
+    machines = tuple(platform.machine for platform in platforms_for(selection))
+    target = selection._replace(pythons=tuple(pythons_for(selection)), platforms=machines)
+    suits = {
+        pin: target.accepts_tags(wheel.python, wheel.abi, wheel.platform)
+        for pin in pins
+        if (wheel := pin.wheel)
+    }
+    foreign = {pin.bare for pin in suits} - {pin.bare for pin in suits if suits[pin]}
+    own = [pin for pin in pins if suits.get(pin, pin.bare not in foreign)]
     return own if {pin.name for pin in own} == {pin.name for pin in pins} else pins
 
 

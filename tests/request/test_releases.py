@@ -1,6 +1,8 @@
 """What the words and texts that name a release mean."""
 
+import re
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 from hypothesis import given
@@ -241,6 +243,21 @@ def test_arguments_overrule_a_files_release(parse, words, text, options, expecte
     assert (meaning(request), pins(request)) == (expected, constraints)
 
 
+@pytest.mark.parametrize(
+    ("platform", "expected"), [("linux_x86_64", "2.9.1 cu128"), ("macos_x86_64", "2.2.2 cpu")]
+)
+def test_a_lock_file_gives_the_targets_own_version(parse, platform, expected):
+    lock = "".join(
+        f'[[package]]\nname = "torch"\nversion = "{version}"\n'
+        f'wheels = [{{ url = "{HOST}/{variant}/torch-{version}-{tags}.whl" }}]\n'
+        for version, variant, tags in (
+            ("2.2.2", "cpu", "cp312-none-macosx_10_9_x86_64"),
+            ("2.9.1+cu128", "cu128", TAGS),
+        )
+    )
+    assert meaning(parse(text=lock, platform=platform)) == f"stable torch {expected}"
+
+
 def test_a_conflict_keeps_its_torch(parse):
     error = """\
 ERROR: Cannot install torch==2.9.1 and torchvision==0.23.0 because these package versions have
@@ -275,3 +292,25 @@ def test_pin_revive_and_import_leave_releases_alone(cli, index):
     assert Path("requirements.txt").read_text() == text
     assert not index.seen
     assert cli("query --channel stable", code=None).out == ""
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("torch==2.9.1+cpu", ["/whl/cpu/torch-2.9.1+cpu"]),
+        (
+            "2.9 torchvision --variant cpu",
+            ["/whl/cpu/torch-2.9.0+", "/whl/cpu/torchvision-0.24.0+"],
+        ),
+        ("torchvision==0.24.1+cpu", ["/whl/cpu/torch-2.9.1+", "/whl/cpu/torchvision-0.24.1+"]),
+        ("torch 2.10.0rc1 --variant cpu", ["/whl/test/cpu/torch-2.10.0+"]),
+        ("torch --channel stable --variant cpu", ["/whl/cpu/torch-2.9.1+"]),
+        ("torch==2.8.* --channel stable --variant cpu", ["/whl/cpu/torch-2.8.0+"]),
+        ("-r freeze.txt --gpu none", ["/whl/cpu/torch-2.9.1+", "/whl/cpu/torchvision-0.24.1+"]),
+    ],
+)
+def test_the_named_release_is_resolved(cli, released, words, expected):
+    Path("freeze.txt").write_text(FREEZE)
+    urls = re.findall(r"@ (\S+)", unquote(cli(f"resolve {words} --online").out))
+    assert len(urls) == len(expected)
+    assert all(any(part in url for url in urls) for part in expected)
