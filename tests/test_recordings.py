@@ -1,10 +1,15 @@
 """The real index, as recorded: `make test-recordings`."""
 
+import os
+import random
 import re
 import socket
+import sys
 
 import pytest
 
+from crawler.model.names import public_version, version_key
+from tests.support.installers import INSTALLERS, install
 from tests.support.recordings import FOLDER, recorded_history, replay, stats
 
 pytestmark = [
@@ -85,3 +90,33 @@ def test_which_builds_suit_which_gpus(cli, monkeypatch):
         assert not [name for name in runs("--gpu 8.6 --driver 535") if name.startswith("cu13")]
         assert "cu128" in runs("--gpu 7.0 --date 2025-12-01")
         assert "cu128" not in runs("--gpu 7.0 --date 2026-04-01")
+
+
+@pytest.mark.parametrize("installer", INSTALLERS)
+def test_releases_install_or_name_what_is_missing(cli, monkeypatch, installer):
+    """Six of the releases' variants, or with CRAWLER_LONG_TESTS all of them."""
+    here = "--platform linux --online --format"
+    with replay("2026-05-19", "--releases") as url:
+        monkeypatch.setenv("CRAWLER_INDEX_URL", url)
+        python = "--python {}.{}".format(*sys.version_info)
+        wheels = cli(f"query torch --channel stable {python} {here} json").json
+        builds = sorted({(public_version(w["version"]), w["variant"] or "cpu") for w in wheels})
+        builds = [one for one in builds if version_key(one[0]) >= version_key("2.1.0")]
+        if not os.environ.get("CRAWLER_LONG_TESTS"):
+            builds = random.Random(0).sample(builds, 6)
+        installed = 0
+        for version, variant in builds:
+            line = f"resolve {version} --variant {variant} {here}"
+            found = cli(f"{line} json", code=None)
+            if found.code:
+                assert (found.code, found.json["blocker"] in found.err) == (1, True), found
+                print(found.err)
+                continue
+            assert found.json["verified"]
+            cli(f"{line} requirements -o set.txt")
+            chosen = {wheel["package"]: wheel["version"] for wheel in found.json["wheels"]}
+            assert public_version(chosen["torch"]) == version
+            assert install(installer, "-r", "set.txt") == chosen
+            installed += 1
+        print(f"{installer} installed {installed} of {len(builds)}")
+        assert installed >= 0.8 * len(builds)

@@ -20,7 +20,7 @@ from crawler.model.builds import BuildId, Channel, Release, day_of_nightly
 from crawler.model.days import ONE_DAY, each_day, utc_today
 from crawler.model.errors import CrawlerError
 from crawler.model.gaps import Gaps
-from crawler.model.names import build_date
+from crawler.model.names import build_date, public_version
 from crawler.model.requirements import Requirement
 from crawler.model.tags import Platform, Python
 from crawler.model.target import Target
@@ -330,7 +330,7 @@ def describe_release_cause(cause: ReleaseCause) -> str:
                 f" (see --{lacking})"
             )
         case NoneFits(package, torch, nearest):
-            pins = " and ".join(f"{wheel.version} pins {pin}" for wheel, pin in nearest)
+            pins = " and ".join(f"{public_version(w.version)} pins {pin}" for w, pin in nearest)
             verdict = f"no {package} for this target goes with torch {torch.version}"
             return f"{verdict}: {pins}" if pins else verdict
 
