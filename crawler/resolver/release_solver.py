@@ -33,6 +33,7 @@ class ReleaseSolver(Solver):
 
     def _is_needed(self, pin: Requirement) -> bool:
         """Tell whether a pin cannot be left to the installer, or cannot be yet."""
+        self._unreleased.refresh(pin.name)
         is_own_triton = is_triton(pin.name) and pin.name != "triton"
         return is_own_triton or is_only_on_index(pin) or self._unreleased.is_unread(pin.name)
 
@@ -71,6 +72,7 @@ class ReleaseSolver(Solver):
                 self._gaps.metadata.update(r.path for r in _unread_patches(record, versions))
                 yield Pick(record, "tied", self._torch_pin(record))
         between = self._between(versions, torch)
+        self._unreleased.refresh(name)  # One that pins this torch may have come since.
         if _unread(between):
             return
         loose = [record for record in usable if record in between]

@@ -99,6 +99,9 @@ class MissingReleases:
     def is_unread(self, package: str) -> bool:
         return self._pages.is_unread(package, self._variant(package))
 
+    def refresh(self, package: str) -> None:
+        self._pages.refresh(package, self._variant(package))
+
     def explain(self, name: str, release: Release, demands: list[Demand] | None) -> Unresolvable:
         """Say why no wheel meets the demands. They are None for torch, which the release names."""
         target, pages = self._candidates.target, self._pages

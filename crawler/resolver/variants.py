@@ -143,10 +143,13 @@ def _first_with_a_set(
         for one in usable:
             own = wanted._replace(variants=(one.variant,))
             if own.channel != "nightly":
-                if isinstance(release_sets(context, own), ReleaseSets):
+                found = release_sets(context, own)
+                # What this one lacks is fetched before the next is tried.
+                will_fetch = settings.online and not context.gaps.were_tried
+                if isinstance(found, ReleaseSets) or (
+                    will_fetch and isinstance(found, CannotTellError)
+                ):
                     return one
-                if context.gaps and not context.gaps.were_tried and settings.online:
-                    return one  # What this one lacks is fetched before the next is tried.
                 continue
             [resolver] = resolvers_for(context, own)
             if ends := [day for day in (wanted.first, wanted.last) if day]:

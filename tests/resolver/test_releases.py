@@ -200,6 +200,25 @@ def test_auto_reads_the_releases_own_architectures(cli, index):
     assert "nearest is 2.8.0" in cli(f"variants 2.8.1 {TARGET}", code=1).err
 
 
+def test_auto_passes_over_a_candidates_variant_that_lacks_a_companion(cli, index):
+    for variant in ("cu126", "cu128"):
+        torch = path("torch", "2.10.0", variant, channel="test")
+        header = {CUDA_HEADER: wheels.cuda_header("sm_90")}
+        index.add(torch, content=wheels.wheel(torch, members=header))
+    index.add(path("torchvision", "0.25.0", "cu126", channel="test"), requires=["torch==2.10.0"])
+    found = resolve(cli, f"2.10.0rc {VISION} --gpu sm_90 --driver 580", "auto")
+    assert found.json["variant"] == "cu126"
+
+
+def test_an_old_page_is_read_again_before_a_loose_companion_is_taken(cli, index, clock):
+    publish(index, "2.12.0")
+    index.add(path("torchaudio", "2.11.0"))
+    assert versions(resolve(cli, "2.12.0 torchaudio")) == ["2.12.0", "2.11.0"]
+    publish(index, "2.12.0", audio="2.12.0")
+    clock.set(1)
+    assert versions(resolve(cli, "2.12.0 torchaudio")) == ["2.12.0", "2.12.0"]
+
+
 def test_rocms_libraries_are_found_in_the_releases_own_channel(cli, index):
     publish(index, "2.14.0", variant="rocm7.14", requires=["rocm[libraries]==7.14.0"])
     index.add("stable/rocm7.14/rocm-7.14.0-py3-none-any.whl")
