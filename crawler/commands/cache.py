@@ -28,10 +28,10 @@ def run(arguments: argparse.Namespace) -> int:
         print_json([entry._asdict() for entry in entries])
     elif entries:
         rows = [
-            (timestamp(e.last_used), describe_size(e.size), e.wheels[0], str(e.path))
+            (timestamp(e.last_used), describe_size(e.size), e.channel, e.wheels[0], str(e.path))
             for e in entries
         ]
-        print_lines(align([("LAST USED", "SIZE", "NIGHTLY", "FOLDER"), *rows]))
+        print_lines(align([("LAST USED", "SIZE", "CHANNEL", "WHEEL", "FOLDER"), *rows]))
     in_use = ", as they are in use" if clear and entries else ""
     note(f"{count(len(entries), 'environment')} kept{in_use}.")
     return 0

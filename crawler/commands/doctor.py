@@ -1,4 +1,4 @@
-"""Report which nightly is installed, and check its pins. It never imports torch."""
+"""Report which nightly or release is installed, and check its pins. It never imports torch."""
 
 from __future__ import annotations
 

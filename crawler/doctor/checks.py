@@ -16,6 +16,7 @@ from crawler.doctor.packages import (
     installed_companions,
     lost_code,
     mismatches,
+    release_of,
 )
 from crawler.environment.installed import Build, installed_build, missing_files
 from crawler.environment.interpreter import Interpreter
@@ -50,6 +51,7 @@ class Doctor:
         self._companions = installed_companions(self._installed)
         torch = self._installed.get("torch")
         self.build = installed_build(torch) if torch else None
+        self.release = release_of(torch, self.build) if torch and self.build else None
         self.pins = [check_pin(by, pin, self._installed.get(pin.name)) for by, pin in self._pins()]
 
     def problems(self, fixes: Fixes) -> list[Problem]:

@@ -1,4 +1,4 @@
-"""Examine an environment's nightly, pins and libraries, and format the result."""
+"""Examine an environment's torch, pins and libraries, and format the result."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from crawler.environment.installed import Build
 from crawler.environment.interpreter import Interpreter, python_to_examine
 from crawler.environment.nvidia import Location, locate
 from crawler.model import log
-from crawler.model.builds import Nightly
+from crawler.model.builds import Nightly, Release
 from crawler.model.errors import CrawlerError
 from crawler.model.gaps import Gaps
 from crawler.model.gpus import Fit, Hardware, fit_of
@@ -39,6 +39,8 @@ from crawler.resolver.variants import describe_fit
 _LABELS = {
     "version": "torch",
     "date": "Nightly of",
+    "release": "Release",
+    "channel": "Channel",
     "variant": "Variant",
     "maker": "Maker",
     "commit": "Commit (git_version)",
@@ -64,6 +66,7 @@ class Diagnosis(NamedTuple):
     main_commit: str | None = None
     wheel: Wheel | None = None  # The installed torch, as the catalog has it.
     misfit: GpuMismatch | None = None
+    release: Release | None = None
 
     @property
     def has_errors(self) -> bool:
@@ -94,19 +97,22 @@ def diagnose(settings: Settings, python_exe: str | None, named: RawArguments) ->
     """
     interpreter, hardware = python_to_examine(python_exe), parse_hardware(named)
     doctor = Doctor(interpreter)
-    build, asked = doctor.build, asked_index(settings)
+    build, release, asked = doctor.build, doctor.release, asked_index(settings)
     index, main, wheel, day = UPSTREAM_INDEX, None, None, None
     try:
         with Reader(settings.db) as reader:
             index = index_of(reader, settings).root
             if build and build.date:
                 main = commits_of(reader, build.date, build.commit).main
-                wheel = _wheel_of(reader, build)
+                wheel = _wheel_of(reader, build, Selection(build.date, build.date))
                 day = _day_with_a_set(reader, interpreter, build, build.date)
+            elif build and release:
+                release = _by_the_catalog(reader, release)
+                wheel = _wheel_of(reader, build, _selection_of(release))
     except CrawlerError as error:
         log.warning(f"going on without the catalog: {error}")
     catalog = ["--db", catalog_path(settings.db)] if settings.db else []
-    fixes = Fixes(interpreter, build, asked.root if asked else index, day, catalog)
+    fixes = Fixes(interpreter, build, asked.root if asked else index, day, catalog, release)
     misfit = None
     if build and build.variant:
         fit = fit_of(build.variant, build.architectures, hardware, interpreter.platform.system)
@@ -121,17 +127,34 @@ def diagnose(settings: Settings, python_exe: str | None, named: RawArguments) ->
         elif fit.why == "unknown order":
             misfit = GpuMismatch(fit, hardware, "export CUDA_DEVICE_ORDER=PCI_BUS_ID")
     problems = doctor.problems(fixes)
-    return Diagnosis(interpreter.executable, build, doctor.pins, problems, main, wheel, misfit)
+    python = interpreter.executable
+    return Diagnosis(python, build, doctor.pins, problems, main, wheel, misfit, release)
 
 
 def locate_library(name: str, lib_name: str | None, python_exe: str | None) -> Location:
     return locate(name, lib_name, python_to_examine(python_exe).search_path)
 
 
-def _wheel_of(reader: Reader, build: Build) -> Wheel | None:
+def _selection_of(release: Release) -> Selection:
+    return Selection(packages=("torch",), channel=release.channel, release=release.version)
+
+
+def _by_the_catalog(reader: Reader, release: Release) -> Release:
+    """Take a version that only the test channel lists for a candidate.
+
+    An installer records no origin for what it found on an index.
+    """
+    candidate = release._replace(channel="test")
+    is_read = Evidence(reader).release_page("stable", "torch", None) == "read"
+    if is_read and not any(reader.wheels(_selection_of(release))):
+        return candidate if any(reader.wheels(_selection_of(candidate))) else release
+    return release
+
+
+def _wheel_of(reader: Reader, build: Build, within: Selection) -> Wheel | None:
     variants = (build.variant,) if build.variant else ()
-    of_day = reader.wheels(Selection(build.date, build.date, ("torch",), variants))
-    wheels = [wheel for wheel in of_day if _is_installed(wheel, build)]
+    known = reader.wheels(within._replace(packages=("torch",), variants=variants))
+    wheels = [wheel for wheel in known if _is_installed(wheel, build)]
     # Several can match, as one name lies in more than one folder; then none is certain.
     return wheels.pop() if len(wheels) == 1 else None
 
@@ -163,8 +186,8 @@ def diagnosis_lines(found: Diagnosis) -> list[str]:
     lines = align([("Python", found.python), *known])
     if found.build and found.build.maker:
         lines.append(f"This torch was {built_by(found.build.maker)}, and is not a PyTorch nightly.")
-    elif found.build and not found.build.date:
-        lines.append("This torch is not a nightly.")
+    elif found.build and not (found.build.date or found.release):
+        lines.append("This torch is neither a nightly nor a release.")
     if found.pins:
         rows = [
             (c.package, c.pinned_by, _short(c.pin), c.installed or "-", c.status)
@@ -198,6 +221,8 @@ def _facts(found: Diagnosis) -> dict[str, object]:
     return {
         "version": build.version,
         "date": build.date,
+        "release": found.release and found.release.version,
+        "channel": found.release.channel if found.release else "nightly" if build.date else None,
         "variant": build.variant,
         "maker": build.maker,
         "commit": build.commit,

@@ -13,14 +13,16 @@ from uv import find_uv_bin
 from crawler.environment.installed import Build
 from crawler.environment.interpreter import Interpreter
 from crawler.environment.processes import command_line
-from crawler.model.names import public_version
+from crawler.model.builds import Release
 from crawler.model.packages import CORE_PACKAGES, built_by, is_triton
+from crawler.model.urls import channel_root
 
 
 class Fixes:
     """The fixes for one environment.
 
     `day` is one known to have a set, and `options` are those that name our catalog.
+    With a `release`, no fix leads to a nightly.
     """
 
     def __init__(
@@ -30,8 +32,10 @@ class Fixes:
         index: str,
         day: dt.date | None,
         options: Sequence[str],
+        release: Release | None = None,
     ) -> None:
-        self._python, self._build, self._index = interpreter.executable, build, index
+        self._python, self._build, self._release = interpreter.executable, build, release
+        self._index = channel_root(index, release.channel if release else "nightly")
         self._day, self._options = day, options
         self._installed = interpreter.installed
         self._maker = build.maker if build else None
@@ -51,18 +55,18 @@ class Fixes:
         return self.pip("uninstall", "-y", *packages)
 
     def package(self, name: str, pin: str, *, force: bool = False) -> str:
-        is_nightly = is_triton(name) and ("+" in pin or name != "triton")
+        is_candidate = self._release and self._release.channel == "test"
+        is_from_index = is_triton(name) and ("+" in pin or name != "triton" or is_candidate)
         is_rocm = name == "rocm" or name.startswith("rocm-")  # The registry's rocm is unrelated.
         if self._maker and (is_triton(name) or is_rocm or "+" in pin):
             return self._from_the_maker(name + pin)
-        if is_rocm and self._build and self._build.date and not force:
+        if is_rocm and self._build and (self._build.date or self._release) and not force:
             return self.whole_set()
         options = ["--force-reinstall"] if force else []
-        options += ["--no-deps"] if force or is_nightly else []
-        options += ["--index-url", self._index] if is_nightly else []
+        options += ["--no-deps"] if force or is_from_index else []
+        options += ["--index-url", self._index] if is_from_index else []
         if is_rocm and self._build and self._build.variant:
-            index = self._index if self._build.date else self._index.removesuffix("nightly/")
-            options += ["--index-url", index + self._build.variant]
+            options += ["--index-url", self._index + self._build.variant]
         return self.pip("install", *options, name + pin)
 
     def whole_set(self, *also: str) -> str:
@@ -81,16 +85,17 @@ class Fixes:
             day = ["--date", str(self._day or build.date), "--variant", variant]
             is_known = self._day and packages == core
             return self._install(*packages, *day, *([] if is_known else ["--nearest"]))
-        _, *companions = packages
-        stable = self._index.removesuffix("nightly/") + variant
-        torch = f"torch=={public_version(build.version)}"
-        return self.pip("install", "--force-reinstall", "--index-url", stable, torch, *companions)
+        if self._release:
+            return self._install(*packages, str(self._release), "--variant", variant)
+        return self._install(*packages, "latest", "--channel", "stable", "--variant", variant)
 
     def for_the_gpu(self, described: Sequence[str]) -> str:
         if self._maker:
             return f"# This torch was {built_by(self._maker)}: get one for this GPU the same way."
-        day = str(self._build.date) if self._build and self._build.date else "latest"
         packages = (name for name in CORE_PACKAGES if name in self._installed)
+        if self._release:
+            return self._install(*packages, str(self._release), "--variant", "auto", *described)
+        day = str(self._build.date) if self._build and self._build.date else "latest"
         return self._install(*packages, day, "--nearest", "--variant", "auto", *described)
 
     def folder_removal(self, *folders: str) -> str:

@@ -19,6 +19,7 @@ from crawler.environment.installed import (
     read_text,
 )
 from crawler.environment.nvidia import lost_its_libraries
+from crawler.model.builds import Release
 from crawler.model.commits import version_field
 from crawler.model.names import build_date, local_version, public_version
 from crawler.model.packages import (
@@ -42,6 +43,14 @@ class Mismatch(NamedTuple):
     is_error: bool
 
 
+def release_of(torch: Installed, build: Build) -> Release | None:
+    """Return the release or candidate that an installed torch is, unless it is another build."""
+    version = public_version(build.version)
+    if build.maker or not re.fullmatch(r"[0-9]+(\.[0-9]+)+(\.post[0-9]+)?", version):
+        return None
+    return Release(version, "test" if torch.is_from_test_channel else "stable")
+
+
 def installed_companions(installed: Mapping[str, Installed]) -> list[str]:
     """List PyTorch's packages, and any other whose version names a day and a variant."""
 
@@ -61,7 +70,7 @@ def mismatches(torch: Build, companion: Installed, pins: list[Requirement]) -> I
     """
     name, own = companion.name, installed_build(companion)
     is_compiled = _is_compiled(companion, own)
-    other = own.maker if torch.date else torch.maker if own.date else None
+    other = (torch.maker if own.date else None) if torch.maker else own.maker
     if other and other != SOURCE and is_compiled:
         makers = (built_by(build.maker or "PyTorch") for build in (own, torch))
         yield Mismatch("{} was {}, but torch was {}.".format(name, *makers), True)
@@ -153,13 +162,20 @@ def check_pin(by: str, pin: Requirement, installed: Installed | None) -> PinChec
     return PinCheck(pin.name, by, pin.constraint, version, _status(pin, installed))
 
 
+def _version_with_variant(installed: Installed) -> str:
+    """Return the version in its `version.py`, if that only adds the local part."""
+    source = read_text(installed.path_of(f"{installed.name}/version.py"))
+    version = version_field(source, "__version__") or ""
+    return version if public_version(version) == installed.version else installed.version
+
+
 def _status(pin: Requirement, installed: Installed | None) -> PinStatus:
     if installed is None:
         return "missing"
     # torch is pinned by many, and its files are checked once, by themselves.
     if pin.name != "torch" and (lost_its_libraries(installed) or lost_code(installed)):
         return "damaged"
-    if pin.accepts(installed.version):
+    if pin.accepts(installed.version) or pin.accepts(_version_with_variant(installed)):
         return "ok"
     try:
         have = Version(Version(installed.version).public)

@@ -52,6 +52,22 @@ class Installed:
             return self.site if self._is_linked else None
 
     @cached_property
+    def origin(self) -> str:
+        """The URL that it was installed from. Empty if an installer found it on an index."""
+        import json
+
+        try:
+            return str(json.loads(self.read("direct_url.json"))["url"]).partition("#")[0]
+        except (ValueError, LookupError, TypeError):
+            return ""
+
+    @property
+    def is_from_test_channel(self) -> bool:
+        """Whether it is known to be a release candidate, from an index or a wheelhouse."""
+        in_channel = re.search(r"/test/(?:([^/]+)/)?[^/]+\.whl$", self.origin)
+        return bool(in_channel and (not in_channel[1] or plain_variant(in_channel[1])))
+
+    @cached_property
     def requires(self) -> list[str]:
         return self.fields("METADATA", "Requires-Dist")
 

@@ -12,7 +12,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -20,6 +20,7 @@ from typing import IO, Any, NamedTuple
 from crawler.install.private import PrivateEnvironment
 from crawler.model import log
 from crawler.model.errors import InputError
+from crawler.model.names import Channel, channel_of
 from crawler.model.settings import user_folder
 
 DEFAULT_LIMIT = 5
@@ -32,6 +33,7 @@ class CacheEntry(NamedTuple):
     others: list[str]
     last_used: dt.datetime
     size: int
+    channel: Channel
 
 
 class Lease(NamedTuple):
@@ -73,8 +75,13 @@ class EnvironmentCache:
             yield
 
     @contextmanager
-    def creating(self, wheels: list[str], others: list[str]) -> Iterator[PrivateEnvironment]:
-        """Yield a new environment, and keep it only if the block succeeds. Needs the lock."""
+    def creating(
+        self, hashes: Mapping[str, str | None], others: list[str]
+    ) -> Iterator[PrivateEnvironment]:
+        """Yield a new environment, and keep it only if the block succeeds. Needs the lock.
+
+        `hashes` has each wheel's path on the index, and its hash if that is known.
+        """
         limit = _limit()
         if not all(map(_is_intact, self._folders())):  # An edit may have reached the linked files.
             shutil.rmtree(self.downloads, ignore_errors=True)
@@ -84,8 +91,9 @@ class EnvironmentCache:
         try:
             yield PrivateEnvironment(folder)
             (folder / _FILES).write_bytes(b"\0".join(_installed_files(folder)))
-            facts = {"wheels": wheels, "others": others, "holds": _fingerprint(folder)}
-            (folder / _READY).write_text(json.dumps(facts))
+            wheels = [path.rpartition("/")[2] for path in hashes]
+            facts = {"wheels": wheels, "hashes": hashes, "others": others}
+            (folder / _READY).write_text(json.dumps({**facts, "holds": _fingerprint(folder)}))
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
@@ -97,13 +105,24 @@ class EnvironmentCache:
             (folder / key).unlink(missing_ok=True)
         (environment.folder / key).write_text(json.dumps(state))
 
+    def replaced_among(self, hashes: Mapping[str, str | None]) -> list[str]:
+        """Return the paths of the wheels that were last used with other bytes than these."""
+        held: dict[str, str | None] = {}
+        for folder in sorted(self._folders(), key=_last_used):
+            with suppress(OSError, ValueError, KeyError):
+                held |= _facts(folder)["hashes"]
+        return [path for path, now in hashes.items() if now and held.get(path) not in (None, now)]
+
     def entries(self) -> list[CacheEntry]:
         entries = []
         for folder in self._folders():
             with suppress(OSError, ValueError, KeyError):
                 facts, used = _facts(folder), dt.datetime.fromtimestamp(_last_used(folder), dt.UTC)
                 size = sum(file.lstat().st_size for file in folder.rglob("*") if file.is_file())
-                entries.append(CacheEntry(folder, facts["wheels"], facts["others"], used, size))
+                channel = channel_of(next(iter(facts.get("hashes", ())), ""))
+                entries.append(
+                    CacheEntry(folder, facts["wheels"], facts["others"], used, size, channel)
+                )
         return sorted(entries, key=lambda entry: entry.last_used, reverse=True)
 
     def clear(self) -> None:

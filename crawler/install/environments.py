@@ -17,7 +17,7 @@ from crawler.install.installer import (
 )
 from crawler.install.installer.process import write_requirements
 from crawler.install.private import PrivateEnvironment
-from crawler.install.sets import ResolvedSet, _log_set_aside
+from crawler.install.sets import ResolvedSet, log_set_aside
 from crawler.install.spec import install_url, without_damaged_wheels, without_nightlies
 from crawler.manifests.requirements_file import RequirementLine
 from crawler.model import log
@@ -131,8 +131,9 @@ def report_side_effects(interpreter: Interpreter, spec: InstallSpec) -> None:
     installed = interpreter.installed
     ours = {name for name in (*spec.nightlies, *spec.optional_companions) if name in installed}
     for name in sorted(ours - spec.nightlies.keys()):
-        log.info(f"Note: {name} is needed too, so its nightly is added: {installed[name].version}.")
+        version = installed[name].version
+        log.info(f"Note: {name} is needed too, so its {spec.kind} is added: {version}.")
     for name in sorted(installed.keys() - ours):
         for pin in evaluate_requirements(installed[name].requires, interpreter.markers).applicable:
             if pin.name in ours and not pin.accepts(installed[pin.name].version):
-                _log_set_aside(str(pin), name)
+                log_set_aside(str(pin), name, spec.channel)

@@ -111,7 +111,7 @@ def warn_of_shadowing_torch() -> None:
     for folder in (*os.environ.get("PYTHONPATH", "").split(os.pathsep), ""):
         if any(os.path.exists(os.path.join(folder, n)) for n in ("torch/__init__.py", "torch.py")):
             where = folder or "the current folder"
-            log.warning(f"the torch in {where} may be imported, not the nightly.")
+            log.warning(f"the torch in {where} may be imported, not the one that was asked for.")
             return
 
 

@@ -6,17 +6,20 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from crawler.crawl.wheel_facts import first_refused
+from crawler.install.candidates import as_served, current_hashes
+from crawler.install.installer.base import KINDS
 from crawler.install.request import ExtraRequirements
 from crawler.lookup.answer import LookupContext, answer, need_fresh_pages
 from crawler.model import log
-from crawler.model.builds import Nightly
+from crawler.model.builds import Channel, Nightly, Release
 from crawler.model.days import ONE_DAY
-from crawler.model.errors import CrawlerError
+from crawler.model.errors import CrawlerError, InputError
 from crawler.model.packages import COMPANIONS
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.wheel import Record
 from crawler.resolver.days import Latest, latest_notes, latest_of
+from crawler.resolver.releases import ReleaseSets, release_sets
 from crawler.resolver.resolution import Resolution, warnings_of
 from crawler.resolver.resolver import Resolver, resolvers_for
 from crawler.resolver.unresolvable import Unresolvable, unresolvable_error
@@ -26,13 +29,23 @@ NEAREST_DAYS = 7
 
 
 class ResolvedSet(NamedTuple):
-    """A set, with the other wheels and pins of its day that an install may need."""
+    """A set, with the other wheels and pins of its build that an install may need."""
 
     found: Resolution
     # Companions that fit it, in case a package needs one.
     optional_companions: Mapping[str, Record | None]
     pinned: Mapping[str, str]  # What the set pins exactly, and to which version.
     latest: Latest | None = None
+    notes: Sequence[str] = ()  # On how a release was chosen.
+
+    @property
+    def channel(self) -> Channel:
+        return self.found.build.channel if isinstance(self.found.build, Release) else "nightly"
+
+    @property
+    def all_records(self) -> list[Record]:
+        """The set's wheels, and its optional companions'."""
+        return [*self.found.records, *filter(None, self.optional_companions.values())]
 
 
 def find_set(
@@ -42,11 +55,15 @@ def find_set(
     *,
     nearest: bool = False,
 ) -> ResolvedSet | CrawlerError:
-    """Return the set of the selection's day, or else the latest that can be downloaded.
+    """Return the set of the selection's release or day, or else the latest that can be downloaded.
 
     The index can list a wheel before it serves it. If it refuses a whole week's, the fault is not
     the newest day's, and the installer is left to report it.
     """
+    if selection.channel != "nightly":
+        if nearest:
+            raise InputError("--nearest chooses among the days of nightlies. Name the release.")
+        return _find_release(settings, selection, optional_companions)
     newest = resolved = _find_in_catalog(settings, selection, optional_companions, nearest)
     if selection.first or not settings.online:
         return newest
@@ -60,6 +77,37 @@ def find_set(
         earlier = selection.between(None, found.day - ONE_DAY)
         resolved = _find_in_catalog(settings, earlier, optional_companions, nearest)
     return newest
+
+
+def _find_release(
+    settings: Settings, selection: Selection, optional_companions: Sequence[str]
+) -> ResolvedSet | CrawlerError:
+    """Return a release's set, or a candidate's with the hashes that its files have now."""
+
+    def question(context: LookupContext) -> ResolvedSet | CrawlerError:
+        if not isinstance(release := release_sets(context, selection), ReleaseSets):
+            return release
+        [resolver], [found] = release.resolvers, release.sets
+        return resolved_set_of(resolver, found, optional_companions)._replace(notes=release.notes)
+
+    resolved = answer(settings, selection, question)
+    if selection.channel != "test" or not isinstance(resolved, ResolvedSet):
+        return resolved
+    hashes = run_until_stopped(current_hashes(settings, resolved.all_records))
+    if any(r.sha256 and hashes.get(r.path, r.sha256) != r.sha256 for r in resolved.all_records):
+        resolved = answer(settings, selection, question)  # New bytes can have new pins.
+        if not isinstance(resolved, ResolvedSet):
+            return resolved
+    picks = (pick._replace(record=as_served(pick.record, hashes)) for pick in resolved.found.picks)
+    doubt = "The index could not be asked whether it has replaced this release candidate."
+    return resolved._replace(
+        found=resolved.found._replace(picks=tuple(picks)),
+        optional_companions={
+            name: record and as_served(record, hashes)
+            for name, record in resolved.optional_companions.items()
+        },
+        notes=[*resolved.notes, *([] if hashes else [doubt])],
+    )
 
 
 def _find_in_catalog(
@@ -121,10 +169,11 @@ def optional_companions_for(requirements: ExtraRequirements) -> tuple[str, ...]:
     return COMPANIONS if has_others else ()
 
 
-def _log_set_aside(requirement: str, source: str) -> None:
-    log.info(f"Note: {requirement}, from {source}, is set aside in favour of the nightly.")
+def log_set_aside(requirement: str, source: str, channel: Channel) -> None:
+    log.info(f"Note: {requirement}, from {source}, is set aside in favour of the {KINDS[channel]}.")
 
 
 def set_notes(resolved: ResolvedSet) -> Iterator[str]:
     yield from latest_notes(resolved.latest) if resolved.latest else ()
+    yield from resolved.notes
     yield from warnings_of(resolved.found)

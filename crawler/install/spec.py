@@ -15,8 +15,10 @@ from crawler.install.installer import (
 )
 from crawler.install.installer.settings import standing_constraints
 from crawler.install.request import ExtraRequirements
-from crawler.install.sets import ResolvedSet, _log_set_aside
+from crawler.install.sets import ResolvedSet, log_set_aside
 from crawler.manifests.requirements_file import RequirementLine, read_requirements
+from crawler.model.builds import date_of
+from crawler.model.errors import InputError
 from crawler.model.packages import is_triton
 from crawler.model.requirements import Requirement, satisfies
 from crawler.model.settings import Settings
@@ -29,6 +31,12 @@ def spec_for(
     settings: Settings, resolved: ResolvedSet, requirements: ExtraRequirements
 ) -> InstallSpec:
     """Return what to install. The set overrules the user's lines on its packages and pins."""
+    day = date_of(resolved.found.build)
+    if requirements.as_of_day and not day:
+        raise InputError(
+            f"--as-of-day needs a nightly: the index does not say on which day the"
+            f" {resolved.found.build.title} came out."
+        )
     standing = (
         read_requirements(name, constraints=True, settings=settings).lines
         for name in standing_constraints()
@@ -44,9 +52,10 @@ def spec_for(
         optional_companions={
             name: record and url_of(record) for name, record in resolved.optional_companions.items()
         },
-        published_by=resolved.found.day if requirements.as_of_day else None,
+        published_by=day if requirements.as_of_day else None,
         extras={name: extras for name, extras in requirements.extras.items() if name in nightlies},
         reported=requirements.reported,
+        channel=resolved.channel,
     )
 
 
@@ -80,7 +89,7 @@ def without_nightlies(
         if not (name in versions or is_other_triton or is_toolkit):
             yield line
         elif not (name in versions and satisfies(versions[name], specifier)):
-            _log_set_aside(name + specifier, line.source)
+            log_set_aside(name + specifier, line.source, resolved.channel)
 
 
 def without_damaged_wheels(

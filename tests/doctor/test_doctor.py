@@ -215,7 +215,26 @@ def test_a_library_whose_files_are_gone(doctor, cli, env):
 def test_a_stable_torch_is_not_told_to_become_a_nightly(doctor, env):
     env.install("torch", "2.9.0+cu130")
     [problem] = doctor(code=1).json["problems"]
-    assert "/whl/cu130 torch==2.9.0 torchvision " in problem["fix"]
+    assert "install torch torchvision 2.9.0 --variant cu130 " in problem["fix"]
+
+
+def test_the_registrys_torch_is_judged_by_the_variant_in_its_source(cli, env):
+    source = "__version__ = '2.9.1+cu128'\ncuda = '12.8'\n"
+    needs = ["pytorch-triton-xpu==3.5.0"]
+    env.install("torch", "2.9.1", "torch/version.py", source=source, requires=needs)
+    env.install("torchvision", "0.24.1+cu128", requires=["torch==2.9.1+cu128"])
+    line = f"doctor --format json --python-exe {env.folder}"
+    report = cli(line, code=1).json
+    facts = [report["torch"][name] for name in ("release", "channel", "date", "variant")]
+    assert facts == ["2.9.1", "stable", None, "cu128"]
+    [problem] = report["problems"]
+    assert "/whl/ pytorch-triton-xpu==3.5.0" in problem["fix"]
+    env.install("torchvision", "0.24.1+cpu", requires=["torch==2.9.1"])
+    problems = cli(f"{line} --gpu 8.0 --driver 470", code=1).json["problems"]
+    fixes = "\n".join(problem["fix"] for problem in problems)
+    assert "torch torchvision 2.9.1 --variant auto --gpu=8.0" in fixes
+    assert "torch torchvision 2.9.1 --variant cu128" in fixes
+    assert "nightly" not in fixes.replace("torch-nightlies", "")
 
 
 def dated(back, variant="cu130", base="0.9.0"):

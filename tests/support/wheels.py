@@ -1,5 +1,6 @@
 """Tiny wheels that really install."""
 
+import base64
 import hashlib
 import io
 import re
@@ -42,12 +43,19 @@ def wheel(path, requires=(), members=None):
         f"{info}/METADATA": metadata(path, requires),
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tags}\n",
     }
-    members[f"{info}/RECORD"] = "".join(f"{m},,\n" for m in [*members, f"{info}/RECORD"])
+    rows = (f"{member},{_hash_and_size(content)}\n" for member, content in members.items())
+    members[f"{info}/RECORD"] = "".join(rows) + f"{info}/RECORD,,\n"
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         for member, content in members.items():
             archive.writestr(zipfile.ZipInfo(member), content, zipfile.ZIP_DEFLATED)
     return buffer.getvalue()
+
+
+def _hash_and_size(content):
+    content = content.encode() if isinstance(content, str) else content
+    digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=")
+    return f"sha256={digest.decode()},{len(content)}"
 
 
 def cuda_header(*architectures):

@@ -1,4 +1,4 @@
-"""Put a nightly into the activated environment, or the one named, and check the result."""
+"""Put a nightly or a release into the activated or named environment, and check the result."""
 
 from __future__ import annotations
 

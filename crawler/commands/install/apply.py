@@ -102,6 +102,8 @@ def _differences_from(plan: InstallPlan) -> Iterator[str]:
                 yield f"{name} is not installed."
             elif not (is_version_of(after, one.version) or satisfies(one.version, f"=={after}")):
                 yield f"{name} is {one.version}, not {after}."
+            elif name in plan.other_builds and plan.other_builds[name].is_still(one):
+                yield f"{name} is still another build of {after}."
             elif _is_damaged(one):
                 yield f"{name} lacks some of its files."
 
@@ -129,7 +131,7 @@ def _is_damaged(one: Installed | None) -> bool:
 def check_after(settings: Settings, plan: InstallPlan, raw: RawArguments) -> Diagnosis:
     """Return `doctor`'s findings, and the requirements that this install has broken."""
     found, into = diagnose(settings, plan.into.executable, raw), plan.into
-    now, fixes = into.installed, Fixes(into, found.build, UPSTREAM_INDEX, None, ())
+    now, fixes = into.installed, Fixes(into, found.build, UPSTREAM_INDEX, None, (), found.release)
     changed = {
         name: now[name].version if name in now else None
         for name, one in plan.installed.items()

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from crawler.environment.installed import Installed
 from crawler.install.sets import ResolvedSet, find_set
 from crawler.model import log
+from crawler.model.builds import BuildId, Release
 from crawler.model.errors import CrawlerError
 from crawler.model.metadata import evaluate_requirements
 from crawler.model.names import build_date, local_version
@@ -51,7 +52,7 @@ def find_set_with_companions(
 ) -> SetWithCompanions:
     """Find the selection's set, widened to the installed companions that can move with it.
 
-    torchvision and torchaudio have a say in the day. Others move if that day has them.
+    torchvision and torchaudio have a say in the build. Others move if that build has them.
     """
     names = (nightly_packages(settings) & present.keys()) - {"torch", *selection.packages}
     reasons = {
@@ -73,7 +74,7 @@ def find_set_with_companions(
             continue
         wider = find_set(
             settings,
-            selection.on(resolved.found.day).of(*packages, name),
+            narrowed_to(selection.of(*packages, name), resolved.found.build),
             optional_companions,
         )
         if isinstance(wider, ResolvedSet) and versions_in(wider).get("torch") == torch:
@@ -86,6 +87,14 @@ def find_set_with_companions(
         LeftBehind(name, present[name].version, reasons[name] or "no build") for name in staying
     ]
     return SetWithCompanions(resolved, left)
+
+
+def narrowed_to(selection: Selection, build: BuildId) -> Selection:
+    """Narrow a selection to one build. A release is torch's, so torch then comes first."""
+    if not isinstance(build, Release):
+        return selection.on(build.day)
+    torch_first = selection.of(*dict.fromkeys(("torch", *selection.packages)))
+    return torch_first._replace(channel=build.channel, release=build.version)
 
 
 def versions_in(resolved: ResolvedSet) -> dict[str, str]:

@@ -16,11 +16,13 @@ from crawler.commands.install.dependents import (
     UnmetRequirement,
     extras_in,
     find_set_with_companions,
+    narrowed_to,
     unmet_after,
     versions_in,
 )
 from crawler.commands.install.destination import destination, require_changeable
 from crawler.commands.install.recovery import find_leftovers, is_inside, read_journal
+from crawler.commands.install.same_version import OtherBuild, other_builds
 from crawler.crawl.wheel_facts import download_size
 from crawler.environment.installed import Installed, by_name, installed_on, missing_files
 from crawler.environment.interpreter import Interpreter
@@ -37,7 +39,6 @@ from crawler.model import log
 from crawler.model.absence import Absence
 from crawler.model.errors import InputError
 from crawler.model.gpus import fit_of
-from crawler.model.names import build_date
 from crawler.model.packages import COMPANIONS
 from crawler.model.requirements import Requirement, satisfies
 from crawler.model.selection import Selection
@@ -68,7 +69,8 @@ class InstallPlan(NamedTuple):
     unmet: list[UnmetRequirement]
     overlaps: list[tuple[str, str]]  # A package that stays, and one that changes its files.
     misfit: str | None  # Why this torch cannot run on the GPU.
-    download_size: int | None  # Of the nightlies alone.
+    download_size: int | None  # Of the set alone.
+    other_builds: Mapping[str, OtherBuild]  # Installed with the wanted version, and replaced.
 
 
 def plan_install(
@@ -106,7 +108,8 @@ def plan_install(
     inherited = {
         n for n in spec.nightlies if n in installed and not is_inside(installed[n].site, into)
     }
-    changes = _changes_to(wanted, spec, installed, {one.name for one in stale} | inherited)
+    others = run_until_stopped(other_builds(settings, resolved.found.records, installed))
+    changes = _changes_to(wanted, spec, installed, {one.name for one in stale} | inherited, others)
     in_place = spec.nightlies.keys() - {change.package for change in changes}
     spec = spec._replace(in_place={name: installed[name].version for name in in_place})
     # Neither installer can be asked about an environment whose records are in disorder.
@@ -136,6 +139,7 @@ def plan_install(
         overlaps=_overlaps(after, wanted, installed),
         misfit=_misfit(settings, resolved, raw),
         download_size=run_until_stopped(download_size(settings, new)),
+        other_builds=others,
     )
 
 
@@ -160,6 +164,7 @@ def _changes_to(
     spec: InstallSpec,
     installed: Mapping[str, Installed],
     to_reinstall: set[str],
+    others: Mapping[str, OtherBuild],
 ) -> list[Change]:
     """Return the changes to the nightlies, and to what those pin.
 
@@ -170,7 +175,11 @@ def _changes_to(
         version, is_nightly = wanted[name], name in spec.nightlies
         if not (one := installed.get(name)):
             changes.append(Change(name, None, version))
-        elif not satisfies(one.version, f"=={version}") or (is_nightly and one.editable_path):
+        elif (
+            not satisfies(one.version, f"=={version}")
+            or (is_nightly and one.editable_path)
+            or name in others
+        ):
             changes.append(Change(name, one.version, version))
         elif name in to_reinstall or (missing_files(one) and not one.editable_path):
             changes.append(Change(name, one.version, one.version))
@@ -212,7 +221,7 @@ def _require_editables_kept(
         if source and name not in spec.nightlies and source not in _local_folders(spec):
             raise InputError(
                 f"Another package needs {name} {added[name]}, in place of the editable one from"
-                f" {source}. Name {name} to move it to the nightly."
+                f" {source}. Name {name} to move it to the {spec.kind}."
             )
 
 
@@ -235,7 +244,7 @@ def _misfit(settings: Settings, resolved: ResolvedSet, raw: RawArguments) -> str
         return None
     if not (hardware := parse_hardware(raw)).made_by("nvidia"):
         return None
-    own = target.selection("torch").on(build_date("torch", torch))
+    own = narrowed_to(target.selection("torch"), resolved.found.build)
     fits = judge_variants(
         settings, own._replace(constraints=(Requirement("torch", f"=={torch}"),)), hardware
     )
@@ -297,7 +306,7 @@ def _requirements(records: Sequence[Record], context: LookupContext) -> dict[Whe
     found: dict[Wheel, Sequence[str]] = {}
     for wheel, path, metadata_id, *_ in records:
         if not metadata_id:
-            own = Selection(wheel.date, wheel.date, (wheel.package,))
+            own = Selection(wheel.date, wheel.date, (wheel.package,), channel=path.channel)
             ids = (one.metadata_id for one in context.reader.records(own) if one.path == path)
             metadata_id = next(ids, None)
         if metadata_id:

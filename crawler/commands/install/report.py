@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from crawler.commands.install.recovery import is_half_changed, is_inside
 from crawler.environment.installed import installed_build, missing_files
 from crawler.environment.interpreter import Interpreter
+from crawler.model.builds import Release, date_of
 from crawler.model.packages import built_by, other_maker
 from crawler.model.text import align, count, describe_size, printable
 
@@ -34,7 +35,8 @@ def plan_lines(plan: InstallPlan) -> list[str]:
     lines += [f"  and {count(more, 'more such file')}"] if more else []
     if any(change.package in plan.spec.nightlies for change in plan.changes):
         size = "unknown size" if plan.download_size is None else describe_size(plan.download_size)
-        lines.append(f"To download: the nightlies ({size}), plus their dependencies.")
+        what = "nightlies" if plan.spec.channel == "nightly" else plan.spec.kind
+        lines.append(f"To download: the {what} ({size}), plus their dependencies.")
     return list(map(printable, (*lines, *plan_warnings(plan))))
 
 
@@ -55,10 +57,13 @@ def plan_warnings(plan: InstallPlan) -> Iterator[str]:
 
 
 def plan_json(plan: InstallPlan) -> dict[str, object]:
+    build = plan.resolved.found.build
     remarks = {change.package: _remark(plan, change) for change in plan.changes}
     return {
         "python": plan.into.executable,
-        "date": plan.resolved.found.day,
+        "date": date_of(build),
+        "channel": plan.resolved.channel,
+        "release": build.version if isinstance(build, Release) else None,
         "variant": plan.resolved.found.target.variant,
         "changes": [change._asdict() for change in plan.changes],
         "remarks": {name: remark for name, remark in remarks.items() if remark},
@@ -91,6 +96,8 @@ def _remark(plan: InstallPlan, change: Change) -> str:
         return f"the installed one was {built_by(maker)}"
     if not is_inside(one.site, plan.into):
         return f"the installed one is outside this environment, in {one.site}"
+    if other := plan.other_builds.get(change.package):
+        return other.remark
     if missing := missing_files(one):
         return f"the installed one lacks {count(len(missing), 'file')}"
     return "installed again" if change.before == change.after else ""
@@ -98,9 +105,10 @@ def _remark(plan: InstallPlan, change: Change) -> str:
 
 def _why_it_stays(plan: InstallPlan, left: LeftBehind) -> str:
     one = plan.installed.get(left.package)
+    build = "day" if plan.spec.channel == "nightly" else plan.spec.kind
     return {
         "editable": f"it is editable, from {one and one.editable_path}",
         "other maker": f"it was {built_by(other_maker(left.package, left.version) or '')}",
         "release": "it is not from PyTorch's index",
-        "no build": "no build of it is known for that day's torch",
+        "no build": f"no build of it is known for that {build}'s torch",
     }[left.reason]

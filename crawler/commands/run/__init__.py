@@ -1,4 +1,4 @@
-"""Run a command in a private environment that holds a nightly.
+"""Run a command in a private environment that holds a nightly or a release.
 
 The environment is kept for the next run. It exits with the command's code, or
 125 if it could not get as far as the command.

@@ -1,7 +1,8 @@
 """Find the cached environment for a repeated `run`, and run the command in it.
 
 The same arguments find their environment without being resolved again, so this module loads
-nothing that reads pins or the network, nor the catalog unless that has changed.
+nothing that reads pins or the network, nor the catalog unless that has changed. The exception is a
+release candidate, whose files can be replaced at any time.
 """
 
 from __future__ import annotations
@@ -16,6 +17,8 @@ from pathlib import Path
 from crawler.environment.foreground import run_in_foreground
 from crawler.install.cache import EnvironmentCache, Lease
 from crawler.install.private import warn_of_shadowing_torch
+from crawler.model import log
+from crawler.model.names import channel_of
 from crawler.model.selectors import tidy_value
 from crawler.model.settings import Settings, catalog_path
 from crawler.request.arguments import RawArguments, parse_hardware
@@ -42,12 +45,27 @@ def find_cached(settings: Settings, raw: RawArguments) -> Lease | None:
         return None
     with suppress(TypeError, ValueError):
         (paths, hardware), stamp, uploads = lease.state
-        if [paths, hardware] == inputs_of(raw, paths, bool(hardware)) and (
-            stamp == catalog_stamp(settings) or uploads == uploads_of(settings, uploads)
-        ):
-            return lease
+        if [paths, hardware] == inputs_of(raw, paths, bool(hardware)):
+            if candidate := next((path for path in uploads if channel_of(path) == "test"), None):
+                if _cannot_be_checked(settings, candidate):
+                    return lease
+            elif stamp == catalog_stamp(settings) or uploads == uploads_of(settings, uploads):
+                return lease
     lease.file.close()
     return None
+
+
+def _cannot_be_checked(settings: Settings, candidate: str) -> bool:
+    """Tell whether the index fails to serve a candidate's wheel, and if so, say that."""
+    from crawler.install.candidates import why_unavailable
+    from crawler.workers import run_until_stopped
+
+    if reason := run_until_stopped(why_unavailable(settings, candidate)):
+        log.warning(
+            f"cannot check this release candidate against the index ({reason})."
+            " Running the kept one, which may have been replaced since."
+        )
+    return bool(reason)
 
 
 def inputs_of(raw: RawArguments, paths: Iterable[str], is_auto_variant: bool) -> list[object]:

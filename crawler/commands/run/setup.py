@@ -54,6 +54,8 @@ def set_up(settings: Settings, raw: RawArguments) -> Lease:
     # Taken first, so that an edit during the install is noticed next time.
     inputs = inputs_of(raw, _input_files(raw, requirements, spec), request.is_auto_variant)
     contents = _contents_key(base, spec)
+    if resolved.channel == "test":  # An optional companion is overwritten like any other.
+        contents = key_of(contents, [record.sha256 for record in resolved.all_records])
     cache, wheels = EnvironmentCache(), [str(record.path) for record in resolved.found.records]
     with cache.locked(), unwinding_on_termination():
         if not (lease := cache.lease(key_of(contents, uploads_of(settings, wheels)))):
@@ -123,8 +125,13 @@ def _create(
 ) -> PrivateEnvironment:
     found = resolved.found
     log.info(f"Installing the {found.build.title} ({found.target}).")
-    wheels, others = [wheel.filename for wheel in found.wheels], list(map(redact, spec.others))
-    with cache.creating(wheels, others) as environment:
+    hashes = {str(record.path): record.sha256 for record in found.records}
+    if resolved.channel == "test" and (replaced := cache.replaced_among(hashes)):
+        log.info(
+            f"Note: the index has replaced {', '.join(map(os.path.basename, replaced))} with a new"
+            " candidate. The old one's environment stays in the cache."
+        )
+    with cache.creating(hashes, list(map(redact, spec.others))) as environment:
         interpreter = create_environment(
             settings,
             environment,

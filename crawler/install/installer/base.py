@@ -19,9 +19,11 @@ from crawler.install.installer.process import InstallError
 from crawler.manifests.requirements_file import RequirementLine
 from crawler.model.days import ONE_DAY
 from crawler.model.metadata import evaluate_requirements
-from crawler.model.names import normalize_name, public_version
+from crawler.model.names import Channel, normalize_name, public_version
 from crawler.model.packages import is_triton
 from crawler.model.requirements import satisfies
+
+KINDS: dict[Channel, str] = {"nightly": "nightly", "test": "release candidate", "stable": "release"}
 
 
 class InstallSpec(NamedTuple):
@@ -39,6 +41,17 @@ class InstallSpec(NamedTuple):
     in_place: Mapping[str, str] = {}
     # The other packages of a bug report. A private environment gets those that can be installed.
     reported: Sequence[RequirementLine] = ()
+    channel: Channel = "nightly"  # Of the wheels in `nightlies`.
+
+    @property
+    def kind(self) -> str:
+        return KINDS[self.channel]
+
+    @property
+    def uncached(self) -> list[str]:
+        """Return the packages that no cache may supply: a candidate's URL gets new bytes."""
+        names = [*self.nightlies, *self.optional_companions] if self.channel == "test" else []
+        return [name for name in names if name not in self.in_place]
 
     @property
     def excluded(self) -> list[str]:
@@ -169,7 +182,8 @@ def _explained(error: InstallError, spec: InstallSpec) -> InstallError:
         return HashMismatchError(error.cause)
     lacking = (name for name, url in spec.optional_companions.items() if not url)
     needed = [name for name in lacking if re.search(rf"{name} ?<0", error.cause)]
-    why = (f"Another package needs {name}, and that day has none." for name in needed)
+    build = "day" if spec.channel == "nightly" else spec.kind
+    why = (f"Another package needs {name}, and that {build} has none." for name in needed)
     return InstallError("\n".join((*why, error.cause)))
 
 

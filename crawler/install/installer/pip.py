@@ -130,7 +130,8 @@ class Pip(Installer):
         process = self._process
         report = process.scratch / "report.json"
         command = [*_pip_of(into), "install", "--no-user", f"--report={report}", *arguments]
-        if self._cache or spec.requirements:  # It could have wheels built against another torch.
+        # It could have wheels built against another torch, or an earlier candidate.
+        if self._cache or spec.requirements or spec.uncached:
             command.append("--no-cache-dir")
         is_dated = "--uploaded-prior-to" in arguments
         try:

@@ -123,6 +123,7 @@ class Uv(Installer):
             # The user's cache has wheels built against another torch, and must get none of ours.
             variables["UV_CACHE_DIR"] = str(self._process.scratch / "cache")
         command = ["pip", "install", "--python", into.executable, *arguments]
+        command += (f"--refresh-package={name}" for name in spec.uncached)
         command += self._file_options({"--build-constraint": for_builds})
         command += ["-r", str(self._process.file("requirements.txt", [*options, *lines]))]
         of_pip = pip_settings(into.prefix)
