@@ -14,7 +14,7 @@ from crawler.model.names import public_version
 from crawler.model.requirements import Requirement
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
-from crawler.resolver.resolution import Resolution
+from crawler.resolver.resolution import REQUEST, Resolution
 from crawler.resolver.resolver import Resolver, resolvers_for
 from crawler.resolver.unreleased import ChannelPages
 from crawler.resolver.unresolvable import (
@@ -138,8 +138,12 @@ def _highest(
                     return ReleaseOutcomes(outcomes, resolvers, [])
                 stack.enter_context(pages.gaps.ignoring())  # This one may yet have a set.
             passed.append(outcomes)
+    newest = (one for outcomes in passed[:1] for one in outcomes if isinstance(one, Unresolvable))
+    for one in newest:
+        if one.is_certain and one.pinned_by and one.pinned_by.by == REQUEST:  # Whatever the torch.
+            return NotFoundError(f"No set for {one.target}: {reason_of(one)}.")
     if not (release_to_explain := _example(pages, lead, passed)):
-        if cause := pages.why_no_torch(None):
+        if cause := pages.why_unreleased("torch", None):
             return no_torch_error(pages, cause)
         wanted = ", ".join(map(str, selection.constraints)) or "a wheel that is not yanked"
         return NotFoundError(f"No torch of the {pages.channel} channel has a set with {wanted}.")

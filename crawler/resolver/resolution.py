@@ -139,7 +139,7 @@ def _release_warnings(found: Resolution) -> Iterator[str]:
         if basis == "untied":
             yield (
                 f"{name} pins no version of torch, so nothing shows that it was built for this one."
-                " Pin its version to take another."
+                " Pin both to choose another pair."
             )
         elif basis == "ranged" and demand:
             yield f"{name} asks only for {demand.pin}, so it may have been built for another torch."

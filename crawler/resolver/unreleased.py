@@ -61,22 +61,20 @@ class ChannelPages:
         records = self.evidence.source.records(Selection(packages=(package,), channel=self.channel))
         return [record.wheel for record in records if is_released(record.wheel)]
 
-    def why_no_torch(self, version: str | None) -> PageUnread | NotReleased | None:
-        """Say why no target has this torch, or any if it is None. Return None if some has."""
-        versions = versions_of(self.wheels("torch"))
-        if self.is_unread("torch", None):
-            return PageUnread(self.channel, "torch")
-        doubt = self.outdated("torch", None)
+    def why_unreleased(self, package: str, version: str | None) -> PageUnread | NotReleased | None:
+        """Say why no target has this version, or any if it is None. Return None if some has."""
+        if self.is_unread(package, None):
+            return PageUnread(self.channel, package)
+        versions, doubt = versions_of(self.wheels(package)), self.outdated(package, None)
         if version is None:
-            return None if versions else doubt or NotReleased(self.channel, "", ())
-        key = version_key(version)
-        if key in map(version_key, versions):
+            return None if versions else doubt or NotReleased(self.channel, package, "", ())
+        if any(same_version(one, version) for one in versions):
             return None
-        lower = [one for one in versions if version_key(one) < key]
+        lower = [one for one in versions if version_key(one) < version_key(version)]
         higher = versions[len(lower) :]
         # A patch of an older series is not released once the next series is.
         return (None if higher else doubt) or NotReleased(
-            self.channel, version, (*lower[-1:], *higher[:1])
+            self.channel, package, version, (*lower[-1:], *higher[:1])
         )
 
     def remedy(self) -> Remedy | None:
@@ -110,14 +108,11 @@ class MissingReleases:
             cause = PageUnread(release.channel, name)
         elif demands is None:
             own = (w for w in pages.wheels(name) if same_version(w.version, release.version))
-            cause = pages.why_no_torch(release.version) or not_built(
+            cause = pages.why_unreleased("torch", release.version) or not_built(
                 f"torch {release.version}", list(own), target
             )
         else:
-            own = (w for w in pages.wheels(name) if all(p.accepts(w.version) for _, p in demands))
-            wanted = name + ",".join(dict.fromkeys(pin.specifier for _, pin in demands))
-            cause = not_built(wanted, list(own), target)
-            pages.is_unread(name, None)  # The page of all variants says which have it.
+            cause = self._lack_of(name, release, demands)
         if isinstance(cause, PageUnread):
             return Unresolvable(release, target, "uncovered", name, cause, pages.remedy())
         pinned_by = next(iter(demands or ()), None)
@@ -125,6 +120,20 @@ class MissingReleases:
             release, target, "none" if demands is None else "partial", name, cause
         )
         return self.unless_stale(verdict._replace(pinned_by=pinned_by))
+
+    def _lack_of(
+        self, name: str, release: Release, demands: list[Demand]
+    ) -> NotReleased | NotBuilt:
+        pages, exact = self._pages, next((pin.version for _, pin in demands if pin.version), None)
+        if isinstance(cause := pages.why_unreleased(name, exact), NotReleased):
+            return cause
+        own = [w for w in pages.wheels(name) if all(p.accepts(w.version) for _, p in demands)]
+        if not demands:  # Of all its versions, only those beside this torch are of any use.
+            torches = (w for w in pages.wheels("torch") if same_version(w.version, release.version))
+            variants = {wheel.variant for wheel in torches}
+            own = [wheel for wheel in own if wheel.variant in variants] or own
+        wanted = name + ",".join(dict.fromkeys(pin.specifier for _, pin in demands))
+        return not_built(wanted, own, self._candidates.target)
 
     def unless_stale(self, verdict: Unresolvable) -> Unresolvable:
         """Turn a "no" for the newest release into a doubt if its page is old: files come late."""

@@ -26,7 +26,7 @@ from crawler.model.tags import Platform, Python
 from crawler.model.target import Target
 from crawler.model.wheel import Wheel
 from crawler.resolver.candidates import Candidates
-from crawler.resolver.resolution import Demand, Resolution, Unverified, describe_unverified
+from crawler.resolver.resolution import REQUEST, Demand, Resolution, Unverified, describe_unverified
 
 # A companion pins the newest torch at its build, so it lags only across an outage of torch.
 LONGEST_LAG = 14
@@ -77,9 +77,10 @@ class PageUnread(NamedTuple):
 
 
 class NotReleased(NamedTuple):
-    """The channel has this version of torch for no target."""
+    """The channel has this version of the package for no target."""
 
     channel: Channel
+    package: str
     version: str
     nearest: tuple[str, ...]
 
@@ -303,7 +304,9 @@ def _cause(no_set: Unresolvable, several: bool) -> str:
             return f"the metadata of {package}, which says what belongs together, is not all read"
         case PageUnread() | NotReleased() | NotBuilt() | NoneFits():
             wanted = f"{demand.by} pins {demand.pin}, but " if demand else ""
-            return wanted + describe_release_cause(cause)
+            return (wanted if demand and demand.by != REQUEST else "") + describe_release_cause(
+                cause
+            )
         case PinsAnother(wheel, pin, chosen):
             return f"{package} {wheel.version} pins {pin}, not {chosen.version}"
         case NeedsPython(wheel, wanted):
@@ -317,10 +320,10 @@ def describe_release_cause(cause: ReleaseCause) -> str:
         case PageUnread(channel, package, since):
             when = f" since {since}" if since else ""
             return f"the {channel} channel's page of {package} has not been read{when}"
-        case NotReleased(channel, version, nearest):
+        case NotReleased(channel, package, version, nearest):
             verb = "are" if len(nearest) > 1 else "is"
             hint = f"; the nearest {verb} {' and '.join(nearest)}" if nearest else ""
-            return f"the {channel} channel has no torch {version}".rstrip() + hint
+            return f"the {channel} channel has no {package} {version}".rstrip() + hint
         case NotBuilt(wanted, _, ()):
             return f"the channel has no {wanted} for this target"
         case NotBuilt(wanted, lacking, others):

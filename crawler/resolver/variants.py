@@ -240,7 +240,7 @@ def _judge_release(
         and (not torch.release or same_version(record.wheel.version, torch.release))
     ]
     if not records or (not torch.variants and pages.is_unread("torch", None)):
-        if cause := pages.why_no_torch(torch.release):
+        if cause := pages.why_unreleased("torch", torch.release):
             return no_torch_error(pages, cause)
         version = torch.release or versions_of(pages.wheels("torch"))[-1]
         own = [wheel for wheel in pages.wheels("torch") if same_version(wheel.version, version)]

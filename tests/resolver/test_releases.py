@@ -77,6 +77,9 @@ def test_a_companions_pin_can_come_first(cli, index):
     assert (found.json["release"], versions(found)) == ("2.7.1", ["2.7.1", "0.22.1"])
     clash = resolve(cli, "torch==2.8.0 torchvision==0.22.1", code=1)
     assert "pins torch==2.7.1, not 2.8.0" in clash.err
+    unknown = resolve(cli, "torchvision==0.22.9", code=1).err
+    assert "no torchvision 0.22.9; the nearest are 0.22.1 and 0.23.0" in unknown
+    assert "2.8.0" not in unknown
 
 
 def test_loose_pins_are_taken_only_where_no_other_torch_claims_them(cli, index):
@@ -122,9 +125,12 @@ def test_what_is_missing_is_named_with_what_there_is(cli, index):
     for version in ("2.8.0", "2.9.1", "2.10.0"):
         publish(index, version)
     publish(index, "2.9.1", variant="cu128")
+    index.add("stable/torchvision-0.4.0-cp27-cp27mu-manylinux1_x86_64.whl")
+    index.add(path("torchvision", "0.24.1"))
     assert "nearest are 2.9.1 and 2.10.0" in resolve(cli, "2.9.7", code=1).err
     assert "nearest is 2.10.0" in resolve(cli, "3.0.0", code=1).err
     assert "only for cpu, cu128" in resolve(cli, "2.9.1", "cu118", code=1).err
+    assert "this variant, only for cpu " in resolve(cli, f"2.9.1 {VISION}", "cu128", code=1).err
     line = "resolve 2.9.1 --variant cpu --online"
     assert "only for 3.11" in cli(f"{line} --python 3.9 --platform linux", code=1).err
     assert "only for linux_x86_64" in cli(f"{line} --python 3.11 --platform windows", code=1).err
