@@ -14,7 +14,7 @@ BENCHMARKS = {
     for job in (
         *(crawling.crawl, crawling.scale, crawling.probe),
         *(crawling.find, crawling.find_others, crawling.find_one_series),
-        *(answering.million, answering.resolve, answering.page),
+        *(answering.million, answering.channels, answering.resolve, answering.page),
         *(installing.cached_run, installing.download, installing.serve),
     )
 }

@@ -1,6 +1,7 @@
 """Benchmarks of answering from the catalog."""
 
 import json
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,7 @@ from uv import find_uv_bin
 from benchmarks import large_catalog
 from benchmarks.measure import CRAWLER, medians, run, with_memory
 from benchmarks.report import column, generated, listing, report, report_size
-from tests.support.recordings import FOLDER
+from tests.support.recordings import FOLDER, replay
 
 PIP = (sys.executable, "-m", "pip")
 LOOKUP = (sys.executable, "-m", "crawler.query", "--date=2025-06-01", "--package=torch", "--db")
@@ -50,6 +51,30 @@ def million(folder):
         figures = f"{memory:.0f} MB (under 100), in {seconds:.0f} s"
         report(f"A million wheels as {form}", figures, memory < 100)
     _lookup_during_import(db, folder / "importing.db")
+
+
+def channels(folder):
+    """The same lookups of nightlies, on a catalog with and without the other two channels."""
+    if not FOLDER:
+        print("Skipped the lookup with all channels, which needs the recordings.")
+        return
+    alone, together = folder / "nightly.db", folder / "all.db"
+    with replay("2026-05-19", "--releases") as url:
+        crawl = (*CRAWLER, "crawl", "--probe-budget", 0, "--no-metadata", "--index-url", url)
+        run(*crawl, "--db", alone)
+        shutil.copy(alone, together)
+        run(*crawl, "--channel", "stable,test", "--db", together)
+    query = (sys.executable, "-m", "crawler.query")
+    day = (*query, "--date=2026-05-01", "--package=torch", "--db")
+    without, with_all, release = medians(
+        30, (*day, alone), (*day, together), (*query, "2.9.1", "--db", together)
+    )
+    [wheels] = column(together, "SELECT count(*) FROM release_wheels")
+    figures = (
+        f"{with_all * 1000:.0f} ms with {wheels:,} more wheels beside {without * 1000:.0f} ms:"
+        f" {with_all / without:.2f} times as long (at most 1.05); a release {release * 1000:.0f} ms"
+    )
+    report("Lookup with all three channels", figures, with_all / without <= 1.05)
 
 
 def _lookup(db, old):

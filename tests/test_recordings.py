@@ -5,6 +5,8 @@ import random
 import re
 import socket
 import sys
+import tarfile
+from urllib.parse import unquote
 
 import pytest
 
@@ -36,6 +38,28 @@ def test_2026_05_19(cli, tmp_path):
     blocked = cli(f"resolve --date 2026-04-14 --variant cu130 {TARGET} --format json", code=1)
     assert blocked.json["blocker"] == "torchvision"
     assert re.search(r"^cu128 .* 2026-04-08 retired$", cli(f"calendar torch {TARGET}").out, re.M)
+
+
+def test_every_stable_link_of_torch_is_stored(cli):
+    with tarfile.open(FOLDER / "recorded/releases-2026-05-19.tar.xz") as archive:
+        page = archive.extractfile("torch/index.html").read().decode()
+    links = re.findall(r'href="[^"]*?/whl/([^"#]+)(#sha256=)?', page)
+    assert len(links) == 3_124
+    with replay("2026-05-19", "--releases") as url:
+        line = f"crawl --channel stable,test --no-metadata --index-url {url}"
+        cli(line)
+        first = stats(url)
+        cli(line)
+        assert stats(url)["body bytes"] - first["body bytes"] < 10_000  # Only refusals have one.
+    assert first["GET page"] == first["requests"]
+    stored = cli.sql(
+        "SELECT path, sha256 NOT NULL FROM release_wheels"
+        " WHERE channel = 'stable' AND package = 'torch' AND state = 'listed'"
+    )
+    assert dict(stored) == {f"stable/{unquote(path)}": bool(mark) for path, mark in links}
+    assert len(stored) == 3_124
+    assert cli.sql("SELECT count(*) FROM wheels") == [(434,)]
+    cli("status --check")
 
 
 def test_a_day_with_half_its_links_loses_nothing(cli):

@@ -2,12 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import datetime as dt
+from typing import TYPE_CHECKING, NamedTuple
 
-from crawler.catalog.listings import Listing, forget_pages, store_listings
+from crawler.catalog.crawls import count_by_state
+from crawler.catalog.pages import known_pages
 from crawler.catalog.reader import Reader
-from crawler.catalog.writer import Writer
+from crawler.model.days import moment_of
 from crawler.model.names import RELEASE_CHANNELS, Channel
+from crawler.model.selection import Selection
+from crawler.model.wheel import State
+
+if TYPE_CHECKING:
+    from crawler.catalog.writer import Writer
+
+
+class ChannelSummary(NamedTuple):
+    channel: Channel
+    states: dict[State, int]
+    newest_torch: str | None
+    read_at: dt.datetime | None  # When a page that lists its wheels was last read.
+    is_followed: bool
+
+
+def channel_summaries(reader: Reader) -> list[ChannelSummary]:
+    """Describe each release channel of which the catalog has any wheel."""
+    summaries, followed = [], followed_channels(reader)
+    for channel in RELEASE_CHANNELS:
+        if not reader.value("SELECT 1 FROM folders WHERE channel = ?", (channel,)):
+            continue
+        pages = known_pages(reader, channel).values()
+        read_at = max((page.read_at for page in pages if page.kind == "package"), default=0)
+        versions = reader.release_versions(Selection(channel=channel))
+        summaries.append(
+            ChannelSummary(
+                channel,
+                count_by_state(reader, channel),
+                versions[-1] if versions else None,
+                moment_of(read_at) if read_at else None,
+                channel in followed,
+            )
+        )
+    return summaries
 
 
 def followed_channels(reader: Reader) -> list[Channel]:
@@ -24,20 +60,3 @@ def listed_counts(reader: Reader, channel: Channel) -> dict[str, int]:
     sql = """SELECT path, (SELECT count(*) FROM listings WHERE page_id = pages.id)
         FROM pages WHERE path GLOB ?"""
     return dict(reader.rows(sql, (f"{channel}/*",)))
-
-
-async def store_release_listings(writer: Writer, listings: Sequence[Listing]) -> None:
-    """Store whole pages of a release channel, in the caller's transaction."""
-    await store_listings(writer, listings)
-    for page in (listing.page for listing in listings if listing.page.kind == "package"):
-        # No crawl probes a release, so one that was gone is back as soon as it is listed anew.
-        await writer.db.execute(
-            """UPDATE files SET answered = NULL, due = 0 WHERE due AND id IN (
-                SELECT file_id FROM listings WHERE page_id = (SELECT id FROM pages WHERE path = ?)
-            )""",
-            (page.path,),
-        )
-        # The package's own page speaks for its variants' pages, which are not read again.
-        pattern = f"{page.place.folder}/*/{page.place.name}/"
-        stale = await writer.rows("SELECT path FROM pages WHERE path GLOB ?", (pattern,))
-        await forget_pages(writer, [path for (path,) in stale])

@@ -42,6 +42,23 @@ async def store_listings(writer: Writer, listings: Sequence[Listing]) -> None:
     )
 
 
+async def store_release_listings(writer: Writer, listings: Sequence[Listing]) -> None:
+    """Store whole pages of a release channel, in the caller's transaction."""
+    await store_listings(writer, listings)
+    for page in (listing.page for listing in listings if listing.page.kind == "package"):
+        # No crawl probes a release, so one that was gone is back as soon as it is listed anew.
+        await writer.db.execute(
+            """UPDATE files SET answered = NULL, due = 0 WHERE due AND id IN (
+                SELECT file_id FROM listings WHERE page_id = (SELECT id FROM pages WHERE path = ?)
+            )""",
+            (page.path,),
+        )
+        # The package's own page speaks for its variants' pages, which are not read again.
+        pattern = f"{page.place.folder}/*/{page.place.name}/"
+        stale = await writer.rows("SELECT path FROM pages WHERE path GLOB ?", (pattern,))
+        await forget_pages(writer, [path for (path,) in stale])
+
+
 async def store_page_records(writer: Writer, pages: Sequence[PageRecord]) -> dict[str, int]:
     """Store the pages' own rows, and return the id of every page by its path."""
     await writer.db.executemany(

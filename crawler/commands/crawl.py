@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 
+from crawler.catalog.channels import followed_channels
 from crawler.catalog.crawls import clamp_future_times, count_wheels, finish_crawl, start_crawl
 from crawler.catalog.wheel_facts import unread_wheels
 from crawler.cli import network, options
 from crawler.crawl.metadata import fetch_advertised, fetch_metadata
+from crawler.crawl.releases import crawl_channel
 from crawler.crawl.session import Report, Session, open_session
 from crawler.crawl.walk import walk_index
 from crawler.index.retries import Budget
 from crawler.model import log
 from crawler.model.errors import CrawlerError, InputError
-from crawler.model.names import WheelPath
+from crawler.model.names import Channel, WheelPath
 from crawler.model.packages import TORCH_FAMILY
 from crawler.model.selection import Selection
+from crawler.model.selectors import parse_channel
 from crawler.model.settings import DEFAULT_BUDGET, Settings
 from crawler.model.target import running_platform, running_python
 from crawler.model.text import count
@@ -28,6 +32,13 @@ _METADATA_SHARE = 5  # One part in this many goes first to the metadata of unlis
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_packages_and_variants(parser)
+    parser.add_argument(
+        "--channel",
+        dest="channels",
+        action="append",
+        metavar="C,...",
+        help="nightly, test or stable (default: nightly, and any that was crawled before)",
+    )
     parser.add_argument(
         "--probe-budget",
         type=options.whole_number(0),
@@ -44,9 +55,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     selection = options.selection_from(arguments)
+    names = (name for value in arguments.channels or () for name in value.split(","))
+    channels = list(dict.fromkeys(map(parse_channel, names)))
     with log.recorded() as notes, network.run_settings(arguments) as settings:
         report = crawl(
-            settings, selection, arguments.probe_budget, metadata=not arguments.no_metadata
+            settings,
+            selection,
+            arguments.probe_budget,
+            metadata=not arguments.no_metadata,
+            channels=channels,
         )
     network.conclude(arguments, report, notes, _summary(report))
     return 0
@@ -68,14 +85,31 @@ def _summary(report: Report) -> list[str]:
     return lines
 
 
-def crawl(settings: Settings, selection: Selection, budget: int, *, metadata: bool) -> Report:
+def crawl(
+    settings: Settings,
+    selection: Selection,
+    budget: int,
+    *,
+    metadata: bool,
+    channels: Sequence[Channel] = (),
+) -> Report:
+    """Read these channels, or by default the nightlies and the channels crawled before."""
+
     async def job() -> Report:
         async with open_session(settings) as run:
             wanted = run.with_variant_of_url(selection)
+            chosen = channels or ("nightly", *followed_channels(run.reader))
+            others = [channel for channel in chosen if channel != "nightly"]
+            # Only a crawl of nightlies is recorded, as their freshness and rechecks count those.
+            if "nightly" not in chosen:
+                await _crawl_releases(run, wanted, others, metadata)
+                run.record_giving_up()
+                return run.report
             async with run.writer.transaction():
                 await start_crawl(run.writer, wanted)
             try:
                 await _crawl(run, wanted, budget, metadata)
+                await _crawl_releases(run, wanted, others, metadata)
             except CrawlerError as error:
                 await _finish(run, [*run.report.failures, str(error)])
                 raise
@@ -104,6 +138,18 @@ async def _crawl(run: Session, selection: Selection, budget: int, metadata: bool
     unspent = await _read_unlisted(run, family, share, tried)
     run.report.budget_spent = False
     await _read_unlisted(run, family, await _probe(run, selection, budget - share + unspent), tried)
+
+
+async def _crawl_releases(
+    run: Session, selection: Selection, channels: Sequence[Channel], metadata: bool
+) -> None:
+    for channel in channels:
+        before = count_wheels(run.reader)
+        is_there = await crawl_channel(run, channel, selection.packages)
+        run.report.new_wheels += count_wheels(run.reader) - before
+        if is_there and metadata:
+            family = selection.of(*selection.packages or TORCH_FAMILY)
+            await fetch_advertised(run, family._replace(channel=channel))
 
 
 async def _probe(run: Session, selection: Selection, budget: int) -> int:

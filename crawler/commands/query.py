@@ -5,19 +5,22 @@ from __future__ import annotations
 import argparse
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from itertools import groupby
 
 from crawler.cli import options
 from crawler.cli.output import note, print_lines
-from crawler.lookup.wheels import LookupResult, look_up
+from crawler.lookup.wheels import LookupResult, Matches, look_up
 from crawler.model import log
 from crawler.model.absence import absence_error, may_be_more
 from crawler.model.days import describe_age
 from crawler.model.errors import NotFoundError
+from crawler.model.settings import Settings
 from crawler.model.tags import Python, machine_of_tag, python_of_tags
 from crawler.model.text import align, count, plain
 from crawler.model.wheel import Wheel
 from crawler.request import interpret
+from crawler.request.arguments import Request
 
 EXAMPLE = "--date 2023-06-01 --package torch"
 _HEADINGS = ("PACKAGE", "VERSION", "VARIANT", "STATE", "PYTHON", "PLATFORM")
@@ -36,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     settings, raw = options.settings_from(arguments), options.raw_arguments_from(arguments)
     request = interpret(settings, raw)
-    selection, latest = request.selection, request.latest
+    selection = request.selection
     hides_gone = arguments.format == "urls" and "gone" not in selection.states
     states: Counter[str] = Counter()
 
@@ -49,16 +52,20 @@ def run(arguments: argparse.Namespace) -> int:
     # Notes follow the wheels, where a long table cannot hide them. Online, they tell of progress.
     with (
         log.recorded(hold=not settings.online) as notes,
-        look_up(settings, selection, latest=latest) as found,
+        (_nightlies if selection.channel == "nightly" else _releases)(settings, request) as found,
     ):
-        if found.latest:
-            note(f"The newest match is from {found.latest}: {describe_age(found.latest)}.")
         has_listener = print_lines(WHEEL_FORMATS[arguments.format](shown(found.wheels)))
     if has_listener:
         note(*(() if settings.online else notes))
-        note(*_caveats(found, states["unchecked"]))
-    if found.absence:
-        raise absence_error(found.absence, found.nearest)
+        if unchecked := states["unchecked"]:
+            is_nightly = selection.channel == "nightly"
+            why = "as PyTorch purges old nightlies" if is_nightly else "as no page lists it"
+            note(
+                f"{count(unchecked, 'wheel')} unchecked: on record, but the URL may be dead, {why}."
+            )
+        note(*found.caveats)
+    if found.error:
+        raise found.error
     if hides_gone and states["gone"]:
         message = f"Left out {count(states['gone'], 'gone wheel')}; --state gone shows them."
         if states["gone"] == states.total():
@@ -67,12 +74,22 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _caveats(found: LookupResult, unchecked: int) -> Iterator[str]:
-    if unchecked:
-        yield (
-            f"{count(unchecked, 'wheel')} unchecked: on record, but the URL may be dead,"
-            " as PyTorch purges old nightlies."
-        )
+@contextmanager
+def _nightlies(settings: Settings, request: Request) -> Iterator[Matches]:
+    with look_up(settings, request.selection, latest=request.latest) as found:
+        if found.latest:
+            note(f"The newest match is from {found.latest}: {describe_age(found.latest)}.")
+        error = absence_error(found.absence, found.nearest) if found.absence else None
+        yield Matches(found.wheels, error, tuple(_caveats(found)))
+
+
+def _releases(settings: Settings, request: Request) -> AbstractContextManager[Matches]:
+    from crawler.lookup.releases import look_up_releases  # A nightly's lookup has no use for it.
+
+    return look_up_releases(settings, request.selection, latest=request.latest)
+
+
+def _caveats(found: LookupResult) -> Iterator[str]:
     for absence in found.missing:
         names = ", ".join(map(str, absence.selection.constraints or absence.selection.packages))
         yield from f"{names}: {absence_error(absence)}".splitlines()
@@ -81,16 +98,21 @@ def _caveats(found: LookupResult, unchecked: int) -> Iterator[str]:
 
 
 def wheel_table(wheels: Iterable[Wheel]) -> Iterator[str]:
-    """Yield a table with one block a day. A short answer ends with its URLs."""
+    """Yield a table with one block for each day or channel. A short answer ends with its URLs."""
     first: list[Wheel] = []
-    for day, grouped in groupby(wheels, key=lambda wheel: wheel.date):
+    for title, grouped in groupby(wheels, key=_title):
         of_day = list(grouped)
         if first:
             yield ""
-        yield from (str(day or "No date"), *align([_HEADINGS, *_rows(of_day)]))
+        yield from (title, *align([_HEADINGS, *_rows(of_day)]))
         first = [*first, *of_day][: _MOST_URLS + 1]
     if len(first) <= _MOST_URLS and (urls := [w.url for w in first if w.state != "gone"]):
         yield from ("", *urls)
+
+
+def _title(wheel: Wheel) -> str:
+    is_nightly = wheel.channel == "nightly"
+    return str(wheel.date or "No date") if is_nightly else f"The {wheel.channel} channel"
 
 
 def _state(wheel: Wheel) -> str:
@@ -148,7 +170,8 @@ def _json_lines(wheels: Iterable[Wheel]) -> Iterator[str]:
     encode = json.JSONEncoder(separators=(",\n    ", ": "), default=plain).encode
     opening = "["
     for wheel in wheels:
-        yield f"{opening}\n  {{\n    {encode(wheel._asdict())[1:-1]}"
+        fields = wheel._asdict() | {"channel": wheel.channel}
+        yield f"{opening}\n  {{\n    {encode(fields)[1:-1]}"
         opening = "  },"
     yield "[]" if opening == "[" else "  }\n]"
 

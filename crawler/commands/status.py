@@ -7,6 +7,7 @@ import datetime as dt
 from collections import defaultdict
 from typing import NamedTuple
 
+from crawler.catalog.channels import ChannelSummary, channel_summaries
 from crawler.catalog.coverage import CoveredSpan
 from crawler.catalog.crawls import Crawl, count_by_state, last_crawl, last_new_wheel, last_success
 from crawler.catalog.integrity import find_damage
@@ -35,6 +36,7 @@ class Status(NamedTuple):
     coverage: list[CoveredSpan]
     stale_since: dt.date | None  # The newest listed build, if the index has had none for too long.
     last_new_wheel: dt.datetime | None
+    channels: list[ChannelSummary]  # Of releases. All else here is about nightlies.
 
     def has_recent_success(self, max_age: dt.timedelta) -> bool:
         return _is_within(self.last_success, max_age)
@@ -58,6 +60,7 @@ def status(settings: Settings, *, check: bool = False) -> Status:
             coverage=reader.covered_spans(),
             stale_since=stale,
             last_new_wheel=last_new_wheel(reader) if stale else None,
+            channels=channel_summaries(reader),
         )
 
 
@@ -104,6 +107,16 @@ def _as_json(found: Status) -> dict[str, object]:
         "states": found.states,
         "last_crawl": found.last_crawl and found.last_crawl._asdict(),
         "last_success": found.last_success,
+        "channels": {
+            one.channel: {
+                "wheels": sum(one.states.values()),
+                "states": one.states,
+                "newest_torch": one.newest_torch,
+                "read_at": one.read_at,
+                "followed": one.is_followed,
+            }
+            for one in found.channels
+        },
         "coverage": [
             {name: value or None for name, value in scope._asdict().items()}
             | {"from": span.first, "to": span.last}
@@ -113,13 +126,13 @@ def _as_json(found: Status) -> dict[str, object]:
 
 
 def _as_lines(found: Status) -> list[str]:
-    by_state = ", ".join(f"{number:,} {state}" for state, number in found.states.items() if number)
     summary = [
         ("Catalog", found.path),
         ("Index", found.index_url or "none read yet"),
-        ("Wheels", f"{sum(found.states.values()):,} ({by_state})"),
+        ("Wheels", f"{sum(found.states.values()):,} ({_by_state(found.states)})"),
         ("Last crawl", _describe_crawl(found)),
         ("Last success", timestamp(found.last_success) if found.last_success else "never"),
+        *((f"{one.channel.title()} channel", _describe_channel(one)) for one in found.channels),
     ]
     if found.stale_since:
         summary.append(("Warning", f"the index looks stale: no build since {found.stale_since}"))
@@ -129,6 +142,20 @@ def _as_lines(found: Status) -> list[str]:
         *(f"  {printable(line)}" for line in failures),
         *_coverage_lines(found),
     ]
+
+
+def _by_state(states: dict[State, int]) -> str:
+    return ", ".join(f"{number:,} {state}" for state, number in states.items() if number)
+
+
+def _describe_channel(one: ChannelSummary) -> str:
+    parts = (
+        f"{count(sum(one.states.values()), 'wheel')} ({_by_state(one.states)})",
+        one.newest_torch and f"up to torch {one.newest_torch}",
+        f"read {timestamp(one.read_at)}" if one.read_at else "no page read",
+        None if one.is_followed else "not kept fresh by crawls",
+    )
+    return ", ".join(filter(None, parts))
 
 
 def _describe_crawl(found: Status) -> str:

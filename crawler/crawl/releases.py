@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
 
-from crawler.catalog.channels import follow_channel, listed_counts, store_release_listings
-from crawler.catalog.listings import Listing, adopt_index
+from crawler.catalog.channels import follow_channel, listed_counts
+from crawler.catalog.listings import Listing, adopt_index, store_release_listings
 from crawler.catalog.pages import PageRecord, known_pages
 from crawler.crawl.page_fetch import REFUSED, Fetched, NoLinksFetchError, fetch_page, parse_page
 from crawler.crawl.session import Session

@@ -11,6 +11,7 @@ from crawler.catalog.reader import Reader
 from crawler.lookup.answer import LookupContext, need_fresh_pages, open_catalog
 from crawler.model.absence import Absence
 from crawler.model.days import ONE_DAY, utc_today
+from crawler.model.errors import CrawlerError
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.wheel import Wheel
@@ -25,6 +26,14 @@ class LookupResult(NamedTuple):
     doubt: Absence | None = None  # With some, why there may be more.
     latest: dt.date | None = None
     missing: tuple[Absence, ...] = ()  # Pins with no wheel, where others have some.
+
+
+class Matches(NamedTuple):
+    """The matching wheels of any channel, with what to tell the user."""
+
+    wheels: Iterator[Wheel]
+    error: CrawlerError | None = None  # Set if there are none.
+    caveats: tuple[str, ...] = ()
 
 
 @contextmanager

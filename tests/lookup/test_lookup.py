@@ -49,6 +49,7 @@ def test_a_missing_dependency_is_one_line():
 def test_json_csv_the_view_and_the_library_agree(cli):
     line = f"query --date {ago(2)} --package torch --format"
     [record] = cli(f"{line} json").json
+    assert record.pop("channel") == "nightly"
     assert list(record) == FIELDS.split() == list(Wheel._fields)
     assert list(csv.DictReader(io.StringIO(cli(f"{line} csv").out))) == [record]
     assert cli.sql("SELECT * FROM wheels WHERE url = ?", record["url"]) == [tuple(record.values())]
