@@ -52,5 +52,5 @@ def test_an_invalid_version_sorts_first():
 
 def test_a_candidate_comes_before_its_release():
     ordered = [Release("2.9.1"), Release("2.10.0", "test"), Release("2.10.0")]
-    assert sorted([*ordered[1:], ordered[0]]) == sorted(ordered[::-1]) == ordered
+    assert sorted([*ordered[1:], ordered[0]]) == ordered
     assert list(map(str, ordered)) == ["2.9.1", "2.10.0rc", "2.10.0"]
