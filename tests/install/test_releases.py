@@ -3,6 +3,7 @@
 import base64
 import re
 import shlex
+from pathlib import Path
 
 import pytest
 from aiohttp import web
@@ -163,3 +164,14 @@ def test_doctors_fix_mends_a_release(cli, env):
 def test_options_about_days_are_refused(cli, env, option):
     assert option in cli(f"install torch==2.9.1+cpu {option} --python-exe {env.folder}", code=2).err
     assert not installed(env.site)
+
+
+def test_a_kept_candidate_gives_way_to_a_new_one_and_is_not_destroyed(cli, index):
+    line = "torch 2.10.0rc --variant cpu --wheelhouse kept"
+    upload(index, CANDIDATE, "rc1")
+    first = index.content(CANDIDATE)
+    cli(f"download {line}")
+    assert run(cli, line).out == "rc1\n"
+    upload(index, CANDIDATE, "rc2")
+    assert run(cli, line).out == "rc2\n"
+    assert first in [file.read_bytes() for file in Path("kept").rglob("*.whl")]
