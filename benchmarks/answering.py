@@ -67,7 +67,7 @@ def channels(folder):
     query = (sys.executable, "-m", "crawler.query")
     day = (*query, "--date=2026-05-01", "--package=torch", "--db")
     without, with_all, release = medians(
-        30, (*day, alone), (*day, together), (*query, "2.9.1", "--db", together)
+        60, (*day, alone), (*day, together), (*query, "2.9.1", "--db", together)
     )
     [wheels] = column(together, "SELECT count(*) FROM release_wheels")
     figures = (
