@@ -1,3 +1,4 @@
+import hashlib
 import http.client
 import json
 import os
@@ -9,9 +10,10 @@ import pytest
 
 from crawler.index.simple_pages import JSON_TYPE, negotiate
 from tests.support.days import ago
-from tests.support.history import HERE, LIBRARIES, NEW, OLD, TAGS, path_of, version
+from tests.support.history import HERE, LIBRARIES, NEW, OLD, TAGS, path_of, release_path, version
 from tests.support.installers import INSTALLERS, install
 from tests.support.standin import html
+from tests.support.wheels import wheel
 
 
 @contextmanager
@@ -186,3 +188,68 @@ def test_index_html_is_the_folders_page_and_upstreams_spelling_is_kept(index, ba
     for folder in ("/whl/nightly/", "/whl/nightly/cpu/", f"/{ago(OLD)}/cpu/torch/"):
         assert get(base, f"{folder}index.html")[:2] == (200, get(base, folder)[1])
     assert get(base, "/whl/nightly/cu128/jinja2/")[2]["Location"] == f"{index.url}cu128/Jinja2/"
+
+
+def keep(index, path):
+    Path("wheelhouse", path).parent.mkdir(parents=True, exist_ok=True)
+    Path("wheelhouse", path).write_bytes(index.content(path))
+
+
+def test_releases_are_served_for_the_channels_that_the_catalog_has(
+    cli, index, released, monkeypatch
+):
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
+    index.pages["stable/cu128/nvidia-nccl-cu12/"] = html(*map(released.url_of, LIBRARIES))
+    index.pages["stable/cu128/"] = html("torch/", "torchvision/", "triton/", "nvidia-nccl-cu12/")
+    index.add("stable/torchvision-0.1.6-py3-none-any.whl")
+    stable, candidate = release_path("2.9.1"), release_path("2.10.0", variant="cpu")
+    keep(index, stable)
+    keep(index, candidate)
+    with serving(cli, "--wheelhouse wheelhouse") as base:
+        for path in ("/whl/", "/whl/cu128/torch/", "/whl/test/", f"/whl/{quote(candidate)}"):
+            assert get(base, path)[0] == 404
+        cli("crawl --channel stable --probe-budget 0")
+        assert (get(base, "/whl/")[0], get(base, "/whl/test/")[0]) == (200, 404)
+        cli("crawl --channel test --probe-budget 0")
+        assert not any("0.1.6" in name for name in files(base, "/whl/cu128/torchvision/"))
+        for name, file in files(base, "/whl/cu128/torch/").items():
+            digest = hashlib.sha256(index.content(f"stable/cu128/{name}")).hexdigest()
+            assert file["hashes"] == {"sha256": digest}
+        index.seen.clear()
+        for installer in INSTALLERS:
+            found = install(installer, "torchvision", "--index-url", f"{base}/whl/cu128/")
+            assert (found["torch"], found["triton"]) == ("2.9.1+cu128", "3.5.1")
+            found = install(installer, "torch", "--index-url", f"{base}/whl/test/cpu/")
+            assert found == {"torch": "2.10.0+cpu"}
+        assert {stable, candidate}.isdisjoint(index.asked("GET"))
+        for path in (f"/whl/nightly/{quote(stable)}", f"/whl/{quote(stable)}"):
+            assert get(base, path)[0] == 404
+
+        index.files[candidate].content = wheel(candidate, members={"torch/rc2.py": ""})
+        cli("crawl --channel test --probe-budget 0")
+        assert get(base, f"/whl/{quote(candidate)}")[0] == 302
+        install("pip", "torch", "--index-url", f"{base}/whl/test/cpu/")
+        assert Path("site/torch/rc2.py").exists()
+
+
+def test_releases_change_no_page_about_nightlies(cli, index, released):
+    def pages():
+        cli("export site")
+        exported = [path.read_bytes() for path in sorted(Path("site").rglob("links.html"))]
+        paths = ["/cu128/links.html", f"/{ago(NEW)}/cu128/torch/"] + [
+            f"/whl/nightly/{rest}" for rest in ("", "cu128/", "cpu/torch/", "torch/", "triton/")
+        ]
+        with serving(cli, "--wheelhouse wheelhouse") as base:
+            for calendar in (get(base, "/")[1], Path("site/index.html").read_bytes()):
+                assert b"2.9.1" not in calendar
+                assert b"cu999" not in calendar
+            return exported, [get(base, path)[:2] for path in paths]
+
+    index.add(release_path("2.9.1", variant="cu999"))
+    Path("wheelhouse").mkdir()
+    cli("crawl --probe-budget 0")
+    before = pages()
+    cli("crawl --channel stable,test --probe-budget 0")
+    keep(index, release_path("2.9.1"))
+    keep(index, release_path("2.9.1", "triton"))
+    assert pages() == before
