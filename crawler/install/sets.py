@@ -13,7 +13,7 @@ from crawler.lookup.answer import LookupContext, answer, need_fresh_pages
 from crawler.model import log
 from crawler.model.builds import Channel, Nightly, Release
 from crawler.model.days import ONE_DAY
-from crawler.model.errors import CrawlerError, InputError
+from crawler.model.errors import CrawlerError, InputError, NotFoundError
 from crawler.model.packages import COMPANIONS
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
@@ -63,7 +63,10 @@ def find_set(
     if selection.channel != "nightly":
         if nearest:
             raise InputError("--nearest chooses among the days of nightlies. Name the release.")
-        return _find_release(settings, selection, optional_companions)
+        resolved = _find_release(settings, selection, optional_companions)
+        if isinstance(resolved, NotFoundError) and not selection.packages:
+            return _without_missing_companions(settings, selection, optional_companions) or resolved
+        return resolved
     newest = resolved = _find_in_catalog(settings, selection, optional_companions, nearest)
     if selection.first or not settings.online:
         return newest
@@ -108,6 +111,22 @@ def _find_release(
         },
         notes=[*resolved.notes, *([] if hashes else [doubt])],
     )
+
+
+def _without_missing_companions(
+    settings: Settings, selection: Selection, optional_companions: Sequence[str]
+) -> ResolvedSet | None:
+    """Return a release's torch with the companions that it has, as nobody asked for the others."""
+    alone = _find_release(settings, selection.of("torch"), COMPANIONS)
+    if not isinstance(alone, ResolvedSet):
+        return None
+    present = [name for name, record in alone.optional_companions.items() if record]
+    resolved = _find_release(settings, selection.of("torch", *present), optional_companions)
+    if not isinstance(resolved, ResolvedSet):
+        return None
+    missing = " or ".join(name for name in COMPANIONS if name not in present)
+    note = f"Warning: the {resolved.found.build.title} has no {missing} here, so none is installed."
+    return resolved._replace(notes=[*resolved.notes, note])
 
 
 def _find_in_catalog(

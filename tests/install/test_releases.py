@@ -175,3 +175,9 @@ def test_a_kept_candidate_gives_way_to_a_new_one_and_is_not_destroyed(cli, index
     upload(index, CANDIDATE, "rc2")
     assert run(cli, line).out == "rc2\n"
     assert first in [file.read_bytes() for file in Path("kept").rglob("*.whl")]
+
+
+def test_run_leaves_out_a_default_companion_that_the_release_lacks(cli):
+    result = run(cli, "2.9.1 --variant cpu", "import torchvision")
+    assert "has no torchaudio here" in result.err
+    assert "torchaudio" in cli("run torch torchaudio 2.9.1 --variant cpu -- true", code=125).err
