@@ -54,6 +54,7 @@ def isolated(monkeypatch, tmp_path, dead_url):
             monkeypatch.delenv(name)
     for name, value in {
         "CRAWLER_INDEX_URL": f"{dead_url}/whl/nightly/",
+        "CRAWLER_PYTORCH_REPO": f"{dead_url}/pytorch",
         "CRAWLER_DB": tmp_path / "catalog.db",
         "http_proxy": dead_url,
         "https_proxy": dead_url,

@@ -5,11 +5,38 @@ from __future__ import annotations
 import os
 import shlex
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from crawler.model import log
 from crawler.model.commits import Cut, Message, Tag, is_hash, parse_cut, parse_message, parse_tag
 from crawler.model.errors import CannotTellError, InputError
+
+# These say how to reach a server, or where git's own files are. Others could redirect git.
+_KEPT_VARIABLES = (
+    *("GIT_SSL_", "GIT_SSH", "GIT_PROXY_", "GIT_HTTP_PROXY_", "GIT_EXEC_PATH"),
+    *("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"),
+)
+
+
+def git_environment(config: Mapping[str, str]) -> dict[str, str]:
+    """Build an environment in which git has these settings, never prompts, and speaks English."""
+    environ = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_") or name.startswith(_KEPT_VARIABLES)
+    }
+    # Unlike arguments, the environment is hidden from other users, and a URL may hold a password.
+    for number, (key, value) in enumerate(config.items()):
+        environ |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return environ | {
+        "GIT_CONFIG_COUNT": str(len(config)),
+        "GIT_NO_LAZY_FETCH": "1",
+        "GIT_TERMINAL_PROMPT": "0",
+        "GIT_ASKPASS": "",
+        "SSH_ASKPASS_REQUIRE": "never",
+        "GCM_INTERACTIVE": "never",
+        "LC_ALL": "C",
+    }
 
 
 class Clone:
@@ -127,7 +154,6 @@ class Clone:
         return list(filter(None, (parse_cut(*line.partition(" ")[::2]) for line in log)))
 
     def _git(self, *arguments: str, lines: Iterable[str] = ()) -> list[str]:
-        environ = {name: value for name, value in os.environ.items() if name != "GIT_DIR"}
         command = ["git", "-C", self.path, *arguments]
         log.debug(f"$ {shlex.join(command)}")
         try:
@@ -137,7 +163,7 @@ class Clone:
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",
-                env={**environ, "GIT_NO_LAZY_FETCH": "1"},
+                env=git_environment({"log.showSignature": "false"}),
             )
         except OSError as error:
             raise InputError(f"cannot run git: {error.strerror}") from None

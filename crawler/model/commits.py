@@ -47,6 +47,28 @@ class Message(NamedTuple):
     picked_from: tuple[str, ...]
 
 
+class FileChange(NamedTuple):
+    """A path that differs between two trees. Where it is absent, its mode is `000000`."""
+
+    path: str
+    old_blob: str | None
+    new_blob: str | None
+    old_mode: str  # `100644` or `100755`; `120000` for a link, and `160000` for a submodule.
+    new_mode: str
+
+
+class Commit(NamedTuple):
+    """A commit, and what it changes in its first parent."""
+
+    hash: str
+    parent: str | None
+    title: str
+    pull_request: int | None  # The one that merged it. A revert by the merge bot has none.
+    reverts: str | None  # A hash, which may be abbreviated.
+    committed: dt.datetime
+    changes: tuple[FileChange, ...]
+
+
 def parse_tag(name: str) -> Tag | None:
     if not (match := re.fullmatch(r"v([0-9]+)\.([0-9]+)\.([0-9]+)(?:-?rc([0-9]+))?", name)):
         return None

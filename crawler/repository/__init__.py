@@ -1,0 +1,1 @@
+"""PyTorch's commits and files, fetched as they are needed into a small clone in our cache."""
