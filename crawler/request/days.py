@@ -44,10 +44,14 @@ def latest_day(settings: Settings, selection: Selection) -> dt.date:
     return day
 
 
+def find_last_nightly(settings: Settings, release: str) -> dt.date | None:
+    """Return the day of a release's last nightly, such as that of 2.9, if it can be told."""
+    return answer(settings, Selection(), lambda context: _last_nightly(context, release))
+
+
 def last_nightly_of(settings: Settings, release: str) -> dt.date:
-    """Return the day of a release's last nightly, such as that of 2.9."""
-    day = answer(settings, Selection(), lambda context: _last_nightly(context, release))
-    if not day:
+    """Return the day that a release's number stands for, and tell the user so."""
+    if not (day := find_last_nightly(settings, release)):
         step = "" if settings.online else " --online searches for it."
         raise CannotTellError(f"Cannot tell which nightly was the last of torch {release}.{step}")
     log.info(

@@ -98,14 +98,23 @@ def _usable(fits: list[VariantFit], hardware: Hardware) -> list[VariantFit]:
     return [*sure, *likely]
 
 
-def choose_variant(settings: Settings, selection: Selection, hardware: Hardware) -> str:
-    """Choose the newest variant that runs and has the packages: for a range, at both ends."""
+def choose_variant(
+    settings: Settings, selection: Selection, hardware: Hardware, also: Selection | None = None
+) -> str:
+    """Choose the newest variant that runs and has the packages: for a range, at both ends.
+
+    `also` is another build that the variant must suit.
+    """
     if (family := _family_for(hardware)) == "cpu":
         log.info(_why_cpu(hardware))
         return "cpu"
     fits: dict[str, VariantFit] | None = None
-    for day in dict.fromkeys(filter(None, (selection.first, selection.last))) or [None]:
-        judged = judge_variants(settings, selection.on(day)._replace(variants=()), hardware)
+    selections = [selection, also] if also else [selection]
+    ends = (
+        one.on(day) for one in selections for day in (one.first or one.last, one.last or one.first)
+    )
+    for end in dict.fromkeys(ends):
+        judged = judge_variants(settings, end._replace(variants=()), hardware)
         if isinstance(judged, Absence):
             log.info(*str(absence_error(judged)).splitlines())
             raise (NotFoundError if judged.is_certain else CannotTellError)("No variant is chosen.")
@@ -113,9 +122,9 @@ def choose_variant(settings: Settings, selection: Selection, hardware: Hardware)
         fits = _worse(fits or {}, of_day) if fits is not None else of_day
     own = list((fits or {}).values())
     if usable := _usable(own, hardware):
-        wanted = selection.or_core_packages()
-        best = _first_with_a_set(settings, wanted, usable)
-        names = ", ".join(wanted.packages)
+        wanted = [one.or_core_packages() for one in selections]
+        best = _first_with_every_set(settings, wanted, usable)
+        names = ", ".join(wanted[0].packages)
         for one in usable[: usable.index(best)]:
             log.info(f"Passing over {one.variant}: no set of {names} was found.")
         reason = describe_fit(best.variant, best.fit, hardware)
@@ -129,6 +138,15 @@ def choose_variant(settings: Settings, selection: Selection, hardware: Hardware)
     if any(one.fit.runs is None and not one.is_retired for one in own):
         raise CannotTellError("Cannot tell which variant suits this GPU: give --variant, or --gpu.")
     raise NotFoundError("No build suits this GPU. `--variant cpu` runs without it.")
+
+
+def _first_with_every_set(
+    settings: Settings, wanted: list[Selection], usable: list[VariantFit]
+) -> VariantFit:
+    passed = max(usable.index(_first_with_a_set(settings, one, usable)) for one in wanted)
+    if passed and len(wanted) > 1:  # The other selection may lack the one that this has.
+        return _first_with_every_set(settings, wanted, usable[passed:])
+    return usable[passed]
 
 
 def _first_with_a_set(

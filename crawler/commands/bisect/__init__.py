@@ -1,7 +1,7 @@
-"""Find the nightly that changed a command's result.
+"""Find the nightly or release that changed a command's result.
 
-bisect --good D --bad D --variant V -- COMMAND...   exit 0 is good, the bad day's failure bad
-bisect start --good D --bad D --variant V           test by hand, then answer with:
+bisect --good BUILD --bad BUILD -- COMMAND...   exit 0 is good, the bad end's failure bad
+bisect start --good BUILD --bad BUILD           test by hand, then answer with:
 bisect good | bad | skip
 """
 
@@ -14,14 +14,16 @@ from pathlib import Path
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
 from crawler.commands.bisect.automatic import bisect_automatically
+from crawler.commands.bisect.builds import build_of
+from crawler.commands.bisect.ends import resolve_ends
 from crawler.commands.bisect.manual import NextBuild, record_verdict, start_manual
-from crawler.commands.bisect.nightlies import build_of, resolve_ends
 from crawler.commands.bisect.report import BisectReport
-from crawler.commands.bisect.state import BisectConfig
+from crawler.commands.bisect.state import BisectConfig, digest_of, saved_variant
 from crawler.install.request import ExtraRequirements, read_extra_requirements
 from crawler.manifests.requirements_file import MAX_PIN_FILE_BYTES, is_requirements, stray_line
 from crawler.manifests.user_text import read_user_text
 from crawler.model.absence import PROGRAM
+from crawler.model.builds import date_of
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
 from crawler.model.settings import Settings
@@ -30,7 +32,7 @@ from crawler.model.text import count, redact
 from crawler.resolver.output import as_json
 from crawler.resolver.resolution import warnings_of, wheel_set
 
-EXAMPLE = "--good 2.8 --bad 2.9 --variant cpu -- python repro.py"
+EXAMPLE = "--good 2.12.1 --bad 2.13.0 -- python repro.py"
 _ACTIONS = ("start", "good", "bad", "skip", "status")
 
 
@@ -38,22 +40,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     parser.set_defaults(command=[])
     add("action", nargs="?", metavar="|".join(_ACTIONS), help="for testing by hand")
-    add("--good", metavar="DAY", help="a day, release or version on which the command succeeds")
-    add("--bad", metavar="DAY", help="a day on which it fails")
-    add("--find-fix", action="store_true", help="find the first good day; --bad is the earlier")
+    add("--good", metavar="BUILD", help="a release, day or version on which the command succeeds")
+    add("--bad", metavar="BUILD", help="one on which it fails, or latest")
+    add("--find-fix", action="store_true", help="find the first good build; --bad is the earlier")
     options.add_variants(parser)
     options.add_pythons_and_platforms(parser)
     options.add_installing(parser)
     add("--setup", metavar="COMMAND", help="a shell line to run after each install")
     add("--requirements", type=Path, metavar="FILE", help="other packages, held at one version")
-    add("--repeat", type=options.whole_number(1), default=1, metavar="N", help="runs on each day")
+    add("--repeat", type=options.whole_number(1), default=1, metavar="N", help="runs on each build")
     add("--timeout", type=options.seconds, metavar="S", help="for each run of the command")
-    add("--on-timeout", choices=("bad", "skip"), help="default: bad if the bad day times out too")
+    add("--on-timeout", choices=("bad", "skip"), help="default: bad if the bad end times out too")
     add(
         "--fails-with",
         type=_regex,
         metavar="REGEX",
-        help="what a bad run prints; '' takes any failure. Default: a failure like the bad day's",
+        help="what a bad run prints; '' takes any failure. Default: a failure like the bad end's",
     )
     add(
         "--work-dir",
@@ -83,12 +85,12 @@ def run(arguments: argparse.Namespace) -> int:
     work_dir = arguments.work_dir.expanduser().absolute()
     result: NextBuild | BisectReport
     if not action:
-        config, extra = _config_from(settings, arguments)
+        config, extra = _config_from(settings, arguments, work_dir)
         result = bisect_automatically(
             settings, config, extra, work_dir, restart=restart, installer=arguments.installer
         )
     elif action == "start":
-        config, _ = _config_from(settings, arguments)
+        config, _ = _config_from(settings, arguments, work_dir)
         result = start_manual(settings, config, work_dir, restart=restart)
     else:
         result = record_verdict(settings, work_dir, None if action == "status" else action)
@@ -107,7 +109,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _show_next(build: NextBuild, form: str) -> None:
     found, steps_left = build
     if form == "json":
-        print_json({"next": found.day, "steps_left": steps_left, **as_json(found)})
+        name = date_of(found.build) or str(found.build)
+        print_json({"next": name, "steps_left": steps_left, **as_json(found)})
     else:
         print_lines(wheel_set(found).requirements().splitlines())
     note(
@@ -118,7 +121,7 @@ def _show_next(build: NextBuild, form: str) -> None:
 
 
 def _config_from(
-    settings: Settings, arguments: argparse.Namespace
+    settings: Settings, arguments: argparse.Namespace, work_dir: Path
 ) -> tuple[BisectConfig, ExtraRequirements]:
     if arguments.good is None or arguments.bad is None:
         raise InputError("give --good and --bad")
@@ -130,17 +133,19 @@ def _config_from(
             f"{path} is not a requirements file" + (f": {redact(stray)[:80]!r}" if stray else "")
         )
     texts = {path: file.text} if file else {}
-    extra = read_extra_requirements(settings, options.raw_arguments_from(arguments), texts)
+    raw = options.raw_arguments_from(arguments)
+    extra = read_extra_requirements(settings, raw, texts)
     packages = list(dict.fromkeys(("torch", *extra.companions)))
-    ends = arguments.good, arguments.bad
-    target, (good, bad) = resolve_ends(
-        settings, options.raw_arguments_from(arguments), packages, ends
-    )
-    if good == bad:
-        raise InputError(f"--good and --bad are both {good}")
-    if (bad < good) != arguments.find_fix:
-        order = "before" if bad < good else "after"
-        advice = "add --find-fix to look for a fix" if bad < good else "--find-fix needs it before"
+    named = arguments.good, arguments.bad
+    asked = (*named, *packages, raw.python, raw.platform, raw.gpu, raw.driver)
+    key = digest_of([*asked, *map(redact, arguments.command)])
+    saved = None if arguments.restart else saved_variant(work_dir, key)
+    target, good, bad, is_bad_older, is_auto = resolve_ends(settings, raw, packages, named, saved)
+    if is_bad_older != arguments.find_fix:
+        order = "before" if is_bad_older else "after"
+        advice = (
+            "add --find-fix to look for a fix" if is_bad_older else "--find-fix needs it before"
+        )
         raise InputError(f"--bad {bad} is {order} --good {good}: {advice}")
     if arguments.command:
         require_this_machine(target, ": use `bisect start`, and test there")
@@ -162,5 +167,6 @@ def _config_from(
         with_requirements=[text for text in with_lines if normalize_name(text) not in packages],
         setup=arguments.setup,
         as_of_day=arguments.as_of_day,
+        auto_variant_key=key if is_auto else None,
     )
     return config, extra

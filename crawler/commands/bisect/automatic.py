@@ -1,4 +1,4 @@
-"""A bisection that runs the command itself: it joins the nightlies, a testbed and a judge.
+"""A bisection that runs the command itself: it joins the builds, a testbed and a judge.
 
 It also tells the user of each step, and saves it.
 """
@@ -9,9 +9,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from crawler.commands.bisect.builds import Builds, id_of, open_builds
 from crawler.commands.bisect.good_or_bad import ExitCodeJudge, FailureRule
 from crawler.commands.bisect.named_files import digests_of
-from crawler.commands.bisect.nightlies import Nightlies, open_nightlies, update_catalog
 from crawler.commands.bisect.report import BisectReport
 from crawler.commands.bisect.search import (
     Build,
@@ -20,17 +20,23 @@ from crawler.commands.bisect.search import (
     Search,
     Step,
     Testbed,
-    Unconfirmed,
     WrongEndsError,
-    find_change,
+)
+from crawler.commands.bisect.stages import (
+    Answer,
+    JudgeFactory,
+    Stage,
+    StageProgress,
+    find_change_in_stages,
 )
 from crawler.commands.bisect.state import BisectConfig, State, open_state
 from crawler.commands.bisect.testbed import InstallingTestbed, scratch_folder
 from crawler.crawl.wheel_facts import download_size
 from crawler.environment.processes import unwinding_on_termination
 from crawler.install.request import ExtraRequirements
-from crawler.install.sets import ResolvedSet, optional_companions_for, resolved_set_of
+from crawler.install.sets import optional_companions_for
 from crawler.model import log
+from crawler.model.builds import Nightly
 from crawler.model.errors import CannotTellError, CrawlerError, NotFoundError
 from crawler.model.settings import Settings
 from crawler.model.text import count, describe_size
@@ -49,27 +55,25 @@ def bisect_automatically(
     restart: bool,
     installer: str | None,
 ) -> BisectReport:
-    """Search the nightlies between the ends, resuming from saved steps that still hold."""
+    """Search the builds between the ends, resuming from saved steps that still hold."""
     companions = optional_companions_for(extra)
-    update_catalog(settings, config, companions)
     with (
+        open_builds(settings._replace(online=True), config, companions) as builds,
         open_state(work_dir, config, restart=restart) as state,
-        open_nightlies(settings, config) as nightlies,
         unwinding_on_termination(),
         scratch_folder(state.folder) as scratch,
     ):
-
-        def set_of(build: Build) -> ResolvedSet:
-            return resolved_set_of(nightlies.resolver, nightlies.resolution(build), companions)
-
-        pinned = nightlies.exactly_pinned()
+        set_of, pinned = builds.set_of, builds.exactly_pinned()
         testbed = InstallingTestbed(settings, state, extra, installer, set_of, pinned, scratch)
-        search = Search(nightlies.builds, config.find_fix, state.steps)
-        progress = SavingProgress(state, search, nightlies, _words_naming_files(config, extra))
+        progress = SavingProgress(settings, state, builds, _words_naming_files(config, extra))
+
+        def judge_for(_search: Search) -> Judge:
+            """Make the judge of one stage."""
+            return _judge_for(config, testbed, progress)
+
         progress.forget_stale_verdicts()
-        progress.announce(settings)
-        unconfirmed = _find_change(state, search, _judge_for(config, testbed, progress), progress)
-        return BisectReport(state, search, nightlies, unconfirmed)
+        answer = _find_change(state, builds, judge_for, progress)
+        return BisectReport(state, answer, builds)
 
 
 def _judge_for(config: BisectConfig, testbed: Testbed, progress: Progress) -> Judge:
@@ -84,13 +88,14 @@ def _words_naming_files(config: BisectConfig, extra: ExtraRequirements) -> list[
 
 
 def _find_change(
-    state: State, search: Search, judge: Judge, progress: SavingProgress
-) -> Unconfirmed | None:
+    state: State, builds: Builds, judge_for: JudgeFactory, progress: SavingProgress
+) -> Answer:
     """Run the search, and save its state however it ends."""
+    ends = Search(builds.route.ends, state.config.find_fix, state.steps)
     try:
-        return find_change(search, judge, progress)
-    except WrongEndsError:
-        error = _explain_wrong_ends(state, search)
+        return find_change_in_stages(builds.route, ends, judge_for, progress)
+    except WrongEndsError as wrong:
+        error = _explain_wrong_ends(state, wrong.search)
         # The usual cause is a fault in the command, so its verdicts must not outlive the fix.
         state.forget_verdicts()
         raise error from None
@@ -102,7 +107,7 @@ def _explain_wrong_ends(state: State, search: Search) -> CrawlerError:
     older, newer = ends = search.ends
     for end, inner in zip(ends, (search.builds[1], search.builds[-2]), strict=True):
         if (step := search.steps[end]).verdict == "skip":
-            other = f" The next day with a set is {inner}." if inner not in ends else ""
+            other = f" The next build with a set is {inner}." if inner not in ends else ""
             return CannotTellError(
                 f"Cannot tell: the end {end} could not be tested ({step.reason})."
                 f" See {state.log_of(end)}.{other}"
@@ -120,14 +125,15 @@ def _explain_wrong_ends(state: State, search: Search) -> CrawlerError:
     )
 
 
-@dataclass(frozen=True)
-class SavingProgress(Progress):
+@dataclass
+class SavingProgress(StageProgress):
     """Tells the user of each step, and saves it with digests of the files that `words` name."""
 
+    settings: Settings
     state: State
-    search: Search
-    nightlies: Nightlies
+    builds: Builds
     words: list[str]
+    search: Search | None = None  # Of the stage, once that is chosen.
 
     def forget_stale_verdicts(self) -> None:
         """Drop the saved verdicts if a file that they depend on has changed."""
@@ -137,21 +143,27 @@ class SavingProgress(Progress):
             others = f" and {count(len(changed) - 1, 'other')} have" if changed[1:] else " has"
             log.progress(f"{changed[0]}{others} changed, so the saved verdicts are dropped.")
             self.state.forget_verdicts()
-
-    def announce(self, settings: Settings) -> None:
-        """Say how many steps are left, and how much they download."""
         if done := len(self.state.steps):
             log.progress(f"Resuming with {count(done, 'saved verdict')}; --restart forgets them.")
-        builds, steps = self.search.builds, self._steps_left()
-        typical = self.nightlies.resolution(builds[len(builds) // 2])
-        size = run_until_stopped(download_size(settings, typical.records))
-        days = count(len(builds), "day")
-        log.progress(f"{days} to search, with about {count(steps, 'step')} left.")
+
+    def staged(self, stage: Stage) -> None:
+        """Say which builds are searched, how many steps are left, and how much they download."""
+        self.search = stage.search
+        builds, steps = stage.search.builds, _steps_left(stage.search)
+        typical = self.builds.resolution(builds[len(builds) // 2])
+        size = run_until_stopped(download_size(self.settings, typical.records))
+        are_days = all(isinstance(id_of(build), Nightly) for build in builds)
+        number = count(len(builds), "day" if are_days else "build")
+        if stage.search.ends != self.builds.route.ends:
+            number += " from {} to {}".format(*stage.search.ends)
+        log.progress(*filter(None, [stage.reason]))
+        log.progress(f"{number} to search, with about {count(steps, 'step')} left.")
         if size is None:
             log.progress("The download size is not known.")
         else:
             log.progress(
-                f"That downloads about {describe_size(size * steps)} of nightlies"
+                f"That downloads about {describe_size(size * steps)} of"
+                f" {'nightlies' if are_days else 'wheels'}"
                 f" ({describe_size(size)} a step), plus their dependencies."
             )
 
@@ -162,8 +174,12 @@ class SavingProgress(Progress):
         self.state.save()
 
     def testing(self, build: Build) -> None:
-        log.progress(f"Testing {build}; about {count(self._steps_left(), 'step')} left.")
-        log.progress(*warnings_of(self.nightlies.resolution(build)))
+        if self.search and build in self.search.builds:
+            log.progress(f"Testing {build}; about {count(_steps_left(self.search), 'step')} left.")
+        else:
+            log.progress(f"Testing {build}.")
+        if build in self.builds.route.builds:
+            log.progress(*warnings_of(self.builds.resolution(build)))
 
     def tested(self, build: Build, step: Step) -> None:
         self.save()
@@ -182,8 +198,9 @@ class SavingProgress(Progress):
         log.progress(f"{build} is now {step}, so the saved verdicts are dropped.")
 
     def _digests(self) -> dict[str, str]:
-        return digests_of(self.words, self.state.folder.parent)
+        return digests_of(self.words, self.state.folder.parent) | self.builds.candidate_hashes()
 
-    def _steps_left(self) -> int:
-        untested_ends = sum(end not in self.search.steps for end in self.search.ends)
-        return untested_ends + self.search.steps_left() + _SIDES
+
+def _steps_left(search: Search) -> int:
+    untested_ends = sum(end not in search.steps for end in search.ends)
+    return untested_ends + search.steps_left() + _SIDES

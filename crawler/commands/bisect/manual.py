@@ -5,9 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
-from crawler.commands.bisect.nightlies import Nightlies, open_nightlies, update_catalog
+from crawler.commands.bisect.builds import Builds, open_builds
 from crawler.commands.bisect.report import BisectReport
-from crawler.commands.bisect.search import Build, Progress, Search, Step, Verdict, find_change
+from crawler.commands.bisect.search import Build, Search, Step, Verdict
+from crawler.commands.bisect.stages import StageProgress, find_change_in_stages
 from crawler.commands.bisect.state import BisectConfig, State, open_manual_state, open_state
 from crawler.model import log
 from crawler.model.absence import PROGRAM
@@ -26,8 +27,8 @@ class NextBuild(NamedTuple):
 class VerdictNeededError(Exception):
     """The search cannot go on until a person has tested a build."""
 
-    def __init__(self, build: Build) -> None:
-        self.build = build
+    def __init__(self, build: Build, steps_left: int) -> None:
+        self.build, self.steps_left = build, steps_left
 
 
 class ManualJudge:
@@ -40,7 +41,7 @@ class ManualJudge:
         return search.midpoint()
 
     def test(self, search: Search, build: Build) -> None:
-        raise VerdictNeededError(build)
+        raise VerdictNeededError(build, search.steps_left())
 
     def confirm(self, search: Search) -> None:
         return None
@@ -53,19 +54,21 @@ def start_manual(
     settings: Settings, config: BisectConfig, work_dir: Path, *, restart: bool
 ) -> NextBuild | BisectReport:
     """Begin a bisection by hand, or resume the same one."""
-    update_catalog(settings, config)
     with (
+        open_builds(settings._replace(online=True), config) as builds,
         open_state(work_dir, config, restart=restart) as state,
-        open_nightlies(settings, config) as nightlies,
     ):
-        return _advance(state, nightlies)
+        return _advance(state, builds)
 
 
 def record_verdict(
     settings: Settings, work_dir: Path, verdict: Verdict | None
 ) -> NextBuild | BisectReport:
     """Give the pending build its verdict, and go on. With no verdict, only repeat what is next."""
-    with open_manual_state(work_dir) as state, open_nightlies(settings, state.config) as nightlies:
+    with (
+        open_manual_state(work_dir) as state,
+        open_builds(settings._replace(online=False), state.config) as builds,
+    ):
         if verdict:
             if not state.pending:
                 raise InputError(
@@ -73,17 +76,22 @@ def record_verdict(
                 )
             step = state.steps[state.pending] = Step(verdict)
             log.progress(f"{state.pending} is {step}.")
-        return _advance(state, nightlies)
+        return _advance(state, builds)
 
 
-def _advance(state: State, nightlies: Nightlies) -> NextBuild | BisectReport:
-    search = Search(nightlies.builds, state.config.find_fix, state.steps)
-    state.pending = None
+def _advance(state: State, builds: Builds) -> NextBuild | BisectReport:
+    route = builds.route
+    ends = Search(route.ends, state.config.find_fix, state.steps)
     try:
-        find_change(search, ManualJudge(), Progress())
+        answer = find_change_in_stages(route, ends, lambda _: ManualJudge(), StageProgress())
     except VerdictNeededError as needed:
         state.pending = needed.build
+        state.save()
+        # A nightly at a branch's cut only chooses the builds that are searched.
+        is_at_cut = any(needed.build in one.near_cut for one in (route.older, route.newer) if one)
+        is_first = is_at_cut and len(state.steps) < 2
+        more = len(route.builds).bit_length() if is_first else 0
+        return NextBuild(builds.resolution(needed.build), needed.steps_left + more)
+    state.pending = None
     state.save()
-    if state.pending:
-        return NextBuild(nightlies.resolution(state.pending), search.steps_left())
-    return BisectReport(state, search, nightlies)
+    return BisectReport(state, answer, builds)

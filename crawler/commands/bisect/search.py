@@ -149,16 +149,16 @@ class Progress:
 class WrongEndsError(Exception):
     """The good end is not good, or the bad end is not bad. Their steps say what they are."""
 
+    def __init__(self, search: Search) -> None:
+        self.search = search
+
 
 def find_change(search: Search, judge: Judge, progress: Progress) -> Unconfirmed | None:
     """Narrow `search.bracket()` to the change, and return what stands against that answer.
 
     The search may hold the steps of an earlier invocation. Raises WrongEndsError.
     """
-    if judge.next_build(search) is None:
-        for build in search.bracket()[1:-1]:
-            if build in search.steps and judge.should_retry(search.steps[build]):
-                del search.steps[build]
+    forget_skips_beside_answer(search, judge)
     is_resumed = any(build in search.steps for build in search.builds)
     unconfirmed = _narrow_and_confirm(search, judge)
     if unconfirmed and unconfirmed.again.samples and is_resumed:
@@ -169,9 +169,22 @@ def find_change(search: Search, judge: Judge, progress: Progress) -> Unconfirmed
     return unconfirmed
 
 
-def _narrow_and_confirm(search: Search, judge: Judge) -> Unconfirmed | None:
+def forget_skips_beside_answer(search: Search, judge: Judge) -> None:
+    """Let a search that had finished try its skipped builds again."""
+    if judge.next_build(search) is None:
+        for build in search.bracket()[1:-1]:
+            if build in search.steps and judge.should_retry(search.steps[build]):
+                del search.steps[build]
+
+
+def narrow(search: Search, judge: Judge) -> None:
+    """Test the ends, and then builds until the bracket is narrowest. Raises WrongEndsError."""
     if not judge.test_ends(search):
-        raise WrongEndsError
+        raise WrongEndsError(search)
     while (build := judge.next_build(search)) is not None:
         judge.test(search, build)
+
+
+def _narrow_and_confirm(search: Search, judge: Judge) -> Unconfirmed | None:
+    narrow(search, judge)
     return judge.confirm(search)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import json
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from itertools import count
 from pathlib import Path
 from typing import Any, Self, get_args
@@ -46,6 +47,8 @@ class BisectConfig:
     with_requirements: list[str] = field(default_factory=list)
     setup: str | None = None
     as_of_day: bool = False
+    # If `auto` chose the variant, a digest of the arguments that it did so for.
+    auto_variant_key: str | None = field(default=None, compare=False)
 
     @property
     def target(self) -> Target:
@@ -62,8 +65,32 @@ class BisectConfig:
     def folder_name(self) -> str:
         if not self.command:
             return MANUAL_FOLDER
-        digest = hashlib.sha256(json.dumps(asdict(self.redacted())).encode()).hexdigest()
-        return "{}_{}_{}".format(*self.ends, digest[:8])
+        redacted = self.redacted()
+        compared = {one.name: getattr(redacted, one.name) for one in fields(self) if one.compare}
+        return "{}_{}_{}".format(*self.ends, digest_of(compared))
+
+    def command_line(self, *more_options: str) -> str:
+        """Return the command that repeats this bisection, with its ends and variant spelled out."""
+        own = self.redacted()
+        valued = [
+            ("--good", own.good),
+            ("--bad", own.bad),
+            ("--variant", own.variant),
+            ("--python", own.python),
+            *(("--with", one) for one in (*own.packages[1:], *own.with_requirements)),
+            ("--requirements", own.requirements and _shortest_path(own.requirements)),
+            ("--setup", own.setup),
+            ("--repeat", str(own.repeat) if own.repeat > 1 else None),
+            ("--timeout", f"{own.timeout:.12g}" if own.timeout else None),
+            ("--on-timeout", own.on_timeout),
+            ("--fails-with", own.fails_with),
+        ]
+        words = [PROGRAM, "bisect"]
+        for option, value in valued:
+            if value is not None:
+                words += [f"{option}={value}"] if value.startswith("-") else [option, value]
+        words += ["--find-fix"] * own.find_fix + ["--as-of-day"] * own.as_of_day
+        return shlex.join([*words, *more_options, "--", *own.command])
 
     def redacted(self) -> Self:
         """Remove the passwords of its URLs, for saving, comparing and showing."""
@@ -74,6 +101,16 @@ class BisectConfig:
             setup=self.setup and redact(self.setup),
             fails_with=self.fails_with and redact(self.fails_with),
         )
+
+
+def digest_of(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:8]
+
+
+def _shortest_path(path: str) -> str:
+    with suppress(ValueError):
+        return str(Path(path).relative_to(Path.cwd()))
+    return path
 
 
 @dataclass
@@ -141,6 +178,16 @@ def _step_from_json(saved: dict[str, Any]) -> Step:
     if saved["verdict"] not in get_args(Verdict):
         raise ValueError("a verdict is not good, bad or skip")
     return Step(**{**saved, "samples": tuple(Sample(**sample) for sample in saved["samples"])})
+
+
+def saved_variant(work_dir: Path, auto_variant_key: str) -> str | None:
+    """Return the variant that `auto` last chose for these arguments, if that search has steps."""
+    for path in sorted(work_dir.glob(f"*/{_FILE}"), key=lambda one: -one.lstat().st_mtime):
+        with suppress(InputError):  # If it is this search's, `open_state` tells the user.
+            saved = State.load(path.parent)
+            if saved and saved.steps and saved.config.auto_variant_key == auto_variant_key:
+                return saved.config.variant
+    return None
 
 
 @contextmanager

@@ -263,7 +263,7 @@ def test_a_failed_install_shows_its_cause(cli, publish):
     assert "No matching distribution found for no-such-package" in said
 
 
-def test_ends_may_be_pasted_versions_or_releases(cli, index):
+def test_ends_may_be_pasted_versions_or_last_nightlies(cli, index):
     bases = {back: f"2.{10 - back // 4}.0" for back in range(1, 12)}
     index.add(
         *(nightly(ago(n), base=base, variant="cu117", tags=TAGS) for n, base in bases.items())
@@ -271,6 +271,8 @@ def test_ends_may_be_pasted_versions_or_releases(cli, index):
     pasted = f"bisect start --good 2.8.0.dev{stamp(9)}+cu117 --bad torch==2.9.0.dev{stamp(5)}+cu117"
     assert cli(f"{pasted} --format json").json["variant"] == "cu117"
     assert "cu117 and cpu" in cli(f"{pasted} --variant cpu", code=2).err
-    result = cli("bisect start --good 2.8 --bad v2.9.1 --variant cu117 --restart --format json")
+    result = cli(
+        "bisect start --good 2.8.dev --bad 2.9.0.dev --variant cu117 --restart --format json"
+    )
     assert result.json["next"] == str(ago(6))
     assert f"last nightly, of {ago(4)}" in result.err
