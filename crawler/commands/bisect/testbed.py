@@ -15,10 +15,11 @@ from crawler.commands.bisect.samples import Sample, sample_of
 from crawler.commands.bisect.search import Build, RunOnce, UntestableError
 from crawler.commands.bisect.state import State
 from crawler.environment.installed import Installed, installed_build
-from crawler.environment.interpreter import find_python, inspect_python
+from crawler.environment.interpreter import Interpreter, find_python, inspect_python
 from crawler.environment.processes import log_header, run_logged
 from crawler.install.environments import create_environment
 from crawler.install.installer import InstallError, cause_in, find_uv
+from crawler.install.installer.base import is_version_of
 from crawler.install.private import PrivateEnvironment, foreign_python, warn_of_shadowing_torch
 from crawler.install.request import ExtraRequirements
 from crawler.install.sets import ResolvedSet
@@ -26,8 +27,7 @@ from crawler.install.spec import spec_for
 from crawler.model import log
 from crawler.model.errors import InputError
 from crawler.model.metadata import evaluate_requirements
-from crawler.model.names import normalize_name, public_version
-from crawler.model.requirements import satisfies
+from crawler.model.names import normalize_name
 from crawler.model.settings import Settings
 
 MAX_OUTPUT_BYTES = 2**26  # Of a run's output, the last so many are judged.
@@ -64,74 +64,80 @@ class InstallingTestbed:
         pinned: Collection[str],
         scratch: Path,
     ) -> None:
-        self._settings, self._state, self._config = settings, state, state.config
+        self._settings, self._config = settings, state.config
         self._extra, self._installer = extra_requirements, installer
-        self._set_of, self._pinned, self._scratch = set_of, pinned, scratch
+        self._set_of, self._pinned = set_of, pinned
+        self.state, self.scratch, self.installer_cache = state, scratch, scratch / "uv"
         self._base = find_python(state.config.target.python, find_uv())
 
     @contextmanager
     def prepare(self, build: Build) -> Iterator[RunOnce]:
-        resolved = self._set_of(build)
-        folder = self._scratch / build
-        folder.mkdir(exist_ok=True)
-        environment = PrivateEnvironment(folder)
-        spec = spec_for(self._settings, resolved, self._extra)
-        spec = spec._replace(constraints=[*spec.constraints, *(self._state.held_versions or ())])
-        mode = "a+b" if build in self._state.steps else "w+b"  # A confirmation adds to the log.
-        with self._state.log_of(build).open(mode) as log_file:
+        environment = PrivateEnvironment(self.scratch / build)
+        with self.open_log(build) as log_file:
             try:
-                create_environment(
-                    self._settings,
-                    environment,
-                    self._base,
-                    resolved,
-                    spec,
-                    installer=self._installer,
-                    cache=self._scratch / "uv",
-                    log_file=log_file,
-                )
-                environ = self._set_up(build, resolved, environment, log_file)
-                yield lambda: self._run_command(environment, environ, log_file)
-            except InstallError as error:
-                raise UntestableError("it did not download or install", error.cause) from None
+                self.install(build, environment, log_file)
+                yield self.set_up(environment, self.versions_of(build), log_file)
             finally:
-                shutil.rmtree(folder, ignore_errors=True)
+                shutil.rmtree(environment.folder, ignore_errors=True)
 
-    def _set_up(
-        self,
-        build: Build,
-        resolved: ResolvedSet,
-        environment: PrivateEnvironment,
-        log_file: IO[bytes],
-    ) -> Mapping[str, str]:
-        """Run --setup, check what is then installed, and return the command's variables."""
-        # With the command's own variables, so that a torch on PYTHONPATH is noticed.
-        environ = environment.environ()
-        interpreter = inspect_python(environment.python, environ)
-        if self._extra.lines and not self._extra.as_of_day and self._state.held_versions is None:
-            moving = {
-                *self._pinned,
-                *resolved.optional_companions,
-                *(w.package for w in resolved.found.wheels),
-            }
-            self._state.held_versions = _versions_to_hold(
-                interpreter.installed, moving, interpreter.markers
+    def open_log(self, build: Build) -> IO[bytes]:
+        """Open a build's log. It starts afresh unless the build has a step, as in confirming."""
+        return self.state.log_of(build).open("a+b" if build in self.state.steps else "w+b")
+
+    def versions_of(self, build: Build) -> dict[str, str]:
+        """Return the version of each wheel in a build's set."""
+        return {wheel.package: wheel.version for wheel in self._set_of(build).found.wheels}
+
+    def install(
+        self, build: Build, environment: PrivateEnvironment, log_file: IO[bytes]
+    ) -> Interpreter:
+        """Create an environment with a build and the user's packages. Raises UntestableError."""
+        resolved = self._set_of(build)
+        spec = spec_for(self._settings, resolved, self._extra)
+        spec = spec._replace(constraints=[*spec.constraints, *(self.state.held_versions or ())])
+        environment.folder.mkdir(exist_ok=True)
+        try:
+            interpreter = create_environment(
+                self._settings,
+                environment,
+                self._base,
+                resolved,
+                spec,
+                installer=self._installer,
+                cache=self.installer_cache,
+                log_file=log_file,
             )
+        except InstallError as error:
+            raise UntestableError("it did not download or install", error.cause) from None
+        installed = interpreter.installed
+        if self._extra.lines and not self._extra.as_of_day and self.state.held_versions is None:
+            moving = {*self._pinned, *resolved.optional_companions, *spec.nightlies}
+            self.state.held_versions = _versions_to_hold(installed, moving, interpreter.markers)
+        self.state.commits[build] = installed_build(installed["torch"]).commit
+        return interpreter
+
+    def set_up(
+        self, environment: PrivateEnvironment, versions: Mapping[str, str], log_file: IO[bytes]
+    ) -> RunOnce:
+        """Run --setup, and check that these versions are still installed. Raises UntestableError.
+
+        Returns the function that runs the command there.
+        """
+        environ = environment.environ()
+        # Bytecode that is kept elsewhere would outlive the environment, and its sources.
+        environ.pop("PYTHONPYCACHEPREFIX", None)
+        # With the command's own variables, so that a torch on PYTHONPATH is noticed.
+        interpreter = inspect_python(environment.python, environ)
         start = log_file.tell()
         if self._config.setup and run_logged(self._config.setup, environ, log_file, echo=True):
             raise UntestableError("the setup command failed", cause_in(log_file, start))
         installed = interpreter.installed
-        for wheel in resolved.found.wheels:
-            version = installed[wheel.package].version if wheel.package in installed else "nothing"
-            # Some wheels leave their local version out of their metadata.
-            if (
-                not satisfies(wheel.version, f"=={version}")
-                and public_version(version) != wheel.version
-            ):
-                raise UntestableError(f"{wheel.package} is {version}, not {wheel.version}")
+        for package, wanted in versions.items():
+            version = installed[package].version if package in installed else "nothing"
+            if not is_version_of(wanted, version):
+                raise UntestableError(f"{package} is {version}, not {wanted}")
         self._check_command(environment)
-        self._state.commits[build] = installed_build(installed["torch"]).commit
-        return environ
+        return lambda: self._run_command(environment, environ, log_file)
 
     def _check_command(self, environment: PrivateEnvironment) -> None:
         """Refuse a command that would run another torch: its verdict would be worse than none."""
