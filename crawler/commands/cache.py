@@ -1,4 +1,4 @@
-"""List the environments that `run` keeps, or remove them."""
+"""List the environments that `run` keeps and the clones of PyTorch, or remove them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
 from crawler.install.cache import EnvironmentCache
 from crawler.model.text import align, count, describe_size, timestamp
+from crawler.repository.partial_clone import cached_clones, clear_clones
 
 EXAMPLE = "clear"
 
@@ -23,15 +24,27 @@ def run(arguments: argparse.Namespace) -> int:
     if clear:
         with cache.locked():
             cache.clear()
-    entries = cache.entries()
+        clear_clones()
+    entries, clones = cache.entries(), cached_clones()
     if arguments.format == "json":
-        print_json([entry._asdict() for entry in entries])
-    elif entries:
+        # A clone has an environment's fields too, so that one loop reads both.
+        empty = {"wheels": [], "others": [], "channel": None}
+        print_json(
+            [{**entry._asdict(), "repository": None} for entry in entries]
+            + [{**empty, **clone._asdict()} for clone in clones]
+        )
+    elif entries or clones:
         rows = [
             (timestamp(e.last_used), describe_size(e.size), e.channel, e.wheels[0], str(e.path))
             for e in entries
         ]
-        print_lines(align([("LAST USED", "SIZE", "CHANNEL", "WHEEL", "FOLDER"), *rows]))
-    in_use = ", as they are in use" if clear and entries else ""
-    note(f"{count(len(entries), 'environment')} kept{in_use}.")
+        rows += [
+            (timestamp(c.last_used), describe_size(c.size), "git", c.repository, str(c.path))
+            for c in clones
+        ]
+        holds = "WHEEL OR REPOSITORY" if clones else "WHEEL"
+        print_lines(align([("LAST USED", "SIZE", "CHANNEL", holds, "FOLDER"), *rows]))
+    in_use = ", as they are in use" if clear and (entries or clones) else ""
+    and_clones = f" and {count(len(clones), 'clone')}" if clones else ""
+    note(f"{count(len(entries), 'environment')}{and_clones} kept{in_use}.")
     return 0

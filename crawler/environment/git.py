@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import os
 import shlex
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from crawler.model import log
 from crawler.model.commits import Cut, Message, Tag, is_hash, parse_cut, parse_message, parse_tag
@@ -25,7 +26,7 @@ def git_environment(config: Mapping[str, str]) -> dict[str, str]:
         for name, value in os.environ.items()
         if not name.startswith("GIT_") or name.startswith(_KEPT_VARIABLES)
     }
-    # Unlike arguments, the environment is hidden from other users, and a URL may hold a password.
+    # Not as arguments, which are logged: a URL may hold a password.
     for number, (key, value) in enumerate(config.items()):
         environ |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
     return environ | {
@@ -44,6 +45,9 @@ class Clone:
 
     def __init__(self, path: str) -> None:
         self.path = os.path.expanduser(path)
+        self.name = self.path
+        self.is_current = False  # Whether it is known to have all that the server has.
+        self.since: dt.date | None = None  # If only recent history is here, its first whole day.
         self.is_shallow = self._git("rev-parse", "--is-shallow-repository") == ["true"]
 
     @property
@@ -57,13 +61,28 @@ class Clone:
         deepen = " --unshallow" if self.is_shallow else ""
         return f"git -C {shlex.quote(self.path)} fetch{deepen} --tags origin"
 
+    def search(self, is_found: Callable[[], bool]) -> None:
+        """Get ever older history until something is found. A user's clone has what it has."""
+
+    def cover(self, commit: str) -> None:
+        """Get the history around a commit and after it. A user's clone has what it has."""
+
+    def branches(self, name: str) -> list[str]:
+        """List the local and the remote-tracking branches of a name."""
+        patterns = (f"refs/heads/{name}", f"refs/remotes/*/{name}")
+        return self._git("for-each-ref", "--format=%(refname)", *patterns)
+
+    def day_of(self, commit: str) -> dt.date:
+        seconds, _ = self._git("rev-list", "--timestamp", "-1", commit, "--")[0].split()
+        return dt.datetime.fromtimestamp(int(seconds), dt.UTC).date()
+
     def cuts(self) -> list[Cut]:
         """Read the nightly branch, oldest first: the local or remote one that is furthest ahead."""
-        patterns = ("refs/heads/nightly", "refs/remotes/*/nightly")
-        branches = map(self._cuts_of, self._git("for-each-ref", "--format=%(refname)", *patterns))
+        branches = map(self._cuts_of, self.branches("nightly"))
         cuts = max(filter(None, branches), key=lambda cuts: (cuts[-1].day, len(cuts)), default=None)
         if not cuts:
-            raise CannotTellError(f"{self.path} has no nightly branch. Try: {self.fetch_command}")
+            advice = "" if self.is_current else f" Try: {self.fetch_command}"
+            raise CannotTellError(f"{self.name} has no nightly branch.{advice}")
         return cuts
 
     def commit_of(self, revision: str) -> str:
@@ -119,20 +138,23 @@ class Clone:
 
         Raises InputError if the clone lacks the files, as a partial one may.
         """
-        names = self._git("diff-tree", "-r", "-z", "--name-only", "--no-commit-id", commit)
-        if not (path := "\n".join(names).partition("\0")[0]):
-            return {}
-        options = ("--full-history", "--no-merges", "--stdin", "--", f":(top,literal){path}")
-        touching = self._git("rev-list", *options, lines=revisions)
-        # Names come first, since they need no file's content.
-        paths = self._diffs([commit, *touching], "--name-only")
-        if not (alike := [one for one in touching if paths.get(one) == paths[commit]]):
+        if not (alike := self._with_same_paths(commit, revisions)):
             return {}
         patches = self._diffs([commit, *alike], "--binary")
         parent = self.commit_of(f"{commit}^")
         inverse = self._diffs([f"{parent} {commit}"], "--binary")[parent]
         same = patches[commit]
         return {one: patches[one] == same for one in alike if patches[one] in (same, inverse)}
+
+    def _with_same_paths(self, commit: str, revisions: Iterable[str]) -> list[str]:
+        """List the commits of a range that change just the same files. This reads no file."""
+        names = self._git("diff-tree", "-r", "-z", "--name-only", "--no-commit-id", commit)
+        if not (path := "\n".join(names).partition("\0")[0]):
+            return []
+        options = ("--full-history", "--no-merges", "--stdin", "--", f":(top,literal){path}")
+        touching = self._git("rev-list", *options, lines=revisions)
+        paths = self._diffs([commit, *touching], "--name-only")
+        return [one for one in touching if paths.get(one) == paths[commit]]
 
     def _diffs(self, commits: Sequence[str], form: str) -> dict[str, list[str]]:
         """Read commits' diffs, without line numbers and blob ids.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import datetime as dt
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -20,7 +21,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crawler.environment.git import git_environment
-from crawler.files import try_lock
+from crawler.files import try_lock, write_atomically
 from crawler.model import log
 from crawler.model.settings import user_folder
 from crawler.model.text import describe_size, redact
@@ -29,6 +30,7 @@ from crawler.repository.remote import Remote, SourceError
 FETCH_LIMIT = 80_000_000  # Bytes. Only a server that ignores filters sends as much.
 _REMOTE = "torch-nightlies"  # Not `origin`, which the user's global configuration may describe.
 _NAME = "repository"  # A file with the remote's name. It is there only while the clone is whole.
+_OLDEST_GIT = [2, 31]  # The first that takes settings from the environment.
 _NO_FILTERS = "filtering not recognized by server"
 _UPLOAD_PACK = (
     "git -c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true"
@@ -70,22 +72,29 @@ class PartialClone:
         if self._is_locked:
             yield
             return
-        try:
+        with self._writing():
             self.path.parent.mkdir(parents=True, exist_ok=True)
             if not (held := try_lock(self.path.with_suffix(".lock"), timeout=1)):
                 log.info(f"Waiting for another command to finish reading {self.remote}.")
             while not held:
                 held = try_lock(self.path.with_suffix(".lock"), timeout=60)
-            with held:
-                self._is_locked = True
+        with held:
+            with self._writing():
                 if not (self.path / _NAME).exists():
                     self._create()
                 os.utime(self.path / _NAME)
+            self._is_locked = True
+            try:
                 yield
+            finally:
+                self._is_locked = False
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             raise SourceError(f"cannot write in {self.path.parent}: {error.strerror}") from None
-        finally:
-            self._is_locked = False
 
     def read(self, *arguments: str, lines: Iterable[str] = ()) -> bytes:
         """Run a git command that makes no request, and return its output."""
@@ -128,24 +137,51 @@ class PartialClone:
     def fetch(self, ids: Iterable[str], what: str, *options: str) -> None:
         """Fetch objects in one request. `what` names them in an error."""
         fixed = ("--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no")
-        (self.path / _NAME).unlink()  # A kill may leave commits without their shallow boundary.
-        try:
-            done = self._run(
-                ("fetch", *fixed, *options, "--stdin", _REMOTE), ids, self._remote_config()
-            )
-        except SourceError:
-            shutil.rmtree(self.path, ignore_errors=True)
-            raise
-        if done.returncode >= 0:
-            self._mark_whole()
+        with self._writing():
+            # A kill may leave commits without their shallow boundary.
+            (self.path / _NAME).unlink()
+            try:
+                done = self._run(
+                    ("fetch", *fixed, *options, "--stdin", _REMOTE), ids, self._remote_config()
+                )
+            except SourceError:
+                shutil.rmtree(self.path, ignore_errors=True)
+                raise
+            if done.returncode >= 0:
+                self._join_histories()
+                self._mark_whole()
         if _NO_FILTERS.encode() in done.stderr:
             log.warning(f"{self.remote} does not support partial clones, so it sends every file")
         if done.returncode:
             raise SourceError(f"cannot fetch {what} from {self.remote}: {_why(done)}")
 
+    def set_refs(self, refs: Mapping[str, str]) -> None:
+        """Make these the only branches and tags."""
+        # One file, replaced whole: a kill leaves none of the locks that `update-ref` would.
+        lines = (f"{commit} {name}\n" for name, commit in sorted(refs.items()))
+        write_atomically(self.path / "packed-refs", "".join(lines))
+
+    def _join_histories(self) -> None:
+        """Drop the shallow boundaries whose parents are here, or they would be fetched again."""
+        if not (shallow := self.path / "shallow").exists():
+            return
+        parents = {
+            commit: re.findall(r"^parent (\w+)", text.partition(b"\n\n")[0].decode("latin-1"), re.M)
+            for commit, text in self.contents(shallow.read_text().split()).items()
+        }
+        missing = set(self.missing(one for listed in parents.values() for one in listed))
+        if kept := [commit for commit, listed in parents.items() if missing.intersection(listed)]:
+            shallow.write_bytes("".join(f"{commit}\n" for commit in kept).encode())
+        else:
+            shallow.unlink()
+
     def _create(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
         self.path.mkdir(exist_ok=True)
+        version = [int(number) for number in re.findall(rb"[0-9]+", self.read("version"))[:2]]
+        if version < _OLDEST_GIT:
+            needed, found = (".".join(map(str, one)) for one in (_OLDEST_GIT, version))
+            raise SourceError(f"fetching commits needs git {needed} or later, and this is {found}")
         self.read("init", "--quiet", "--bare", "--template=", "--object-format=sha1")
         self._mark_whole()
 
@@ -173,7 +209,7 @@ class PartialClone:
         limit = _size(self.path) + FETCH_LIMIT if config else None
         # With a relative GIT_DIR, a git that outlives us cannot write into the next clone.
         environ = git_environment({**_CONFIG, **config}) | {"GIT_DIR": "."}
-        with tempfile.TemporaryFile(dir=self.path.parent) as stdin:
+        with self._writing(), tempfile.TemporaryFile(dir=self.path.parent) as stdin:
             stdin.write("".join(f"{line}\n" for line in lines).encode())
             stdin.seek(0)
             try:
@@ -212,7 +248,7 @@ class PartialClone:
 
 def cached_clones() -> list[CachedClone]:
     clones = []
-    for path in sorted(_root().glob("*.git")):
+    for path in _folders():
         name = "unfinished"
         with suppress(OSError):
             name = (path / _NAME).read_text(encoding="utf-8", errors="replace")
@@ -225,11 +261,16 @@ def cached_clones() -> list[CachedClone]:
 
 def clear_clones() -> None:
     """Remove the clones that no command is reading."""
-    for path in _root().glob("*.git"):
+    for path in _folders():
         if held := try_lock(path.with_suffix(".lock")):
             with held:
                 (path / _NAME).unlink(missing_ok=True)
                 shutil.rmtree(path, ignore_errors=True)
+
+
+def _folders() -> list[Path]:
+    """List only the folders that we made, as the cache may link to one of the user's."""
+    return sorted(path for path in _root().glob(f"{'[0-9a-f]' * 16}.git") if not path.is_symlink())
 
 
 def _root() -> Path:

@@ -18,7 +18,7 @@ from crawler.model.commits import Commit, FileChange, parse_cut, parse_message
 from crawler.repository.partial_clone import PartialClone
 from crawler.repository.remote import Remote, SourceError, choose_remote
 
-__all__ = ["Source", "SourceError", "open_source"]
+__all__ = ["FirstParents", "Source", "SourceError", "open_source"]
 
 _FIRST_DEPTH = 128  # About three days of main.
 _LARGEST_STEP = 4000
@@ -37,7 +37,7 @@ class CommitObject(NamedTuple):
     message: str
 
 
-class _Line:
+class FirstParents:
     """The first-parent history of a commit as far as it is fetched, newest first."""
 
     def __init__(self, clone: PartialClone, tip: str) -> None:
@@ -83,7 +83,7 @@ class Source:
         with self.clone.locked():
             tip = self.tip("main")
             self.commit_objects([release_commit, tip])
-            release, main = lines = [_Line(self.clone, one) for one in (release_commit, tip)]
+            release, main = lines = [FirstParents(self.clone, one) for one in (release_commit, tip)]
             while not (shared := set(main.commits).intersection(release.commits)):
                 if not (open_lines := [line for line in lines if line.can_deepen]):
                     raise SourceError(
@@ -97,7 +97,7 @@ class Source:
         """List the first-parent commits after `old` up to `new`, oldest first."""
         with self.clone.locked():
             earliest = self.commit_objects([old, new])[old].committed - _CLOCK_SKEW
-            line = _Line(self.clone, new)
+            line = FirstParents(self.clone, new)
             while old not in line.commits:
                 if line.oldest.parent is None or line.oldest.committed < earliest:
                     raise SourceError(f"{old[:12]} is not an ancestor of {new[:12]}")

@@ -1,17 +1,25 @@
 """Map nightlies to PyTorch commits.
 
 HASH finds the nightly that a commit belongs to, and --date looks a day up.
---repo reads the nightly branch of a local clone into the catalog.
---contains finds the first nightly and the first release that have a commit.
+--repo reads the nightly branch of a repository into the catalog.
+--contains finds the first nightly and the first release that have a commit or a pull request.
 """
 
 from __future__ import annotations
 
 import argparse
 import datetime as dt
+import re
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
+from crawler.commands.commits.landings import (
+    Event,
+    cuts_without,
+    events_of,
+    first_landing,
+    parse_pull_request,
+)
 from crawler.commands.commits.nightlies import (
     Branch,
     Containing,
@@ -21,11 +29,14 @@ from crawler.commands.commits.nightlies import (
     commits_on,
     first_containing,
     nightlies_of_commit,
+    open_clone,
     read_branch,
 )
 from crawler.commands.commits.releases import Proof, Releases, Tagged, first_release
 from crawler.model.absence import PROGRAM, advice
 from crawler.model.errors import CannotTellError, InputError, NotFoundError
+from crawler.model.selection import Selection
+from crawler.model.settings import Settings
 from crawler.model.text import align, count
 from crawler.resolver.unresolvable import reason_of
 
@@ -37,10 +48,13 @@ _PROOFS: dict[Proof, str] = {
     "patch": "as a cherry-pick or a re-land: {} has the same patch",
     "revert": "as {} undoes its revert",
 }
+_EVENTS = {"landed": "Landed", "reverted": "Reverted", "relanded": "Re-landed"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--repo", metavar="PATH", help="a clone of pytorch/pytorch")
+    parser.add_argument(
+        "--repo", metavar="PATH_OR_URL", help="a clone of pytorch/pytorch, or a server"
+    )
     exclusive = parser.add_mutually_exclusive_group()
     parser.add_argument(
         "hash", nargs="?", metavar="HASH", help="a git_version, or a commit of main"
@@ -48,7 +62,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--from", dest="start", metavar="DAY", help="where --online looks for HASH")
     parser.add_argument("--to", dest="end", metavar="DAY", help="likewise")
     exclusive.add_argument("--date", metavar="DAY", help="show that nightly's commits")
-    exclusive.add_argument("--contains", metavar="REV", help="a commit; needs --repo")
+    exclusive.add_argument(
+        "--contains", metavar="REV", help="a commit, or a pull request as '#N' or its URL"
+    )
     options.add_packages_and_variants(parser)
     options.add_pythons_and_platforms(parser)
     options.add_online(parser)
@@ -57,35 +73,90 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     settings, selection = options.settings_from(arguments), options.selection_from(arguments)
-    form, commit, revision = arguments.format, arguments.hash, arguments.contains
+    commit, revision = arguments.hash, arguments.contains
     if commit is not None and revision is not None:
         raise InputError("give HASH or --contains, not both")
-    if arguments.repo is None and arguments.date is None and commit is None:
-        raise InputError("give HASH, --date DAY, --repo PATH, or --repo PATH with --contains REV")
-    branch = None
-    if arguments.repo is not None:
-        branch = read_branch(settings, arguments.repo, must_store=revision is None)
+    if revision is not None:
+        if arguments.repo is None and not settings.online:
+            raise InputError("--contains needs --online, or a clone of PyTorch with --repo PATH")
+        parse_pull_request(revision)  # A mistake is told before anything is fetched.
+    elif arguments.repo is None:
+        if arguments.date is None and commit is None:
+            raise InputError("give HASH, --date DAY, --contains REV, or --repo PATH")
+        _look_up(arguments, settings, selection, None)
+        return 0
+    with open_clone(arguments.repo) as clone:
+        branch = read_branch(settings, clone, must_store=revision is None)
+        _look_up(arguments, settings, selection, branch)
+    return 0
+
+
+def _look_up(
+    arguments: argparse.Namespace, settings: Settings, selection: Selection, branch: Branch | None
+) -> None:
+    form, commit, revision = arguments.format, arguments.hash, arguments.contains
     if commit is not None and (days := nightlies_of_commit(settings, selection, commit)):
         _show_nightlies(days, form)
     elif branch and (revision := revision if commit is None else commit) is not None:
-        found = first_containing(settings, selection, branch, revision)
-        releases = first_release(branch.clone, found.commit)
-        _show_containing(
-            _require(found, branch, releases), releases, form, has_variant=bool(selection.variants)
-        )
+        _answer_contains(settings, selection, branch, revision.strip(), form)
     elif commit is not None:
         reading = (
             "" if settings.online else " For a git_version, --online reads it from the wheels."
         )
         raise CannotTellError(
             f"Cannot tell: no nightly in the catalog is known by {commit}.{reading}"
-            f" For any commit, name a PyTorch clone with --repo PATH."
+            f" For any commit, use --contains with --online, or name a clone with --repo PATH."
         )
     elif selection.first and arguments.date is not None:
         _show_day(selection.first, commits_on(settings, selection, selection.first), form)
     elif branch:
         _show_branch(branch, form)
-    return 0
+
+
+def _answer_contains(
+    settings: Settings, selection: Selection, branch: Branch, revision: str, form: str
+) -> None:
+    clone, number = branch.clone, parse_pull_request(revision)
+    if re.fullmatch(r"[0-9]{1,6}", revision):
+        if clone.is_current or not clone.full_hashes([revision]):
+            number = int(revision)
+        else:
+            note(f"{revision} is taken as a commit. For the pull request, write '#{revision}'.")
+    commit = clone.commit_of(revision) if number is None else first_landing(branch, number)
+    clone.cover(commit)
+    events, releases = events_of(branch, commit), first_release(clone, commit)
+    reverted = cuts_without(events)
+    if number is not None:  # A pull request is what it was when it last landed.
+        commit = next(event.commit for event in reversed(events) if event.kind != "reverted")
+    found = first_containing(settings, selection, branch, commit, reverted)
+    if isinstance(found, Containing) and number is not None and found.first in reverted:
+        found = NotContained(commit, is_certain=True)
+    if not (isinstance(found, Containing) and found.is_certain):
+        for label, text in _event_rows(events) if number is not None or events[1:] else ():
+            note(f"{label} {text}.")
+        raise _no_answer(found, branch, releases)
+    if events[-1].kind == "reverted":
+        note("The change was reverted on main, and has not landed again.")
+    fields: dict[str, object] = {
+        "pull_request": number or clone.message_of(commit).pull_request,
+        "in_newest_nightly": branch.cuts[-1] in set(events[0].nightlies) - reverted,
+        "history": [
+            {"event": event.kind, "commit": event.commit, "first_nightly": event.first_nightly}
+            for event in events
+        ],
+    }
+    rows = [("Pull request", f"#{number}, merged as {commit}")] if number is not None else []
+    rows += _event_rows(events) if events[1:] else []
+    _show_containing(found, releases, form, fields, rows, has_variant=bool(selection.variants))
+
+
+def _event_rows(events: list[Event]) -> list[tuple[str, str]]:
+    rows = []
+    for event in events:
+        day = event.first_nightly
+        when = f"before the nightly of {day}" if day else "with no nightly since"
+        rows.append((_EVENTS[event.kind], f"in {event.commit[:12]}, {when}"))
+    return rows
 
 
 def _show_nightlies(days: NightlyCommits, form: str) -> None:
@@ -126,29 +197,36 @@ def _show_day(day: dt.date, found: DayCommits, form: str) -> None:
         note(f"main's commit is in that commit's title. Try: {PROGRAM} commits --repo PATH")
 
 
-def _require(found: Containing | NotContained, branch: Branch, releases: Releases) -> Containing:
-    """Return a certain answer, or raise the error that says why there is none."""
-    if isinstance(found, Containing) and found.is_certain:
-        return found
-    commit, update = found.commit[:12], f"Try: {branch.clone.fetch_command}"
+def _no_answer(found: Containing | NotContained, branch: Branch, releases: Releases) -> Exception:
+    """Make the error that says why no nightly can be named."""
+    commit, clone = found.commit[:12], branch.clone
+    update = (
+        "Name a whole clone with --repo." if clone.is_current else f"Try: {clone.fetch_command}"
+    )
     if releases.first:
         note(f"It is in release {_describe(releases.first)}.")
     if isinstance(found, NotContained):
         message = f"nightly up to {branch.days.last} has {commit}"
         if found.is_certain:
-            raise NotFoundError(f"No {message}.")
-        raise CannotTellError(
+            return NotFoundError(f"No {message}.")
+        return CannotTellError(
             f"Cannot tell: no {message} in this clone, but it is shallow or may be out of date."
             f" {update}"
         )
-    raise CannotTellError(
+    return CannotTellError(
         f"Cannot tell: the nightly of {found.first.day} has {commit}, but this clone lacks"
         f" the history to show that none before it does. {update}"
     )
 
 
 def _show_containing(
-    found: Containing, releases: Releases, form: str, *, has_variant: bool
+    found: Containing,
+    releases: Releases,
+    form: str,
+    more_fields: dict[str, object],
+    more_rows: list[tuple[str, str]],
+    *,
+    has_variant: bool,
 ) -> None:
     day, nightly, main = found.first
     bound = " or earlier" if found.or_earlier else ""
@@ -172,6 +250,7 @@ def _show_containing(
                 "nightly": nightly,
                 "main": main,
                 "first_installable": found.first_installable,
+                **more_fields,
                 **_release_fields(releases),
             }
         )
@@ -180,7 +259,7 @@ def _show_containing(
         if has_variant:
             installs = f"{found.first_installable}{bound}" if found.first_installable else None
             rows.append(("First that installs", installs or "none known"))
-        print_lines(align([*rows, *_release_rows(releases)]))
+        print_lines(align([*rows, *more_rows, *_release_rows(releases)]))
     if not has_variant:
         note("Add --variant to learn the first one that installs.")
 

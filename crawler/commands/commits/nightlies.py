@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from crawler.catalog.commits import (
@@ -26,6 +27,8 @@ from crawler.model.selectors import tidy_value
 from crawler.model.settings import Settings
 from crawler.model.target import LINUX, one_target
 from crawler.model.wheel import LIVE, Record
+from crawler.repository.recent import RecentClone
+from crawler.repository.source import open_source
 from crawler.resolver.resolver import Resolver
 from crawler.resolver.unresolvable import Unresolvable, in_doubt
 
@@ -45,6 +48,17 @@ class Branch(NamedTuple):
     @property
     def days(self) -> Span:
         return Span(self.cuts[0].day, self.cuts[-1].day)
+
+    def main_tips(self) -> list[str]:
+        """List main's branches, and the last commit of main that a nightly was cut from."""
+        last = self.clone.full_hashes([self.cuts[-1].main])
+        return [*self.clone.branches("main"), *last.values()]
+
+    def cuts_having(self, commit: str) -> list[Cut]:
+        """List the nightlies that contain a commit by ancestry."""
+        mains = self.clone.full_hashes(cut.main for cut in self.cuts)
+        having = self.clone.descendants(commit, [*mains.values(), self.cuts[-1].nightly])
+        return [cut for cut in self.cuts if mains.get(cut.main) in having or cut.nightly in having]
 
 
 class DayCommits(NamedTuple):
@@ -74,12 +88,23 @@ class NotContained(NamedTuple):
     is_certain: bool
 
 
-def read_branch(settings: Settings, path: str, *, must_store: bool) -> Branch:
+@contextmanager
+def open_clone(repo: str | None) -> Iterator[Clone]:
+    """Read a user's clone where it lies, or a server through our clone of it."""
+    source = open_source(repo)
+    if source.remote.is_local:
+        yield Clone(source.remote.location)
+    else:
+        log.info(f"Fetching commits from {source.remote}.")
+        with source.clone.locked():
+            yield RecentClone(source)
+
+
+def read_branch(settings: Settings, clone: Clone, *, must_store: bool) -> Branch:
     """Read a clone's nightly branch, and store it in the catalog."""
     from crawler.catalog.writer import open_writer
     from crawler.workers import run_until_stopped
 
-    clone = Clone(path)
     cuts = clone.cuts()
 
     async def store() -> None:
@@ -158,26 +183,31 @@ def _need_commit(context: LookupContext, day: dt.date, records: list[Record]) ->
 
 
 def first_containing(
-    settings: Settings, selection: Selection, branch: Branch, revision: str
+    settings: Settings, selection: Selection, branch: Branch, commit: str, reverted: Collection[Cut]
 ) -> Containing | NotContained:
-    """Find the first nightly that contains a revision, and with a variant the first to install."""
+    """Find the first nightly that contains a commit.
+
+    With a variant, also find the first that installs, of those in which it is not `reverted`.
+    """
     clone, cuts = branch
-    commit = clone.commit_of(revision.strip())
     mains = clone.full_hashes(cut.main for cut in cuts)
-    having = clone.descendants(commit, [*mains.values(), cuts[-1].nightly])
-    hits = [cut for cut in cuts if mains.get(cut.main) in having or cut.nightly in having]
+    hits = branch.cuts_having(commit)
 
     def question(context: LookupContext) -> Containing | NotContained:
         if not hits:
-            is_whole = not clone.is_shallow and all(cut.main in mains for cut in cuts)
-            return NotContained(commit, is_whole and _has_every_nightly(context, branch))
+            since = clone.day_of(commit) if clone.since else dt.date.min
+            recent = (cut for cut in cuts if cut.day >= since)
+            is_whole = not clone.is_shallow and all(cut.main in mains for cut in recent)
+            is_current = clone.is_current or _has_every_nightly(context, branch)
+            return NotContained(commit, is_whole and is_current)
         first, *_ = hits
         earlier = cuts[: cuts.index(first)]
         if clone.is_shallow or (earlier and earlier[-1].main not in mains):
             return Containing(commit, first, is_certain=False)
         or_earlier = not earlier and commit not in (first.nightly, mains.get(first.main))
         found = Containing(commit, first, is_certain=True, or_earlier=or_earlier)
-        return _with_installable(context, selection, found, hits) if selection.variants else found
+        kept = [cut for cut in hits if cut not in reverted]
+        return _with_installable(context, selection, found, kept) if selection.variants else found
 
     return answer(settings, selection, question)
 

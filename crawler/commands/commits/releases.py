@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from crawler.environment.git import Clone
 from crawler.model.commits import REFERRING_WORDS, Message, Tag
 from crawler.model.errors import InputError
+from crawler.repository.remote import SourceError
 
 Proof = Literal["ancestry", "cherry_picked_from", "pull_request", "patch", "revert"]
 
@@ -39,21 +40,21 @@ class Releases(NamedTuple):
 
 def first_release(clone: Clone, commit: str) -> Releases:
     """Find the lowest release and the lowest candidate that have a commit's change."""
-    update = f"Try: {clone.fetch_tags_command}"
+    update = "" if clone.is_current else f" Try: {clone.fetch_tags_command}"
     if clone.is_shallow:
-        return Releases(doubt=f"the clone is shallow. {update}")
+        return Releases(doubt=f"the clone is shallow.{update}")
     tags = clone.tags()
     releases = [tag for tag in tags if tag.is_release]
-    steps, doubt = _steps(clone, commit, tags)
+    steps, doubt = steps_of(clone, commit, [f"refs/tags/{tag.name}" for tag in tags])
     last = {tag: step for step in steps for tag in clone.tags(containing=step.commit)}
     tagged = [Tagged(tag, last[tag]) for tag in tags if tag in last]
     first = next((one for one in tagged if one.step.makes and one.tag.is_release), None)
     candidates = (one for one in tagged if one.step.makes and not one.tag.is_release)
     lost = (one for one in tagged if not one.step.makes and one.tag.is_release)
     if not releases:
-        doubt = f"the clone has no tag of a release. {update}"
+        doubt = f"the clone has no tag of a release.{update}"
     elif first and not _has_release_before(first.tag, releases):
-        doubt = f"the clone has no tag of the release before {first.tag.version}. {update}"
+        doubt = f"the clone has no tag of the release before {first.tag.version}.{update}"
     return Releases(
         first=first,
         first_candidate=next(candidates, None),
@@ -72,15 +73,15 @@ def _has_release_before(tag: Tag, releases: list[Tag]) -> bool:
     return any(other.numbers[: len(before)] == before for other in releases)
 
 
-def _steps(clone: Clone, commit: str, tags: list[Tag]) -> tuple[list[Step], str | None]:
+def steps_of(clone: Clone, commit: str, tips: list[str]) -> tuple[list[Step], str | None]:
     """List the commits that make or undo the change, parents first, and any doubt about them."""
-    if not tags:
+    if not tips:
         return [], None
-    since = [*(f"refs/tags/{tag.name}" for tag in tags), f"^{commit}"]
+    since = [*tips, f"^{commit}"]
     own, doubt = clone.message_of(commit), None
     try:
         patches = clone.matching_patches(commit, since)
-    except InputError:
+    except (InputError, SourceError):
         patches, doubt = {}, "the clone lacks the files that would show a copy of the patch."
     messages = clone.messages(since, [*REFERRING_WORDS, *map(str, own.about)])
     steps = {one: Step(one, makes, "patch") for one, makes in patches.items()}
