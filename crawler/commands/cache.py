@@ -28,13 +28,13 @@ def run(arguments: argparse.Namespace) -> int:
     entries, clones = cache.entries(), cached_clones()
     if arguments.format == "json":
         # A clone has an environment's fields too, so that one loop reads both.
-        empty = {"wheels": [], "others": [], "channel": None}
+        empty: dict[str, object] = {"wheels": [], "others": [], "channel": None}
         print_json(
             [{**entry._asdict(), "repository": None} for entry in entries]
             + [{**empty, **clone._asdict()} for clone in clones]
         )
     elif entries or clones:
-        rows = [
+        rows: list[tuple[str, ...]] = [
             (timestamp(e.last_used), describe_size(e.size), e.channel, e.wheels[0], str(e.path))
             for e in entries
         ]
