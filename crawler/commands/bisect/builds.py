@@ -122,7 +122,7 @@ def open_builds(
         found = find_set(settings, selection_of(selection, release), optional_companions)
         if isinstance(found, ResolvedSet):
             releases[release] = found
-    route = _route_of(ends, nightlies, sorted(releases), last_days)
+    route = route_of(ends, nightlies, sorted(releases), last_days)
     with open_catalog(settings, Selection()) as context:
         [resolver] = resolvers_for(context, selection)
         named = {build_of(release): found for release, found in releases.items()}
@@ -192,12 +192,14 @@ def _other_releases(
     return [one for one in answer(settings, stable, question) if one not in own and is_needed(one)]
 
 
-def _route_of(
+def route_of(
     ends: tuple[BuildId, BuildId],
     nightlies: Sequence[Resolution],
     releases: Sequence[Release],
     last_days: Mapping[str, dt.date | None],
 ) -> Route:
+    """Put the builds in order. `last_days` has the day of each series' last nightly, if known."""
+
     def branch_of(end: BuildId) -> Branch | None:
         if not isinstance(end, Release):
             return None
