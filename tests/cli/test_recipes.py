@@ -17,6 +17,7 @@ import pytest
 from crawler.model.days import each_day
 from crawler.model.gpus import CUDA_HEADER
 from crawler.model.urls import UPSTREAM_INDEX
+from tests.support.commit_history import CommitHistory
 from tests.support.history import OWN
 from tests.support.installers import registry
 from tests.support.recordings import serving
@@ -67,8 +68,27 @@ def spring_2026(index):
         yield
 
 
+@pytest.fixture
+def a_days_commits(index, tmp_path, monkeypatch):
+    """Two nightlies, and the repository that they were built from."""
+
+    def normalize(least):
+        source = f"def normalize(x): return [n / max(abs(n), {least}) for n in x]\n"
+        return {"torch/nn/functional.py": source}
+
+    history = CommitHistory(tmp_path / "pytorch", normalize(1e-12), dt.date(2026, 4, 1))
+    history.publish_nightly(index, dt.date(2026, 4, 12), base="2.12.0")
+    history.land("Speed up add", {"aten/src/add.cpp": "fast"})
+    history.land("Avoid denormals in normalize", normalize(1e-3), number=180017)
+    history.land("Add an optimizer", {"torch/optim.py": ""})
+    history.land("Test it", {"test/test_optim.py": ""})
+    history.publish_nightly(index, dt.date(2026, 4, 13), base="2.12.0")
+    monkeypatch.setenv("CRAWLER_PYTORCH_REPO", str(history.path))
+
+
 @pytest.mark.parametrize("recipe", list(recipes()))
-def test_a_recipe(recipe, index, spring_2026, env, monkeypatch):
+def test_a_recipe(recipe, index, env, monkeypatch, request):
+    request.getfixturevalue("a_days_commits" if "tiny.py" in recipe else "spring_2026")
     env.add_pip()
     tools = Path("tools").absolute()
     tools.mkdir()

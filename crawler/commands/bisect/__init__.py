@@ -1,4 +1,4 @@
-"""Find the nightly or release that changed a command's result.
+"""Find the nightly, release or commit that changed a command's result.
 
 bisect --good BUILD --bad BUILD -- COMMAND...   exit 0 is good, the bad end's failure bad
 bisect start --good BUILD --bad BUILD           test by hand, then answer with:
@@ -29,10 +29,11 @@ from crawler.model.names import normalize_name
 from crawler.model.settings import Settings
 from crawler.model.target import require_this_machine
 from crawler.model.text import count, redact
+from crawler.repository.source import open_source
 from crawler.resolver.output import as_json
 from crawler.resolver.resolution import warnings_of, wheel_set
 
-EXAMPLE = "--good 2.12.1 --bad 2.13.0 -- python repro.py"
+EXAMPLE = "--good 2.12.1 --bad 2.13.0 --to-commit -- python repro.py"
 _ACTIONS = ("start", "good", "bad", "skip", "status")
 
 
@@ -43,6 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--good", metavar="BUILD", help="a release, day or version on which the command succeeds")
     add("--bad", metavar="BUILD", help="one on which it fails, or latest")
     add("--find-fix", action="store_true", help="find the first good build; --bad is the earlier")
+    add("--to-commit", action="store_true", help="go on to the commit, with no compiler")
+    add("--repo", metavar="PATH_OR_URL", help="where --to-commit reads commits; default: PyTorch's")
     options.add_variants(parser)
     options.add_pythons_and_platforms(parser)
     options.add_installing(parser)
@@ -81,13 +84,24 @@ def run(arguments: argparse.Namespace) -> int:
     action = arguments.action and arguments.action.lower()
     if action not in (None, *_ACTIONS) or bool(action) == bool(arguments.command):
         raise InputError(f"give a command after --, or else one of: {', '.join(_ACTIONS)}")
+    if arguments.to_commit and action:
+        raise InputError("--to-commit runs the command itself: give one after --")
+    if arguments.repo is not None and not arguments.to_commit:
+        raise InputError("--repo is only read with --to-commit")
+    source = open_source(arguments.repo) if arguments.to_commit else None
     settings, restart = options.settings_from(arguments), arguments.restart
     work_dir = arguments.work_dir.expanduser().absolute()
     result: NextBuild | BisectReport
     if not action:
         config, extra = _config_from(settings, arguments, work_dir)
         result = bisect_automatically(
-            settings, config, extra, work_dir, restart=restart, installer=arguments.installer
+            settings,
+            config,
+            extra,
+            work_dir,
+            restart=restart,
+            installer=arguments.installer,
+            source=source,
         )
     elif action == "start":
         config, _ = _config_from(settings, arguments, work_dir)

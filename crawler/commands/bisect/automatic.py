@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from crawler.commands.bisect.builds import Builds, id_of, open_builds
@@ -31,6 +32,7 @@ from crawler.commands.bisect.stages import (
 )
 from crawler.commands.bisect.state import BisectConfig, State, open_state
 from crawler.commands.bisect.testbed import InstallingTestbed, scratch_folder
+from crawler.commands.bisect.to_commit import search_commits
 from crawler.crawl.wheel_facts import download_size
 from crawler.environment.processes import unwinding_on_termination
 from crawler.install.request import ExtraRequirements
@@ -40,6 +42,7 @@ from crawler.model.builds import Nightly
 from crawler.model.errors import CannotTellError, CrawlerError, NotFoundError
 from crawler.model.settings import Settings
 from crawler.model.text import count, describe_size
+from crawler.repository.source import Source
 from crawler.resolver.resolution import warnings_of
 from crawler.workers import run_until_stopped
 
@@ -54,8 +57,12 @@ def bisect_automatically(
     *,
     restart: bool,
     installer: str | None,
+    source: Source | None = None,
 ) -> BisectReport:
-    """Search the builds between the ends, resuming from saved steps that still hold."""
+    """Search the builds between the ends, resuming from saved steps that still hold.
+
+    With a `source`, go on to the commits between the two builds that are found.
+    """
     companions = optional_companions_for(extra)
     with (
         open_builds(settings._replace(online=True), config, companions) as builds,
@@ -73,12 +80,25 @@ def bisect_automatically(
 
         progress.forget_stale_verdicts()
         answer = _find_change(state, builds, judge_for, progress)
-        return BisectReport(state, answer, builds)
+        if not source:
+            return BisectReport(state, answer, builds)
+        try:
+            judge_mixes = partial(_judge_of_mixes, config, progress)
+            commit = search_commits(answer, source, testbed, judge_mixes)
+        finally:
+            progress.save()
+        return BisectReport(state, answer, builds, commit)
 
 
 def _judge_for(config: BisectConfig, testbed: Testbed, progress: Progress) -> Judge:
     rule = FailureRule(config.repeat, config.fails_with, config.on_timeout)
     return ExitCodeJudge(rule, testbed, progress)
+
+
+def _judge_of_mixes(config: BisectConfig, progress: Progress, testbed: Testbed, bad: Step) -> Judge:
+    rule = FailureRule(config.repeat, config.fails_with, config.on_timeout, bad.samples[-1])
+    # The failure has just repeated on the bad build, and `find_commit` checks its answer twice.
+    return ExitCodeJudge(rule, testbed, progress, confirmations=1)
 
 
 def _words_naming_files(config: BisectConfig, extra: ExtraRequirements) -> list[str]:

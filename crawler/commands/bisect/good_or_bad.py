@@ -35,6 +35,9 @@ class FailureRule:
     repeat: int = 1
     fails_with: str | None = None
     on_timeout: Verdict | None = None  # With None, a timeout is a failure like any other.
+    # The failure to look for, in place of the bad end's. Its message must be the same too, as
+    # Python that does not fit the binaries may raise the very type of exception that is sought.
+    exactly: Sample | None = None
 
     def needs_another_run(self, samples: Sequence[Sample], bad_end: Step | None) -> bool:
         """Ask for up to `repeat` runs, but stop at a bad one: it shows that the fault is there."""
@@ -45,7 +48,7 @@ class FailureRule:
     def step(self, samples: Sequence[Sample], bad_end: Step | None) -> Step:
         """Judge a build by its worst run. Until the bad end is known, any failure is bad."""
         sought = bad_end.samples[-1] if bad_end and bad_end.verdict == "bad" else None
-        steps = [self._step_of(sample, sought) for sample in samples]
+        steps = [self._step_of(sample, self.exactly or sought) for sample in samples]
         worst = max(steps, key=lambda step: ("good", "skip", "bad").index(step.verdict))
         return replace(worst, samples=tuple(samples))
 
@@ -60,6 +63,8 @@ class FailureRule:
             difference = f"it did not print {self.fails_with!r}"
         elif self.fails_with is None and sought and sought.failure != sample.failure:
             difference = f"on the bad end: {sought}"
+        elif self.exactly and not self.fails_with and self.exactly.wording != sample.wording:
+            difference = "its message is not the bad end's"
         else:
             return Step("bad", str(sample))
         return Step("skip", f"{sample}; {difference}", fails_otherwise=True)
@@ -72,6 +77,7 @@ class ExitCodeJudge:
     rule: FailureRule
     testbed: Testbed
     progress: Progress
+    confirmations: int = CONFIRMATIONS  # Of each side of the answer.
 
     def test_ends(self, search: Search) -> bool:
         for end in search.ends:
@@ -107,7 +113,7 @@ class ExitCodeJudge:
         first = search.steps[build]
         try:
             with self.testbed.prepare(build) as run_once:
-                for _ in range(CONFIRMATIONS):
+                for _ in range(self.confirmations):
                     if (again := self._run(search, run_once)).verdict != first.verdict:
                         return Unconfirmed(build, first, again)
         except UntestableError as error:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from crawler.catalog.commits import Commits, commits_of
 from crawler.commands.bisect.builds import Builds, build_of, id_of
+from crawler.commands.bisect.commit_report import OFFER, CommitReport
 from crawler.commands.bisect.search import Build, Unconfirmed
 from crawler.commands.bisect.stages import Answer
 from crawler.commands.bisect.state import State
@@ -44,7 +45,10 @@ class Side:
 class BisectReport:
     """The two builds that the change lies between, and how sure that is."""
 
-    def __init__(self, state: State, answer: Answer, builds: Builds) -> None:
+    def __init__(
+        self, state: State, answer: Answer, builds: Builds, commit: CommitReport | None = None
+    ) -> None:
+        self._commit = commit
         self._state, self._stage, self._unconfirmed = state, answer.stage, answer.unconfirmed
         self._is_fix = answer.search.find_fix
         before, *_, after = bracket = answer.search.bracket()
@@ -78,6 +82,7 @@ class BisectReport:
             ],
             "logs": self._state.folder,
             "repeat": self._repeat(),
+            **(self._commit.as_json() if self._commit else {"commit": None, "commit_notes": []}),
         }
 
     def as_lines(self) -> list[str]:
@@ -108,10 +113,17 @@ class BisectReport:
             lines += ["", "Pins that changed:", *align(list(map(describe_change, self._pins)))]
         else:
             lines += ["", "The pins are not known." if self._pins is None else "No pin changed."]
-        return [printable(line) for line in (*lines, "", *self._commit_lines())]
+        if not (self._commit and self._commit.between):
+            lines += ["", *self._commit_lines()]
+        if self._commit:
+            lines += ["", *self._commit.as_lines()]
+        elif config.command:
+            lines += ["", OFFER]
+        return list(map(printable, lines))
 
     def _repeat(self) -> str | None:
-        return self._state.config.command_line() if self._state.config.command else None
+        config, options = self._state.config, ["--to-commit"] if self._commit else []
+        return config.command_line(*options) if config.command else None
 
     def _note(self) -> str:
         """Say where the change is, unless it is simply on main."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import signal
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ _EXCEPTION = re.compile(r"([A-Za-z_][\w.<>]*)(?::|$)")
 _PYTEST_EXCEPTION = re.compile(r"E +(?:(assert )|((?:\w+\.)*[A-Z]\w*)(?::|$))")
 # A launcher raises these whatever its child died of.
 _CHILD_FAILED = ("ChildFailedError", "CalledProcessError")
+_VALUES = {"nan", "inf", "True", "False"}
 
 
 class Sample(NamedTuple):
@@ -25,6 +27,7 @@ class Sample(NamedTuple):
     code: int | None  # Minus the signal's number if one ended it, and None after a timeout.
     exception: str | None = None  # The type in the last traceback of a run that failed.
     matched: bool = False  # Whether it printed what --fails-with asks for.
+    wording: str = ""  # A digest of the words in the exception's first line.
 
     @property
     def failure(self) -> tuple[int | None, str | None]:
@@ -47,17 +50,33 @@ def sample_of(code: int | None, output: str, fails_with: str | None = None) -> S
     output = _COLOUR.sub("", output).replace("\r\n", "\n")
     matched = fails_with is not None and re.search(fails_with, output, re.MULTILINE) is not None
     # After a timeout, a traceback tells only how the command took our SIGTERM.
-    return Sample(code, None if code is None else last_exception(output), matched)
+    if code is None or not (last := _last_exception(output)):
+        return Sample(code, None, matched)
+    exception, line = last
+    return Sample(code, exception, matched, _wording_of(line))
 
 
 def last_exception(output: str) -> str | None:
     """Return the last traceback's type of exception, without its module, which may move."""
-    types = [name.rpartition(".")[2] for name in _exceptions(output.split("\n"))]
-    causes = [name for name in types if name not in _CHILD_FAILED] or types
+    last = _last_exception(output)
+    return last[0] if last else None
+
+
+def _last_exception(output: str) -> tuple[str, str] | None:
+    """Return the last exception's type, and the rest of its first line."""
+    found = [(name.rpartition(".")[2], rest) for name, rest in _exceptions(output.split("\n"))]
+    causes = [one for one in found if one[0] not in _CHILD_FAILED] or found
     return causes[-1] if causes else None
 
 
-def _exceptions(lines: list[str]) -> Iterator[str]:
+def _wording_of(message: str) -> str:
+    """Hash a message's words, leaving out the numbers and paths that may differ in each run."""
+    plain = (part for part in message.split() if "/" not in part and "\\" not in part)
+    words = set(re.findall(r"\b[^\W\d]+\b", " ".join(plain))) - _VALUES
+    return hashlib.sha256(" ".join(sorted(words)).encode()).hexdigest()[:12]
+
+
+def _exceptions(lines: list[str]) -> Iterator[tuple[str, str]]:
     in_traceback = False
     margin = None  # The width of a prefix on each of its lines, such as `[rank0]: `.
     for previous, line in pairwise(("", *lines)):
@@ -70,6 +89,6 @@ def _exceptions(lines: list[str]) -> Iterator[str]:
         elif in_traceback:
             if found := _EXCEPTION.match(line[margin:]):
                 in_traceback = False
-                yield found[1]
+                yield found[1], found.string[found.end() :]
         elif not previous.startswith("E ") and (found := _PYTEST_EXCEPTION.match(line)):
-            yield "AssertionError" if found[1] else found[2]
+            yield "AssertionError" if found[1] else found[2], line[found.end() :]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from crawler.commands.bisect.samples import last_exception, sample_of
+from crawler.commands.bisect.samples import Sample, last_exception, sample_of
 
 
 def output_of(*arguments):
@@ -50,5 +50,14 @@ def test_pytests_tracebacks(body, exception):
 def test_a_run_that_passes_or_times_out_has_no_exception():
     output = output_of("-c", "{}[1]")
     assert str(sample_of(-11, output)) == "SIGSEGV, KeyError"
-    assert sample_of(0, output, "Key") == (0, None, False)
-    assert sample_of(None, output, "^Key") == (None, None, True)
+    assert sample_of(0, output, "Key") == Sample(0)
+    assert sample_of(None, output, "^Key") == Sample(None, matched=True)
+
+
+def test_a_messages_wording_leaves_out_its_numbers_and_paths():
+    def wording(message):
+        return sample_of(1, output_of("-c", f"raise RuntimeError({message!r})")).wording
+
+    usual = wording("tensor([ 1.0e-03, nan]) in /tmp/abc/x.py at 0x7f")
+    assert usual == wording("tensor([-2.5, 0.1, 3.0]) in /tmp/other/y.py at 0xab")
+    assert usual != wording("no such operator")
