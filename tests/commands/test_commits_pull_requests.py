@@ -85,3 +85,38 @@ def test_history_that_was_not_read_is_cannot_tell(cli, tmp_path, monkeypatch):
         assert "has not been merged since" in cli(line, "#1200", code=3).err
         assert cli(line, landed[1200]).json["first_nightly"] == str(ago(1200))
     assert "cannot read" in cli("commits --online --contains #1", code=3).err
+
+
+@pytest.mark.parametrize("later", ["cherry-pick", "re-land"])
+def test_a_landing_long_before_its_copy_is_found(cli, tmp_path, monkeypatch, later):
+    monkeypatch.setattr("crawler.repository.source._LARGEST_STEP", 1)
+    history = CommitHistory(tmp_path / "pytorch", began=ago(400))
+    history.cut(ago(301))
+    history.branch("release/2.9")
+    fix = history.land("Fix it", {"torch/fix.py": ""}, number=500)
+    for back in range(300, 0, -50):
+        history.cut(ago(back))
+        history.land("Change")
+    if later == "cherry-pick":
+        history.git("tag", "v2.9.1", history.cherry_pick(fix, "release/2.9"))
+    else:
+        history.revert(fix)
+        history.land("Fix it", {"torch/fix.py": ""}, number=500)
+    history.cut(ago(1))
+    with GitServer(history.path) as server:
+        found = cli(f"commits --repo {server.url} --format json --contains #500").json
+        assert found["history"][0]["commit"] == fix
+        history.land("One more")
+        server.sent.clear()
+        cli(f"commits --repo {server.url} --contains #500")
+        assert len(server.sent) == 1  # What was fetched before is not fetched again.
+
+
+def test_a_nightly_in_which_it_is_reverted_is_not_the_first_that_installs(cli, index, history):
+    history.revert(history.fix)
+    history.publish_nightly(index, ago(2))
+    history.land("Fix it", {"torch/fix.py": "fixed\n"}, number=500)
+    history.publish_nightly(index, ago(1))
+    cli("crawl --probe-budget 0")
+    line = "commits --repo pytorch --variant cpu --format json --contains"
+    assert cli(line, history.fix).json["first_installable"] == str(ago(1))

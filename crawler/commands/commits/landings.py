@@ -49,18 +49,24 @@ def first_landing(branch: Branch, number: int) -> str:
     clone, main = branch.clone, branch.main_tips()
     tags = [f"refs/tags/{tag.name}" for tag in clone.tags()]
 
-    def earliest(tips: list[str]) -> str | None:
+    def about_it(tips: list[str]) -> dict[str, bool]:
+        """Map the commits that merge it to True and its reverts to False, oldest first."""
         messages = clone.messages(tips, [str(number)]) if tips else {}
-        merges = [
-            commit
-            for commit, message in messages.items()
-            if message.pull_request == number or (number in message.about and not message.is_revert)
-        ]
-        return merges[-1] if merges else None
+        return {
+            commit: message.pull_request == number or not message.is_revert
+            for commit, message in reversed(messages.items())
+            if message.pull_request == number or number in message.about
+        }
 
-    clone.search(lambda: bool(earliest(main) or earliest(tags)))
+    def earliest(tips: list[str]) -> str | None:
+        return next((commit for commit, merges in about_it(tips).items() if merges), None)
+
     found = None
-    while (earlier := earliest(main) or earliest(tags)) and earlier != found:
+    while True:
+        # A revert, or a cherry-pick alone, may be of a landing that is older than what is here.
+        clone.search(lambda: next(iter(about_it(main).values()), False))
+        if not (earlier := earliest(main) or earliest(tags)) or earlier == found:
+            break
         clone.cover(found := earlier)
     if found:
         return found
