@@ -86,9 +86,27 @@ def a_days_commits(index, tmp_path, monkeypatch):
     monkeypatch.setenv("CRAWLER_PYTORCH_REPO", str(history.path))
 
 
+@pytest.fixture
+def two_releases(index, tmp_path, monkeypatch):
+    """Their branches, the nightlies between them, and a script that fails on the second."""
+    history = CommitHistory(tmp_path / "pytorch", {"torch/ops.py": ""}, dt.date(2026, 4, 1))
+    for day in range(8, 16):
+        if day == 13:
+            history.land("Avoid denormals in normalize", {"torch/ops.py": "1 / 0"}, number=180017)
+        history.land("Add an optimizer", {f"torch/optim{day}.py": ""})
+        base = "2.12.0" if day < 10 else "2.13.0" if day < 15 else "2.14.0"
+        history.publish_nightly(index, dt.date(2026, 4, day), base=base)
+        if version := {8: "2.12.1", 14: "2.13.0"}.get(day):
+            history.branch(branch := f"release/{version[:4]}")
+            history.publish_release(index, version, branch)
+    monkeypatch.setenv("CRAWLER_PYTORCH_REPO", str(history.path))
+    Path("repro.py").write_text("import torch.ops\n")
+
+
 @pytest.mark.parametrize("recipe", list(recipes()))
 def test_a_recipe(recipe, index, env, monkeypatch, request):
-    request.getfixturevalue("a_days_commits" if "tiny.py" in recipe else "spring_2026")
+    needs = {"tiny.py": "a_days_commits", "--bad 2.13.0": "two_releases"}
+    request.getfixturevalue(next((needs[word] for word in needs if word in recipe), "spring_2026"))
     env.add_pip()
     tools = Path("tools").absolute()
     tools.mkdir()
@@ -97,7 +115,8 @@ def test_a_recipe(recipe, index, env, monkeypatch, request):
         "PATH", os.pathsep.join(map(str, (env.python.parent, tools, os.environ["PATH"])))
     )
     monkeypatch.setenv("VIRTUAL_ENV", str(env.folder))
-    Path("repro.py").write_text(REPRO)
+    if not Path("repro.py").exists():
+        Path("repro.py").write_text(REPRO)
     with ExitStack() as servers:
         served = SERVED
         for step in re.split(r"^\$ ", recipe.replace("\\\n", ""), flags=re.M)[1:]:

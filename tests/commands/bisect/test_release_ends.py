@@ -7,6 +7,7 @@ import pytest
 
 from crawler.model.gpus import CUDA_HEADER
 from tests.support.bisecting import TAGS, ends, stamp
+from tests.support.commit_history import CommitHistory
 from tests.support.days import ago
 from tests.support.wheels import commit_of, cuda_header, nightly, wheel
 
@@ -139,3 +140,24 @@ def test_auto_suits_both_ends_and_is_kept_on_resuming(bisect, index):
     options = "--good 2.9.0 --bad 2.9.1 --gpu sm_80 --driver 580"
     assert "2.9.1+cu126" in bisect(options, ["2.9.1"]).out
     assert "cu126, as when this search began" in bisect(options, ["2.9.1"]).err
+
+
+@pytest.mark.parametrize("is_fix", [False, True], ids=["a fault in 2.9.0", "a fix in 2.8.0"])
+def test_the_commit_on_a_branch_is_found_from_the_nightly_before_its_cut(
+    cli, index, tmp_path, is_fix
+):
+    works, fails = {"torch/ops.py": ""}, {"torch/ops.py": "1 / 0"}
+    history = CommitHistory(tmp_path / "pytorch", fails if is_fix else works)
+    for back in range(13, 0, -1):
+        history.land("Add a module", {f"torch/new{back}.py": ""})
+        history.publish_nightly(index, ago(back), base=f"2.{10 - (back + 4) // 6}.0")
+        if series := {10: "2.8", 4: "2.9"}.get(back):
+            history.branch(branch := f"release/{series}")
+            if is_fix == (series == "2.8"):
+                picked = history.land("Change ops", works if is_fix else fails, branch=branch)
+            history.commit("Release only changes", {"torch/release.py": ""}, branch)
+            history.publish_release(index, f"{series}.0", branch)
+    options = f"--good 2.8 --bad 2.9 --to-commit --repo {history.path} --format json"
+    report = cli(f"bisect {options} -- python -c", "import torch.ops").json
+    assert report["first_good" if is_fix else "first_bad"] == ("2.8.0" if is_fix else "2.9.0")
+    assert (report["commit"]["hash"], report["commit"]["certain"]) == (picked, True)
