@@ -116,7 +116,9 @@ def test_pins_that_do_not_go_together(cli, index, installer, is_assembled):
         pins = f"torch==2.9.0.$NIGHTLY torchvision==0.24.0.dev$(echo {ago(OLD + 1):%Y%m%d})"
     said = cli("revive --", *script(index, installer, pins), code=1).err
     assert f"torchvision {vision}+cu128 pins torch=={version(OLD + 1)}" in said
-    assert suggested(said) == [f"torch=={torch}", f"torchvision=={version(OLD, 'torchvision')}"]
+    # An older uv names the local version in its error, and then so do we.
+    public = [pin.removesuffix("+cu128") for pin in suggested(said)]
+    assert public == [f"torch=={torch}", f"torchvision=={version(OLD, 'torchvision')}"]
     assert "was not offered" not in said
     cli("revive --", *script(index, installer, " ".join(suggested(said))))
 
