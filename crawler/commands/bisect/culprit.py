@@ -300,7 +300,7 @@ class _CommitSearch:
                 f"{self._short(high)} makes the difference on the binaries of {high.binaries},"
                 f" but not on those of {other}, which proves nothing."
             )
-        notes = [f"So they are on the binaries of {other}."] if parent and own else []
+        notes = [f"The binaries of {other} agree."] if parent and own else []
         return self._certain(high, *notes)
 
     def _certain(self, high: _Mix, *more: str) -> CommitResult:
