@@ -9,10 +9,11 @@ from pathlib import Path
 
 from benchmarks.report import report
 from crawler.model.metadata import is_metadata, parse_metadata
+from crawler.repository.source import open_source
 from tests.support.mixing import commit_trees, mixing_testbed
 from tests.support.standin import StandIn
 
-COMMITS, FILES_A_COMMIT, MOVES = 40, 5, 10
+COMMITS, FILES_A_COMMIT, MOVES = 40, 5, 7
 # It fails unless torch is that of the commit whose number is in the file.
 CHECK = "import sys, torch; sys.exit(getattr(torch, 'commit', 0) != int(open(sys.argv[1]).read()))"
 
@@ -26,7 +27,7 @@ def overlay(folder):
     wheel, chance = Path(given), random.Random(0)
     commits = commit_trees(folder / "pytorch", _trees(wheel, chance))
     release = wheel.name.split("-")[1].partition("+")[0]
-    command = ["python", "-c", CHECK, str(folder / "expected")]
+    command = ["python", "-W", "ignore", "-c", CHECK, str(folder / "expected")]
     with StandIn() as index:
         with zipfile.ZipFile(wheel) as archive:
             [metadata] = filter(is_metadata, archive.namelist())
@@ -36,6 +37,7 @@ def overlay(folder):
         testbed, state = mixing_testbed(folder / "work", folder / "pytorch", command, **where)
         testbed.built_commit(release)
     state.commits[release] = commits[0]  # It has the wheel's Python, under another hash.
+    testbed.fetch(open_source(str(folder / "pytorch")).commits_between(commits[0], commits[-1]))
     seconds = []
     for place in chance.sample(range(len(commits)), MOVES + 1):
         (folder / "expected").write_text(str(place))

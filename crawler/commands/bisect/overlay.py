@@ -6,11 +6,11 @@ import hashlib
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Literal
 
 from crawler.commands.bisect.search import UntestableError
-from crawler.commands.bisect.working_copy import Content, Files, OriginalFile
+from crawler.commands.bisect.working_copy import Content, Files, OriginalFile, folders_of
 from crawler.model.commits import FileChange
 
 # Laid over a wheel; part of the build; says which library a wheel pins; or none of these.
@@ -113,9 +113,8 @@ def _is_blob(original: OriginalFile, blob: str) -> bool:
 
 def _refuse_clashes(files: Files, written: Collection[str], site: str) -> None:
     """Refuse a new file that lies below another file or a link, or where a folder still is."""
-    folders = {path.rpartition("/")[0] for path in files}
+    folders = folders_of(files)
     for path in written:
-        is_below = any(str(parent) in files for parent in PurePosixPath(path).parents)
-        if is_below or any(f"{folder}/".startswith(f"{path}/") for folder in folders):
+        if path in folders or any(parent in files for parent in folders_of([path])):
             name = path.removeprefix(f"{site}/")
             raise UntestableError(f"files that the wheel's build made are in the way of {name}")

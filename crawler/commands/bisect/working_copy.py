@@ -16,13 +16,9 @@ from typing import NamedTuple
 _BYTECODE = "__pycache__"
 
 
-class Signature(NamedTuple):
-    """What changes when a file is replaced or edited. Its ctime would change with each new link."""
-
-    inode: int
-    mode: int
-    size: int
-    modified_ns: int
+# A file's mode, inode, size and mtime, of which one changes if it is replaced or edited. Its ctime
+# would change with each new link.
+Signature = tuple[int, int, int, int]
 
 
 class OriginalFile(NamedTuple):
@@ -33,11 +29,14 @@ class OriginalFile(NamedTuple):
 
     @property
     def is_symlink(self) -> bool:
-        return stat.S_ISLNK(self.signature.mode)
+        return stat.S_ISLNK(self.signature[0])
 
     @property
     def is_intact(self) -> bool:
-        return os.path.lexists(self.path) and _signature_of(self.path) == self.signature
+        try:
+            return _signature_of(self.path) == self.signature
+        except OSError:
+            return False
 
 
 class Content(NamedTuple):
@@ -69,7 +68,7 @@ class WorkingCopy:
     def check_out(self, files: Mapping[str, OriginalFile | Content]) -> None:
         """Replace the files that differ, and undo whatever else was done here. Raises OSError."""
         self._root.mkdir(parents=True, exist_ok=True)
-        folders = _folders_of(files)
+        folders = folders_of(files)
         kept = {}
         for name, path, is_folder in _walk(str(self._root)):
             if is_folder:
@@ -82,7 +81,7 @@ class WorkingCopy:
                 _remove_bytecode(path)
         self._placed = kept
         missing = [name for name in files if name not in kept]
-        for folder in _folders_of(missing):
+        for folder in folders_of(missing):
             (self._root / folder).mkdir(parents=True, exist_ok=True)
         for name in missing:
             path = os.path.join(self._root, name)
@@ -91,17 +90,21 @@ class WorkingCopy:
             self._placed[name] = files[name], _signature_of(path)
 
 
-def _walk(root: str, prefix: str = "") -> Iterator[tuple[str, str, bool]]:
+def _walk(root: str) -> Iterator[tuple[str, str, bool]]:
     """Yield each entry's relative name, its path, and whether it is a folder. Follow no link."""
-    for entry in list(os.scandir(root)):
-        is_folder = entry.is_dir(follow_symlinks=False)
-        if not (is_folder and entry.name == _BYTECODE):
-            yield prefix + entry.name, entry.path, is_folder
-            if is_folder and os.path.isdir(entry.path):  # The caller may have removed it.
-                yield from _walk(entry.path, f"{prefix}{entry.name}/")
+    pending = [(root, "")]
+    while pending:
+        folder, prefix = pending.pop()
+        for entry in list(os.scandir(folder)):
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if not (is_folder and entry.name == _BYTECODE):
+                yield prefix + entry.name, entry.path, is_folder
+                if is_folder and os.path.isdir(entry.path):  # The caller may have removed it.
+                    pending.append((entry.path, f"{prefix}{entry.name}/"))
 
 
-def _folders_of(names: Collection[str]) -> set[str]:
+def folders_of(names: Collection[str]) -> set[str]:
+    """Return every folder above these relative paths."""
     folders = set()
     for name in names:
         while (name := name.rpartition("/")[0]) and name not in folders:
@@ -111,7 +114,7 @@ def _folders_of(names: Collection[str]) -> set[str]:
 
 def _signature_of(path: str) -> Signature:
     found = os.lstat(path)
-    return Signature(found.st_ino, found.st_mode, found.st_size, found.st_mtime_ns)
+    return found.st_mode, found.st_ino, found.st_size, found.st_mtime_ns
 
 
 def _remove_bytecode(source: str) -> None:

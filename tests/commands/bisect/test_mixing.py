@@ -11,7 +11,7 @@ from tests.support.bisecting import TAGS, torch
 from tests.support.days import ago
 from tests.support.installers import registry
 from tests.support.mixing import commit_trees, mixing_testbed
-from tests.support.wheels import wheel
+from tests.support.wheels import nightly, parts, wheel
 
 OLD, NEW = str(ago(3)), str(ago(2))
 TREES = [
@@ -165,6 +165,19 @@ def test_one_library_is_swapped_alone_and_back(make_testbed):
         expected = ["nvidia_cublas 1", *([f"nvidia_nccl {nccl}"] if nccl else []), triton]
         assert files == [one for one in installed if "nvidia" in one or "triton" in one] == expected
         assert has_nvidia
+
+
+def test_a_companion_is_swapped_alone(make_testbed, cli, index):
+    paths = [nightly(day, "torchvision", "0.24.0", "cpu", TAGS) for day in (OLD, NEW)]
+    for path, back in zip(paths, (3, 2), strict=True):
+        index.add(path, requires=[f"torch=={parts(torch(back))[1].partition('+')[0]}"])
+    cli("crawl --probe-budget 0")
+    testbed = make_testbed(more=["torchvision"])
+    assert "torchvision" in testbed.differing_pins(OLD, NEW)
+    mix = testbed.mix(OLD, swap={"torchvision": NEW})
+    binaries, installed = look(testbed, mix, "binaries", "installed")
+    assert binaries == 0
+    assert [one for one in installed if "vision" in one] == [f"torchvision {parts(paths[1])[1]}"]
 
 
 def test_a_setup_that_undoes_a_swap_makes_it_untestable(make_testbed):
