@@ -85,12 +85,12 @@ def test_a_nightly_in_one_extra_or_group(cli, table, option):
 
 
 def test_another_machine_keeps_its_own_source(cli, index):
-    index.add("stable/torch-2.5.0-py3-none-any.whl")
+    index.add("other/torch-2.5.0-py3-none-any.whl")
     project(
         f"dependencies = [\"{T} ; sys_platform == 'linux'\","
         " \"torch==2.5.0 ; sys_platform != 'linux'\"]\n"
         '[tool.uv.sources]\ntorch = { index = "stable" }\n'
-        f'[[tool.uv.index]]\nname = "stable"\nurl = "{index.url}stable"\nexplicit = true\n'
+        f'[[tool.uv.index]]\nname = "stable"\nurl = "{index.url}other"\nexplicit = true\n'
     )
     cli("pin")
     assert "+ torch==2.5.0" in sync(*MAC)
