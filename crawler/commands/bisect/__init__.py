@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import re
 from pathlib import Path
+from typing import get_args
 
 from crawler.cli import options
 from crawler.cli.output import note, print_json, print_lines
@@ -18,7 +19,8 @@ from crawler.commands.bisect.builds import build_of
 from crawler.commands.bisect.ends import resolve_ends
 from crawler.commands.bisect.manual import NextBuild, record_verdict, start_manual
 from crawler.commands.bisect.report import BisectReport
-from crawler.commands.bisect.state import BisectConfig, digest_of, saved_variant
+from crawler.commands.bisect.samples import Measure
+from crawler.commands.bisect.state import MAX_RUNS, BisectConfig, digest_of, saved_variant
 from crawler.install.request import ExtraRequirements, read_extra_requirements
 from crawler.manifests.requirements_file import MAX_PIN_FILE_BYTES, is_requirements, stray_line
 from crawler.manifests.user_text import read_user_text
@@ -35,6 +37,13 @@ from crawler.resolver.resolution import warnings_of, wheel_set
 
 EXAMPLE = "--good 2.12.1 --bad 2.13.0 --to-commit -- python repro.py"
 _ACTIONS = ("start", "good", "bad", "skip", "status")
+_EXCLUSIONS = (
+    ("--flaky", "--repeat", "it chooses how often to run"),
+    ("--flaky", "--measure", "one bisects a failure, and the other a number"),
+    ("--measure", "--repeat", "it chooses how often to run"),
+    ("--measure", "--fails-with", "any run that fails is a skip"),
+    ("--measure", "--on-timeout", "a run that times out gives no number, and is a skip"),
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +60,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_installing(parser)
     add("--setup", metavar="COMMAND", help="a shell line to run after each install")
     add("--requirements", type=Path, metavar="FILE", help="other packages, held at one version")
-    add("--repeat", type=options.whole_number(1), default=1, metavar="N", help="runs on each build")
+    add("--repeat", type=options.whole_number(1), metavar="N", help="runs on each build")
+    add(
+        "--measure",
+        type=str.lower,
+        choices=get_args(Measure),
+        help="bisect a number: wall time, peak memory, or the last number that is printed",
+    )
+    add("--flaky", action="store_true", help="the failure shows only in some runs")
+    add(
+        "--max-runs",
+        type=options.whole_number(1),
+        default=MAX_RUNS,
+        metavar="N",
+        help="for --measure and --flaky; default: %(default)s",
+    )
     add("--timeout", type=options.seconds, metavar="S", help="for each run of the command")
     add("--on-timeout", choices=("bad", "skip"), help="default: bad if the bad end times out too")
     add(
@@ -84,10 +107,7 @@ def run(arguments: argparse.Namespace) -> int:
     action = arguments.action and arguments.action.lower()
     if action not in (None, *_ACTIONS) or bool(action) == bool(arguments.command):
         raise InputError(f"give a command after --, or else one of: {', '.join(_ACTIONS)}")
-    if arguments.to_commit and action:
-        raise InputError("--to-commit runs the command itself: give one after --")
-    if arguments.repo is not None and not arguments.to_commit:
-        raise InputError("--repo is only read with --to-commit")
+    _check_options(arguments)
     source = open_source(arguments.repo) if arguments.to_commit else None
     settings, restart = options.settings_from(arguments), arguments.restart
     work_dir = arguments.work_dir.expanduser().absolute()
@@ -118,6 +138,23 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         print_lines(result.as_lines())
     return 0
+
+
+def _check_options(arguments: argparse.Namespace) -> None:
+    """Refuse options that contradict each other, or that would have no effect."""
+    given = {
+        f"--{name.replace('_', '-')}"
+        for name, value in vars(arguments).items()
+        if value not in (None, False)
+    }
+    for option in ("--to-commit", "--measure", "--flaky"):
+        if option in given and arguments.action:
+            raise InputError(f"{option} runs the command itself: give one after --")
+    if "--repo" in given and "--to-commit" not in given:
+        raise InputError("--repo is only read with --to-commit")
+    for option, other, reason in _EXCLUSIONS:
+        if {option, other} <= given:
+            raise InputError(f"{option} excludes {other}: {reason}")
 
 
 def _show_next(build: NextBuild, form: str) -> None:
@@ -174,13 +211,16 @@ def _config_from(
         packages=packages,
         command=arguments.command,
         requirements=path,
-        repeat=arguments.repeat,
+        repeat=arguments.repeat or 1,
         timeout=arguments.timeout,
         on_timeout=arguments.on_timeout,
         fails_with=arguments.fails_with,
         with_requirements=[text for text in with_lines if normalize_name(text) not in packages],
         setup=arguments.setup,
         as_of_day=arguments.as_of_day,
+        measure=arguments.measure,
+        flaky=arguments.flaky,
+        max_runs=arguments.max_runs,
         auto_variant_key=key if is_auto else None,
     )
     return config, extra

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from crawler.commands.bisect.budget import RunsUsedUpError, explain_cap
 from crawler.commands.bisect.builds import Builds, id_of, open_builds
 from crawler.commands.bisect.good_or_bad import ExitCodeJudge, FailureRule
 from crawler.commands.bisect.named_files import digests_of
@@ -119,6 +120,8 @@ def _find_change(
         # The usual cause is a fault in the command, so its verdicts must not outlive the fix.
         state.forget_verdicts()
         raise error from None
+    except RunsUsedUpError:
+        raise explain_cap(state, (progress.search or ends).bracket()) from None
     finally:
         progress.save()
 
@@ -159,7 +162,7 @@ class SavingProgress(StageProgress):
         """Drop the saved verdicts if a file that they depend on has changed."""
         differences = self.state.digests.items() ^ self._digests().items()
         changed = sorted({path for path, _ in differences})
-        if changed and self.state.steps:
+        if changed and self.state.is_begun:
             others = f" and {count(len(changed) - 1, 'other')} have" if changed[1:] else " has"
             log.progress(f"{changed[0]}{others} changed, so the saved verdicts are dropped.")
             self.state.forget_verdicts()
@@ -206,6 +209,12 @@ class SavingProgress(StageProgress):
         why = f" ({step.reason}; see {self.state.log_of(build)})" if step.reason else ""
         log.progress(f"{build} is {step.adjective}{why}.")
         log.progress(*step.cause.splitlines())
+
+    def sampled(self, build: Build) -> None:
+        self.save()
+
+    def estimate(self, text: str) -> None:
+        log.progress(text)
 
     def confirming(self, build: Build) -> None:
         log.progress(f"Testing {build} again, to confirm the answer.")

@@ -8,7 +8,9 @@ import signal
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+Measure = Literal["time", "memory", "output"]  # In seconds, in bytes, and as printed.
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _HEADER = "Traceback (most recent call last):"
@@ -28,6 +30,9 @@ class Sample(NamedTuple):
     exception: str | None = None  # The type in the last traceback of a run that failed.
     matched: bool = False  # Whether it printed what --fails-with asks for.
     wording: str = ""  # A digest of the words in the exception's first line.
+    value: float | None = None  # What --measure found in a run that succeeded. It is finite.
+    seconds: float = 0.0  # The command's wall time.
+    problem: str = ""  # Why a run that succeeded has no value.
 
     @property
     def failure(self) -> tuple[int | None, str | None]:
@@ -37,6 +42,8 @@ class Sample(NamedTuple):
     def __str__(self) -> str:
         if self.code is None:
             return "it timed out"
+        if self.problem:
+            return self.problem
         ending = f"exit {self.code}" if self.code >= 0 else f"signal {-self.code}"
         with suppress(ValueError):
             ending = signal.Signals(-self.code).name

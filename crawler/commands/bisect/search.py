@@ -136,6 +136,12 @@ class Progress:
     def tested(self, build: Build, step: Step) -> None:
         """Note that a build's step was recorded."""
 
+    def sampled(self, build: Build) -> None:
+        """Note that one run of a build was recorded."""
+
+    def estimate(self, text: str) -> None:
+        """Note what the runs so far suggest, in a sentence."""
+
     def confirming(self, build: Build) -> None:
         """Note that a side of the answer is about to be tested again."""
 

@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self, get_args
 
-from crawler.commands.bisect.samples import Sample
+from crawler.commands.bisect.samples import Measure, Sample
 from crawler.commands.bisect.search import Build, Step, Verdict
 from crawler.files import lock_folder, write_atomically
 from crawler.model import log
@@ -24,6 +24,7 @@ from crawler.model.text import redact
 
 MANUAL_FOLDER = "bisect-by-hand"
 FORMAT = 3  # Of the state file. Raise it when a saved field changes its name or its meaning.
+MAX_RUNS = 1000
 _FILE = "state.json"
 
 
@@ -47,6 +48,9 @@ class BisectConfig:
     with_requirements: list[str] = field(default_factory=list)
     setup: str | None = None
     as_of_day: bool = False
+    measure: Measure | None = None
+    flaky: bool = False
+    max_runs: int = field(default=MAX_RUNS, compare=False)  # A higher cap goes on.
     # If `auto` chose the variant, a digest of the arguments that it did so for.
     auto_variant_key: str | None = field(default=None, compare=False)
 
@@ -84,11 +88,14 @@ class BisectConfig:
             ("--timeout", f"{own.timeout:.12g}" if own.timeout else None),
             ("--on-timeout", own.on_timeout),
             ("--fails-with", own.fails_with),
+            ("--measure", own.measure),
+            ("--max-runs", str(own.max_runs) if own.max_runs != MAX_RUNS else None),
         ]
         words = [PROGRAM, "bisect"]
         for option, value in valued:
             if value is not None:
                 words += [f"{option}={value}"] if value.startswith("-") else [option, value]
+        words += ["--flaky"] * own.flaky
         words += ["--find-fix"] * own.find_fix + ["--as-of-day"] * own.as_of_day
         return shlex.join([*words, *more_options, "--", *own.command])
 
@@ -124,12 +131,21 @@ class State:
     pending: Build | None = None  # The build that a person is testing.
     held_versions: list[str] | None = None  # Of the other packages, fixed by the first install.
     digests: dict[str, str] = field(default_factory=dict)  # Of the files that the command names.
+    runs: int = 0  # Those that count towards --max-runs.
+    # What a judge must remember besides the steps, as JSON under a key of its own.
+    evidence: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_begun(self) -> bool:
+        return bool(self.steps or self.evidence)
 
     def log_of(self, build: Build) -> Path:
         return self.folder / f"{build}.log"
 
     def forget_verdicts(self) -> None:
         self.steps.clear()
+        self.evidence.clear()
+        self.runs = 0
         self.held_versions = None
 
     def save(self) -> None:
@@ -141,6 +157,8 @@ class State:
             "pending": self.pending,
             "held_versions": self.held_versions,
             "digests": self.digests,
+            "runs": self.runs,
+            "evidence": self.evidence,
         }
         write_atomically(self.folder / _FILE, json.dumps(saved, indent=2) + "\n")
 
@@ -161,6 +179,8 @@ class State:
                     saved["pending"],
                     saved["held_versions"],
                     dict(saved["digests"]),
+                    int(saved.get("runs", 0)),
+                    dict(saved.get("evidence", {})),
                 )
             problem = "was saved by another version, which alone can go on from it"
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
@@ -185,7 +205,7 @@ def saved_variant(work_dir: Path, auto_variant_key: str) -> str | None:
     for path in sorted(work_dir.glob(f"*/{_FILE}"), key=lambda one: -one.lstat().st_mtime):
         with suppress(InputError):  # If it is this search's, `open_state` tells the user.
             saved = State.load(path.parent)
-            if saved and saved.steps and saved.config.auto_variant_key == auto_variant_key:
+            if saved and saved.is_begun and saved.config.auto_variant_key == auto_variant_key:
                 return saved.config.variant
     return None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from crawler.commands.bisect.budget import RunsUsedUpError, explain_cap
 from crawler.commands.bisect.commit_report import CommitReport
 from crawler.commands.bisect.culprit import CommitRange, CommitResult, find_commit
 from crawler.commands.bisect.mixing import MixingTestbed
@@ -42,6 +43,9 @@ def search_commits(
         result = find_commit(between, testbed, judge, search.steps)
     except (SourceError, UntestableError) as error:
         return _not_searched(str(error), between)
+    except RunsUsedUpError:
+        more = " Those two are confirmed, and the search among their commits is not finished."
+        raise explain_cap(installing.state, (old, new), more) from None
     if result.commit:
         result = replace(result, notes=[*result.notes, *_originals_of(result.commit, source)])
     return CommitReport(result, between)
