@@ -18,7 +18,7 @@ from crawler.install.installer import (
 from crawler.install.installer.process import write_requirements
 from crawler.install.private import PrivateEnvironment
 from crawler.install.sets import ResolvedSet, log_set_aside
-from crawler.install.spec import install_url, without_damaged_wheels, without_nightlies
+from crawler.install.spec import install_url, without_damaged_wheels, without_overruled
 from crawler.manifests.requirements_file import RequirementLine
 from crawler.model import log
 from crawler.model.metadata import evaluate_requirements
@@ -51,12 +51,12 @@ def install_spec(
             log.info(f"Note: the index has replaced {record.wheel.filename}.")
             fresh = record._replace(sha256=now[record.path])
             urls[record.wheel.package] = install_url(asked_index(settings), fresh)
-        nightlies = {name: urls.get(name, url) for name, url in spec.nightlies.items()}
+        wheels = {name: urls.get(name, url) for name, url in spec.wheels.items()}
         optional_companions = {
             name: urls.get(name, url) for name, url in spec.optional_companions.items()
         }
         installer.install(
-            into, spec._replace(nightlies=nightlies, optional_companions=optional_companions)
+            into, spec._replace(wheels=wheels, optional_companions=optional_companions)
         )
 
 
@@ -83,9 +83,9 @@ def create_environment(
             spec = _add_reported(settings, tool, interpreter, resolved, spec)
         finally:
             # uv's cache records such a URL too.
-            tool.forget((*spec.nightlies, *spec.optional_companions, *environment.redact_origins()))
+            tool.forget((*spec.wheels, *spec.optional_companions, *environment.redact_origins()))
     installed = interpreter.installed
-    ours = (name for name in (*spec.nightlies, *spec.optional_companions) if name in installed)
+    ours = (name for name in (*spec.wheels, *spec.optional_companions) if name in installed)
     held = [f"{name}=={installed[name].version}" for name in ours]
     held += (line for line in spec.constraints if redact(line) == line)  # No password is stored.
     write_requirements(environment.constraints, held)
@@ -105,7 +105,7 @@ def _add_reported(
     unasked = (
         line for line in spec.reported if line.requirement and line.requirement.name not in asked
     )
-    lines = list(without_nightlies(unasked, resolved))
+    lines = list(without_overruled(unasked, resolved))
     # NVIDIA's libraries for another CUDA would overwrite those that this torch has brought.
     left_out = [line for line in lines if line.text.startswith(("nvidia-", "torch=="))]
     groups = [[line for line in lines if line not in left_out]]
@@ -129,8 +129,8 @@ def report_side_effects(interpreter: Interpreter, spec: InstallSpec) -> None:
     if not spec.others:
         return
     installed = interpreter.installed
-    ours = {name for name in (*spec.nightlies, *spec.optional_companions) if name in installed}
-    for name in sorted(ours - spec.nightlies.keys()):
+    ours = {name for name in (*spec.wheels, *spec.optional_companions) if name in installed}
+    for name in sorted(ours - spec.wheels.keys()):
         version = installed[name].version
         log.info(f"Note: {name} is needed too, so its {spec.kind} is added: {version}.")
     for name in sorted(installed.keys() - ours):

@@ -57,7 +57,7 @@ class PrivateEnvironment:
         self.folder = folder
         self.venv = str(folder / "venv")
         self.python = python_in(self.venv)
-        # Holds the nightlies in place, whatever the command goes on to install.
+        # Holds the set in place, whatever the command goes on to install.
         self.constraints = folder / "held-in-place.txt"
 
     def empty_compile_caches(self) -> None:

@@ -26,9 +26,11 @@ from crawler.request.pasted import nightly_packages
 
 
 class ExtraRequirements(NamedTuple):
-    """What `--with` and `-r` add to the nightlies."""
+    """What `--with` and `-r` add to the set."""
 
-    companions: tuple[str, ...] = ()  # Nightlies to install beside those that were named.
+    companions: tuple[
+        str, ...
+    ] = ()  # The index's packages to install beside those that were named.
     lines: Sequence[RequirementLine] = ()
     files: Sequence[str] = ()  # That the lines came from.
     as_of_day: bool = False
@@ -86,8 +88,8 @@ def read_extra_requirements(
     for name, text in texts.items():
         if stray := stray_line(text):
             log.warning(
-                f"{redact(stray)[:80]!r} is not a requirement, so of {name} only the"
-                " nightlies are installed."
+                f"{redact(stray)[:80]!r} is not a requirement, so of {name} only"
+                " PyTorch's own packages are installed."
             )
     lines += (line for one in read for line in one.lines)
     files = [file for one in read for file in one.files]

@@ -41,11 +41,11 @@ def spec_for(
         read_requirements(name, constraints=True, settings=settings).lines
         for name in standing_constraints()
     )
-    lines = list(without_nightlies(chain(requirements.lines, *standing), resolved))
+    lines = list(without_overruled(chain(requirements.lines, *standing), resolved))
     url_of = partial(install_url, asked_index(settings))
-    nightlies = {record.wheel.package: url_of(record) for record in resolved.found.records}
+    wheels = {record.wheel.package: url_of(record) for record in resolved.found.records}
     return InstallSpec(
-        nightlies=nightlies,
+        wheels=wheels,
         find_links=[_with_login(asked_index(settings), url) for url in resolved.found.find_links],
         others=[line.text for line in lines if not line.is_constraint],
         constraints=[line.text for line in lines if line.is_constraint],
@@ -53,7 +53,7 @@ def spec_for(
             name: record and url_of(record) for name, record in resolved.optional_companions.items()
         },
         published_by=day if requirements.as_of_day else None,
-        extras={name: extras for name, extras in requirements.extras.items() if name in nightlies},
+        extras={name: extras for name, extras in requirements.extras.items() if name in wheels},
         reported=requirements.reported,
         channel=resolved.channel,
     )
@@ -72,7 +72,7 @@ def _with_login(index: IndexAddress | None, url: str) -> str:
     return url.replace("://", f"://{login}@", 1)
 
 
-def without_nightlies(
+def without_overruled(
     lines: Iterable[RequirementLine], resolved: ResolvedSet
 ) -> Iterator[RequirementLine]:
     """Drop the lines that the set decides, and report those that it contradicts."""
@@ -103,10 +103,10 @@ def without_damaged_wheels(
         return install_url(asked_index(settings), checked(record))
 
     records = {record.wheel.package: record for record in resolved.found.records}
-    nightlies = {name: sound_url(records[name], url) for name, url in spec.nightlies.items()}
+    wheels = {name: sound_url(records[name], url) for name, url in spec.wheels.items()}
     optional_companions = dict(spec.optional_companions)
     for name, url in spec.optional_companions.items():
         if url and (record := resolved.optional_companions[name]):
             with suppress(DamagedWheelError):  # It matters only if the installer needs it.
                 optional_companions[name] = sound_url(record, url)
-    return spec._replace(nightlies=nightlies, optional_companions=optional_companions)
+    return spec._replace(wheels=wheels, optional_companions=optional_companions)

@@ -111,7 +111,7 @@ class InstallingTestbed:
             raise UntestableError("it did not download or install", error.cause) from None
         installed = interpreter.installed
         if self._extra.lines and not self._extra.as_of_day and self.state.held_versions is None:
-            moving = {*self._pinned, *resolved.optional_companions, *spec.nightlies}
+            moving = {*self._pinned, *resolved.optional_companions, *spec.wheels}
             self.state.held_versions = _versions_to_hold(installed, moving, interpreter.markers)
         self.state.commits[build] = installed_build(installed["torch"]).commit
         return interpreter

@@ -79,13 +79,11 @@ def _remove_twins(installer: Installer, plan: InstallPlan) -> None:
 def _restore(installer: Installer, plan: InstallPlan, packages: Collection[str]) -> None:
     if packages:
         spec = plan.spec
-        pinned = [
-            f"{name}=={plan.resolved.pinned[name]}" for name in {*packages} - {*spec.nightlies}
-        ]
-        again = spec.nightlies_alone()._replace(in_place={})
-        nightlies = {name: url for name, url in spec.nightlies.items() if name in packages}
+        pinned = [f"{name}=={plan.resolved.pinned[name]}" for name in {*packages} - {*spec.wheels}]
+        again = spec.wheels_alone()._replace(in_place={})
+        wheels = {name: url for name, url in spec.wheels.items() if name in packages}
         installer.reinstall(
-            plan.into, again._replace(nightlies=nightlies, others=[*again.others, *pinned])
+            plan.into, again._replace(wheels=wheels, others=[*again.others, *pinned])
         )
 
 
@@ -121,7 +119,7 @@ def _versions(installed: Mapping[str, Installed]) -> dict[str, str]:
 
 
 def _packages_of_set(plan: InstallPlan) -> set[str]:
-    return {*plan.spec.nightlies, *plan.resolved.pinned}
+    return {*plan.spec.wheels, *plan.resolved.pinned}
 
 
 def _is_damaged(one: Installed | None) -> bool:

@@ -106,19 +106,17 @@ def plan_install(
     sound = [one for one in distributions if one.folder not in leftovers and one.name[:1] != "~"]
     installed, stale = _without_stale_copies(sound, wanted, into)
     inherited = {
-        n for n in spec.nightlies if n in installed and not is_inside(installed[n].site, into)
+        n for n in spec.wheels if n in installed and not is_inside(installed[n].site, into)
     }
     others = run_until_stopped(other_builds(settings, resolved.found.records, installed))
     changes = _changes_to(wanted, spec, installed, {one.name for one in stale} | inherited, others)
-    in_place = spec.nightlies.keys() - {change.package for change in changes}
+    in_place = spec.wheels.keys() - {change.package for change in changes}
     spec = spec._replace(in_place={name: installed[name].version for name in in_place})
     # Neither installer can be asked about an environment whose records are in disorder.
     if not (stale or any(path.endswith(".dist-info") for path in leftovers)):
         added = preview(settings, raw.installer, into, resolved, spec)
         _require_editables_kept(added, spec, installed)
-        changes += _other_changes(
-            added, {*spec.nightlies, *(c.package for c in changes)}, installed
-        )
+        changes += _other_changes(added, {*spec.wheels, *(c.package for c in changes)}, installed)
     changes += _removals(changes, wanted, installed, into)
     after = {change.package: change.after for change in changes}
     # For a source package, uv's preview has a URL and no version.
@@ -166,18 +164,18 @@ def _changes_to(
     to_reinstall: set[str],
     others: Mapping[str, OtherBuild],
 ) -> list[Change]:
-    """Return the changes to the nightlies, and to what those pin.
+    """Return the changes to the set's wheels, and to what those pin.
 
     The `to_reinstall` ones are installed again, even if they have the wanted version.
     """
     changes = []
-    for name in dict.fromkeys((*spec.nightlies, *wanted)):
-        version, is_nightly = wanted[name], name in spec.nightlies
+    for name in dict.fromkeys((*spec.wheels, *wanted)):
+        version, is_in_set = wanted[name], name in spec.wheels
         if not (one := installed.get(name)):
             changes.append(Change(name, None, version))
         elif (
             not satisfies(one.version, f"=={version}")
-            or (is_nightly and one.editable_path)
+            or (is_in_set and one.editable_path)
             or name in others
         ):
             changes.append(Change(name, one.version, version))
@@ -218,7 +216,7 @@ def _require_editables_kept(
     asked = {entry.name for line in spec.others if (entry := RequirementLine(line, "").requirement)}
     for name in sorted(added.keys() & installed.keys() & set(COMPANIONS) - asked):
         source = installed[name].editable_path
-        if source and name not in spec.nightlies and source not in _local_folders(spec):
+        if source and name not in spec.wheels and source not in _local_folders(spec):
             raise InputError(
                 f"Another package needs {name} {added[name]}, in place of the editable one from"
                 f" {source}. Name {name} to move it to the {spec.kind}."
@@ -277,7 +275,7 @@ def preview(
 def _with_stubs(
     settings: Settings, resolved: ResolvedSet, spec: InstallSpec, folder: Path
 ) -> InstallSpec:
-    """Replace the nightlies by wheels that hold only metadata, which spares pip the download.
+    """Replace the set's wheels by ones that hold only metadata, which spares pip the download.
 
     NVIDIA's libraries are as large. Their pins are known, and so need only be constraints.
     """
@@ -293,7 +291,7 @@ def _with_stubs(
         rest = [line for line in requires if not line.startswith(tuple(libraries))]
         stubs[wheel.package] = _stub(folder, wheel, rest).as_uri()
     return spec._replace(
-        nightlies={name: stubs.get(name, url) for name, url in spec.nightlies.items()},
+        wheels={name: stubs.get(name, url) for name, url in spec.wheels.items()},
         optional_companions={
             name: url and stubs.get(name, url) for name, url in spec.optional_companions.items()
         },

@@ -33,7 +33,7 @@ def plan_lines(plan: InstallPlan) -> list[str]:
     shown, more = plan.leftovers[:_MOST_PATHS], len(plan.leftovers[_MOST_PATHS:])
     lines += (f"  removed, as an interrupted install left it: {path}" for path in shown)
     lines += [f"  and {count(more, 'more such file')}"] if more else []
-    if any(change.package in plan.spec.nightlies for change in plan.changes):
+    if any(change.package in plan.spec.wheels for change in plan.changes):
         size = "unknown size" if plan.download_size is None else describe_size(plan.download_size)
         what = "nightlies" if plan.spec.channel == "nightly" else plan.spec.kind
         lines.append(f"To download: the {what} ({size}), plus their dependencies.")

@@ -104,7 +104,7 @@ def _contents_key(base: Interpreter, spec: InstallSpec) -> str:
     # Without other packages, all that an index could change is torch's own dependencies.
     has_others = spec.requirements or spec.reported
     return key_of(
-        spec._replace(nightlies={}, optional_companions={}, extras={}, reported=()),
+        spec._replace(wheels={}, optional_companions={}, extras={}, reported=()),
         extras,
         [os.path.expandvars(line) for line in spec.others],
         [line.text for line in spec.reported],
@@ -152,7 +152,7 @@ def _create(
 
 def _copied_in(spec: InstallSpec) -> list[str]:
     """Return the wheels and source trees on this machine that are copied, unlike editable ones."""
-    lines = (line for line in (*spec.nightly_lines(), *spec.requirements) if line[0] != "-")
+    lines = (line for line in (*spec.wheel_lines(), *spec.requirements) if line[0] != "-")
     return list(filter(None, map(local_path, lines)))
 
 

@@ -29,19 +29,19 @@ KINDS: dict[Channel, str] = {"nightly": "nightly", "test": "release candidate", 
 class InstallSpec(NamedTuple):
     """What to install. `others` and `constraints` are lines of a requirements file."""
 
-    nightlies: Mapping[str, str]  # Each package's URL, with `#sha256=` where that is known.
+    wheels: Mapping[str, str]  # The set: each package's URL, with `#sha256=` if that is known.
     find_links: Sequence[str] = ()
     others: Sequence[str] = ()
     constraints: Sequence[str] = ()
     # Companions to add only if another package needs them. None where that day has none.
     optional_companions: Mapping[str, str | None] = {}
     published_by: dt.date | None = None
-    extras: Mapping[str, frozenset[str]] = {}  # Of the nightlies.
-    # The version of each nightly that is installed already. Given its URL, uv would replace it.
+    extras: Mapping[str, frozenset[str]] = {}  # Of the packages in `wheels`.
+    # The version of each wheel that is installed already. Given its URL, uv would replace it.
     in_place: Mapping[str, str] = {}
     # The other packages of a bug report. A private environment gets those that can be installed.
     reported: Sequence[RequirementLine] = ()
-    channel: Channel = "nightly"  # Of the wheels in `nightlies`.
+    channel: Channel = "nightly"  # Of the set.
 
     @property
     def kind(self) -> str:
@@ -50,13 +50,13 @@ class InstallSpec(NamedTuple):
     @property
     def uncached(self) -> list[str]:
         """Return the packages that no cache may supply: a candidate's URL gets new bytes."""
-        names = [*self.nightlies, *self.optional_companions] if self.channel == "test" else []
+        names = [*self.wheels, *self.optional_companions] if self.channel == "test" else []
         return [name for name in names if name not in self.in_place]
 
     @property
     def excluded(self) -> list[str]:
         """Return the packages to keep out: public triton overwrites a renamed nightly one."""
-        is_renamed = "triton" not in self.nightlies and any(map(is_triton, self.nightlies))
+        is_renamed = "triton" not in self.wheels and any(map(is_triton, self.wheels))
         return ["triton"] if is_renamed else []
 
     @property
@@ -78,17 +78,17 @@ class InstallSpec(NamedTuple):
     def cutoff(self) -> str | None:
         return f"{self.published_by + ONE_DAY}T00:00:00Z" if self.published_by else None
 
-    def nightly_lines(self) -> list[str]:
+    def wheel_lines(self) -> list[str]:
         extras = {name: f"[{','.join(sorted(asked))}]" for name, asked in self.extras.items()}
-        sources = {name: f" @ {url}" for name, url in self.nightlies.items()}
+        sources = {name: f" @ {url}" for name, url in self.wheels.items()}
         sources |= {name: f"=={version}" for name, version in self.in_place.items()}
         return [f"{name}{extras.get(name, '')}{source}" for name, source in sources.items()]
 
     def build_constraints(self) -> list[str]:
         """Return lines that give every isolated build this day's torch, not a stable one."""
-        return url_lines({**self.optional_companions, **self.nightlies})
+        return url_lines({**self.optional_companions, **self.wheels})
 
-    def nightlies_alone(self) -> InstallSpec:
+    def wheels_alone(self) -> InstallSpec:
         return self._replace(others=list(filter(_is_option, self.others)))
 
 
@@ -121,15 +121,15 @@ class Installer(Protocol):
     def uninstall(self, into: Interpreter, packages: Sequence[str]) -> None: ...
 
     @abstractmethod
-    def forget(self, nightlies: Iterable[str]) -> None:
-        """Drop the nightlies from our cache. What they depend on is kept for the next day."""
+    def forget(self, packages: Iterable[str]) -> None:
+        """Drop the packages from our cache. What they depend on is kept for the next build."""
 
     def install(self, into: Interpreter, spec: InstallSpec) -> None:
         """Install the spec, and raise InstallError unless it is then really there."""
         try:
             self.add(into, spec)
             if (wider := _with_extras_of_others(into, spec)) != spec:
-                self.add(into, wider.nightlies_alone())
+                self.add(into, wider.wheels_alone())
         except InstallError as error:
             raise _explained(error, spec) from None
         if problems := [f"  {problem}" for problem in _unmet(into, spec)]:
@@ -168,11 +168,11 @@ def _is_option(line: str) -> bool:
 
 
 def _with_extras_of_others(into: Interpreter, spec: InstallSpec) -> InstallSpec:
-    """Add the nightlies' extras that other packages ask for, as overruling a pin drops them."""
+    """Add the set's extras that other packages ask for, as overruling a pin drops them."""
     extras = dict(spec.extras)
     for name, one in into.installed.items() if spec.requirements else ():
         for pin in evaluate_requirements(one.requires, into.markers).applicable:
-            if pin.extras and pin.name in spec.nightlies and name not in spec.nightlies:
+            if pin.extras and pin.name in spec.wheels and name not in spec.wheels:
                 extras[pin.name] = extras.get(pin.name, frozenset()).union(pin.extras)
     return spec._replace(extras=extras)
 
@@ -189,7 +189,7 @@ def _explained(error: InstallError, spec: InstallSpec) -> InstallError:
 
 def _unmet(into: Interpreter, spec: InstallSpec) -> Iterator[str]:
     installed = into.installed
-    for name, url in spec.nightlies.items():
+    for name, url in spec.wheels.items():
         if name not in installed:
             yield f"{name} is not installed."
         elif not is_version_of(version_at(url), installed[name].version):

@@ -55,17 +55,17 @@ class Pip(Installer):
 
     def add(self, into: Interpreter, spec: InstallSpec) -> None:
         if spec.requirements and _builds_without_isolation(into):
-            self._resolve(into, spec.nightlies_alone())
+            self._resolve(into, spec.wheels_alone())
         self._resolve(into, spec)
 
     def reinstall(self, into: Interpreter, spec: InstallSpec) -> None:
-        lines = [*spec.nightly_lines(), *spec.requirements]
+        lines = [*spec.wheel_lines(), *spec.requirements]
         self._install(into, spec, lines, "--force-reinstall", "--no-deps")
 
     def uninstall(self, into: Interpreter, packages: Sequence[str]) -> None:
         self._run([*_pip_of(into), "uninstall", "--yes", *packages], into.prefix)
 
-    def forget(self, nightlies: Iterable[str]) -> None:
+    def forget(self, packages: Iterable[str]) -> None:
         """Do nothing, as pip is given no cache of ours."""
 
     def _resolve(self, into: Interpreter, spec: InstallSpec, *arguments: str) -> list[Any]:
@@ -82,26 +82,26 @@ class Pip(Installer):
         is_checked = spec.has_hashes or is_true(pip_settings(into.prefix).get("require-hashes"))
         if not ((is_checked or hashed) and spec.requirements):
             return self._overriding(into, spec, arguments)
-        # Apart, since one hash would demand them of the nightlies' dependencies too.
+        # Apart, since one hash would demand them of the set's dependencies too.
         apart = ("--require-hashes", "--no-deps", *{"--dry-run"}.intersection(arguments))
         apart += ("-c", str(self._process.file("hashed.txt", hashed)))
         self._install(into, spec, spec.requirements, *apart, "--dry-run", "--ignore-installed")
-        items = self._install(into, spec, spec.nightly_lines(), *arguments)
+        items = self._install(into, spec, spec.wheel_lines(), *arguments)
         return items + self._install(into, spec, spec.requirements, *apart)
 
     def _overriding(
         self, into: Interpreter, spec: InstallSpec, arguments: Sequence[str]
     ) -> list[Any]:
-        """Let the nightlies win over other packages' pins, although pip has no overrides.
+        """Let the set win over other packages' pins, although pip has no overrides.
 
-        Packages that refuse a nightly go in without their dependencies, and then those are tried
+        Packages that refuse the set go in without their dependencies, and then those are tried
         in the same way.
         """
         others, seen, items = spec.requirements, set(spec.others), list[Any]()
-        ours = {*spec.nightlies, *spec.optional_companions, *spec.excluded}
+        ours = {*spec.wheels, *spec.optional_companions, *spec.excluded}
         while True:
             try:
-                lines = [*spec.nightly_lines(), *others]
+                lines = [*spec.wheel_lines(), *others]
                 return items + self._install(into, spec, lines, *arguments)
             except InstallError as error:
                 mentioned = re.findall(r"(?:depends on|the requirement) ([\w.-]+)", error.cause)
@@ -121,7 +121,7 @@ class Pip(Installer):
         if set(known).issuperset(self._uv_sources.extra_index_urls):
             return []
         chosen = Uv(self._process, self._process.scratch / "uv").preview(into, spec)
-        others = chosen.keys() - {*spec.nightlies, *spec.optional_companions}
+        others = chosen.keys() - {*spec.wheels, *spec.optional_companions}
         return [f"{name}=={chosen[name]}" for name in sorted(others) if ":" not in chosen[name]]
 
     def _install(
@@ -145,14 +145,14 @@ class Pip(Installer):
             report.unlink(missing_ok=True)
 
     def _for_builds(self, into: Interpreter, spec: InstallSpec) -> dict[str, str]:
-        """Return what to add to pip's settings, so that isolated builds get the nightlies."""
+        """Return what to add to pip's settings, so that isolated builds get the set."""
         if _version_in(into) >= _FIRST_PIP_THAT_ALWAYS_ISOLATES:
             file = self._process.file("for-builds.txt", spec.build_constraints())
             return {"build-constraint": file.as_uri()}
         # An older pip has no constraints for builds alone, and crashes where a constraint's URL
         # meets an extra. `into` may have no pip, and then we do not know which one runs.
         urls = {
-            name: url for name, url in {**spec.optional_companions, **spec.nightlies}.items() if url
+            name: url for name, url in {**spec.optional_companions, **spec.wheels}.items() if url
         }
         lines = (f"{name}=={version_at(url)}" for name, url in urls.items())
         uri = self._process.file("for-builds.txt", lines).as_uri()
@@ -220,7 +220,7 @@ def _builds_without_isolation(into: Interpreter) -> bool:
 def _needs_of(
     report: Iterable[Any], markers: Mapping[str, str], spec: InstallSpec
 ) -> Iterator[str]:
-    """Yield the dependencies of what pip has installed, less their bounds on nightlies."""
+    """Yield the dependencies of what pip has installed, less their bounds on the set."""
     for item in report:
         environments = [{**markers, "extra": e} for e in ("", *item.get("requested_extras", ()))]
         for line in item["metadata"].get("requires_dist", ()):
@@ -228,5 +228,5 @@ def _needs_of(
                 wanted = Requirement(line)
                 name, marker, wanted.marker = normalize_name(wanted.name), wanted.marker, None
                 applies = not marker or any(map(marker.evaluate, environments))
-                if applies and name not in (*spec.nightlies, *spec.excluded):
+                if applies and name not in (*spec.wheels, *spec.excluded):
                     yield name if name in spec.optional_companions else str(wanted)

@@ -30,8 +30,8 @@ from crawler.install.pip_config import is_true, pip_settings
 from crawler.manifests.requirements_file import read_requirements
 from crawler.model.names import normalize_name
 
-# Each would send the install elsewhere, cut it short, or replace the nightly. We pass on the
-# constraints, overrides and hash checks among them ourselves, where they leave the nightly alone.
+# Each would send the install elsewhere, cut it short, or replace the set. We pass on the
+# constraints, overrides and hash checks among them ourselves, where they leave the set alone.
 _OVERRULED_VARIABLES = (
     *("UV_BUILD_CONSTRAINT", "UV_CONSTRAINT", "UV_EXCLUDE", "UV_NO_VERIFY_HASHES"),
     *("UV_REQUIRE_HASHES", "UV_TORCH_BACKEND", "UV_VENV_SEED", "UV_WORKING_DIR"),
@@ -79,25 +79,25 @@ class Uv(Installer):
 
     def add(self, into: Interpreter, spec: InstallSpec) -> None:
         if spec.requirements and self._builds_without_isolation():
-            self._resolve(into, spec.nightlies_alone())
+            self._resolve(into, spec.wheels_alone())
         if spec.requirements and self._requires_hashes(spec):
-            # Checked apart, as the nightlies' own dependencies have no hashes.
+            # Checked apart, as the set's own dependencies have no hashes.
             checked = ("--require-hashes", "--no-deps", "--dry-run")
             self._install(into, spec, spec.requirements, *checked)
         rebuilt = (f"--reinstall-package={name}" for name in _installed_from(into, spec))
         self._resolve(into, spec, *rebuilt)
 
     def reinstall(self, into: Interpreter, spec: InstallSpec) -> None:
-        lines = [*spec.nightly_lines(), *spec.requirements]
+        lines = [*spec.wheel_lines(), *spec.requirements]
         self._install(into, spec, lines, "--reinstall", "--no-deps")
 
     def uninstall(self, into: Interpreter, packages: Sequence[str]) -> None:
         self._run(["pip", "uninstall", "--python", into.executable, *packages])
 
-    def forget(self, nightlies: Iterable[str]) -> None:
+    def forget(self, packages: Iterable[str]) -> None:
         if self._cache:
             with suppress(InstallError):
-                self._run(["cache", "clean", *nightlies])
+                self._run(["cache", "clean", *packages])
 
     def _resolve(self, into: Interpreter, spec: InstallSpec, *arguments: str) -> str:
         constraints = [*spec.constraints, *self._standing(spec, "constraint")]
@@ -106,11 +106,11 @@ class Uv(Installer):
         overrides += (f"{_name_in(line)} ; sys_platform == 'none'" for line in excluded)
         if spec.requirements:
             # An override stands in for whatever any package asks of that name.
-            overrides += (*url_lines(spec.optional_companions), *spec.nightly_lines())
+            overrides += (*url_lines(spec.optional_companions), *spec.wheel_lines())
         files = {"--constraint": constraints, "--override": overrides}
         if spec.cutoff:
             arguments += ("--exclude-newer", spec.cutoff)
-        lines = [*spec.nightly_lines(), *spec.requirements]
+        lines = [*spec.wheel_lines(), *spec.requirements]
         return self._install(into, spec, lines, *self._file_options(files), *arguments)
 
     def _install(
@@ -139,11 +139,11 @@ class Uv(Installer):
                 yield f"{option}={self._process.file(f'{option[2:]}.txt', lines).as_uri()}"
 
     def _standing(self, spec: InstallSpec, kind: str, variable: str = "") -> list[str]:
-        """Return the user's own lines of this kind, less those about the nightlies."""
+        """Return the user's own lines of this kind, less those about the set."""
         files = os.environ.get(variable, "").split()
         lines = [line.text for name in files for line in read_requirements(name).lines]
         lines += (one for one in self._config.get(f"{kind}-dependencies", ()) if type(one) is str)
-        ours = {*spec.nightlies, *spec.optional_companions, *spec.excluded}
+        ours = {*spec.wheels, *spec.optional_companions, *spec.excluded}
         return [line for line in lines if _name_in(line) not in ours]
 
     def _requires_hashes(self, spec: InstallSpec) -> bool:
