@@ -32,7 +32,7 @@ class Descendants:
         self._watcher = threading.Thread(target=self._watch, daemon=True)
 
     def __enter__(self) -> Self:
-        _adopt_orphans(True)
+        self._adopts = _adopt_orphans(True)
         return self
 
     def follow(self, command: subprocess.Popen[bytes]) -> subprocess.Popen[bytes]:
@@ -52,7 +52,9 @@ class Descendants:
 
     def _watch(self) -> None:
         while not self._is_over.wait(_WATCH_SECONDS):
-            self._living()
+            # Where orphans come to us none is lost, and a needless look would slow a timed command.
+            if not self._adopts or _has_child_to_collect():
+                self._living()
 
     def _signal_until_gone(self, number: signal.Signals) -> None:
         """Signal each process once, also one that starts meanwhile, for at most the grace time."""
@@ -109,9 +111,19 @@ class Descendants:
         return True
 
 
-def _adopt_orphans(adopt: bool) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (adopt, 0, 0, 0)))
+def _adopt_orphans(adopt: bool) -> bool:
+    """Make orphaned descendants our children, or stop that. Tell whether the system can."""
+    if sys.platform != "linux":
+        return False
+    arguments = map(ctypes.c_ulong, (adopt, 0, 0, 0))
+    return not ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *arguments)
+
+
+def _has_child_to_collect() -> bool:
+    with suppress(ChildProcessError):
+        if sys.platform == "linux":
+            return os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+    return False
 
 
 if sys.platform == "win32":

@@ -111,10 +111,9 @@ def run(arguments: argparse.Namespace) -> int:
     source = open_source(arguments.repo) if arguments.to_commit else None
     settings, restart = options.settings_from(arguments), arguments.restart
     work_dir = arguments.work_dir.expanduser().absolute()
-    result: NextBuild | BisectReport
     if not action:
         config, extra = _config_from(settings, arguments, work_dir)
-        result = bisect_automatically(
+        with bisect_automatically(
             settings,
             config,
             extra,
@@ -122,21 +121,19 @@ def run(arguments: argparse.Namespace) -> int:
             restart=restart,
             installer=arguments.installer,
             source=source,
-        )
-    elif action == "start":
+        ) as report:
+            _show_report(report, arguments.format)
+        return 0
+    if action == "start":
         config, _ = _config_from(settings, arguments, work_dir)
         result = start_manual(settings, config, work_dir, restart=restart)
     else:
         result = record_verdict(settings, work_dir, None if action == "status" else action)
     if isinstance(result, NextBuild):
         _show_next(result, arguments.format)
-        return 0
-    if action:
-        note(f"Finished. `{PROGRAM} bisect status` prints the report again.")
-    if arguments.format == "json":
-        print_json(result.as_json())
     else:
-        print_lines(result.as_lines())
+        note(f"Finished. `{PROGRAM} bisect status` prints the report again.")
+        _show_report(result, arguments.format)
     return 0
 
 
@@ -155,6 +152,13 @@ def _check_options(arguments: argparse.Namespace) -> None:
     for option, other, reason in _EXCLUSIONS:
         if {option, other} <= given:
             raise InputError(f"{option} excludes {other}: {reason}")
+
+
+def _show_report(report: BisectReport, form: str) -> None:
+    if form == "json":
+        print_json(report.as_json())
+    else:
+        print_lines(report.as_lines())
 
 
 def _show_next(build: NextBuild, form: str) -> None:

@@ -6,6 +6,8 @@ It also tells the user of each step, and saves it.
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -32,7 +34,11 @@ from crawler.commands.bisect.stages import (
     find_change_in_stages,
 )
 from crawler.commands.bisect.state import BisectConfig, State, open_state
-from crawler.commands.bisect.testbed import InstallingTestbed, scratch_folder
+from crawler.commands.bisect.testbed import (
+    InstallingTestbed,
+    check_space_for_measuring,
+    scratch_folder,
+)
 from crawler.commands.bisect.to_commit import search_commits
 from crawler.crawl.wheel_facts import download_size
 from crawler.environment.processes import unwinding_on_termination
@@ -50,6 +56,7 @@ from crawler.workers import run_until_stopped
 _SIDES = 2  # Of the answer. Each is installed once more.
 
 
+@contextmanager
 def bisect_automatically(
     settings: Settings,
     config: BisectConfig,
@@ -59,10 +66,11 @@ def bisect_automatically(
     restart: bool,
     installer: str | None,
     source: Source | None = None,
-) -> BisectReport:
+) -> Iterator[BisectReport]:
     """Search the builds between the ends, resuming from saved steps that still hold.
 
-    With a `source`, go on to the commits between the two builds that are found.
+    With a `source`, go on to the commits between the two builds that are found. The
+    environments take long to delete, so the report is yielded while they are still there.
     """
     companions = optional_companions_for(extra)
     with (
@@ -79,16 +87,16 @@ def bisect_automatically(
             """Make the judge of one stage."""
             return _judge_for(config, testbed, progress)
 
+        if config.measure:
+            check_space_for_measuring(scratch, _size_of(settings, builds, config.ends[1]))
         progress.forget_stale_verdicts()
         answer = _find_change(state, builds, judge_for, progress)
-        if not source:
-            return BisectReport(state, answer, builds)
         try:
             judge_mixes = partial(_judge_of_mixes, config, progress)
-            commit = search_commits(answer, source, testbed, judge_mixes)
+            commit = search_commits(answer, source, testbed, judge_mixes) if source else None
         finally:
             progress.save()
-        return BisectReport(state, answer, builds, commit)
+        yield BisectReport(state, answer, builds, commit)
 
 
 def _judge_for(config: BisectConfig, testbed: Testbed, progress: Progress) -> Judge:
@@ -173,8 +181,7 @@ class SavingProgress(StageProgress):
         """Say which builds are searched, how many steps are left, and how much they download."""
         self.search = stage.search
         builds, steps = stage.search.builds, _steps_left(stage.search)
-        typical = self.builds.resolution(builds[len(builds) // 2])
-        size = run_until_stopped(download_size(self.settings, typical.records))
+        size = _size_of(self.settings, self.builds, builds[len(builds) // 2])
         are_days = all(isinstance(id_of(build), Nightly) for build in builds)
         number = count(len(builds), "day" if are_days else "build")
         if stage.search.ends != self.builds.route.ends:
@@ -228,6 +235,10 @@ class SavingProgress(StageProgress):
 
     def _digests(self) -> dict[str, str]:
         return digests_of(self.words, self.state.folder.parent) | self.builds.candidate_hashes()
+
+
+def _size_of(settings: Settings, builds: Builds, build: Build) -> int | None:
+    return run_until_stopped(download_size(settings, builds.resolution(build).records))
 
 
 def _steps_left(search: Search) -> int:

@@ -134,6 +134,7 @@ class State:
     runs: int = 0  # Those that count towards --max-runs.
     # What a judge must remember besides the steps, as JSON under a key of its own.
     evidence: dict[str, Any] = field(default_factory=dict)
+    unit: str = ""  # The first that `--measure output` read. Later numbers are converted to it.
 
     @property
     def is_begun(self) -> bool:
@@ -145,7 +146,7 @@ class State:
     def forget_verdicts(self) -> None:
         self.steps.clear()
         self.evidence.clear()
-        self.runs = 0
+        self.runs, self.unit = 0, ""
         self.held_versions = None
 
     def save(self) -> None:
@@ -159,6 +160,7 @@ class State:
             "digests": self.digests,
             "runs": self.runs,
             "evidence": self.evidence,
+            "unit": self.unit,
         }
         write_atomically(self.folder / _FILE, json.dumps(saved, indent=2) + "\n")
 
@@ -181,6 +183,7 @@ class State:
                     dict(saved["digests"]),
                     int(saved.get("runs", 0)),
                     dict(saved.get("evidence", {})),
+                    str(saved.get("unit", "")),
                 )
             problem = "was saved by another version, which alone can go on from it"
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:

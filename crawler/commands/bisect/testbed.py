@@ -7,16 +7,18 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO
 
+from crawler.commands.bisect.printed_number import NoNumberError, last_number
 from crawler.commands.bisect.samples import Sample, sample_of
 from crawler.commands.bisect.search import Build, RunOnce, UntestableError
 from crawler.commands.bisect.state import State
 from crawler.environment.installed import Installed, installed_build
 from crawler.environment.interpreter import Interpreter, find_python, inspect_python
-from crawler.environment.processes import log_header, run_logged
+from crawler.environment.process_memory import PeakMemory
+from crawler.environment.processes import log_header, run_logged, run_measured
 from crawler.install.environments import create_environment
 from crawler.install.installer import InstallError, cause_in, find_uv
 from crawler.install.installer.base import is_version_of
@@ -25,12 +27,15 @@ from crawler.install.request import ExtraRequirements
 from crawler.install.sets import ResolvedSet
 from crawler.install.spec import spec_for
 from crawler.model import log
-from crawler.model.errors import InputError
+from crawler.model.errors import CannotTellError, InputError
 from crawler.model.metadata import evaluate_requirements
 from crawler.model.names import normalize_name
 from crawler.model.settings import Settings
+from crawler.model.text import describe_size
 
 MAX_OUTPUT_BYTES = 2**26  # Of a run's output, the last so many are judged.
+_ENVIRONMENTS = 3  # That a measurement keeps at once.
+_UNPACKING = 2  # A torch wheel grows by about this factor at least.
 _SCRATCH_MARK = "made-by-torch-nightlies-bisect"
 
 
@@ -45,6 +50,17 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def check_space_for_measuring(folder: Path, download_size: int | None) -> None:
+    """Refuse to start if builds of this size cannot lie side by side. Raises CannotTellError."""
+    needed = _ENVIRONMENTS * _UNPACKING * (download_size or 0)
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise CannotTellError(
+            f"There is not enough space in {folder}: --measure keeps {_ENVIRONMENTS} builds"
+            f" installed, which takes {describe_size(needed)} or more, and {describe_size(free)} is"
+            " free. Free some, or give --work-dir on another disk."
+        )
 
 
 class InstallingTestbed:
@@ -69,6 +85,11 @@ class InstallingTestbed:
         self._set_of, self._pinned = set_of, pinned
         self.state, self.scratch, self.installer_cache = state, scratch, scratch / "uv"
         self._base = find_python(state.config.target.python, find_uv())
+        # Off for a search that runs a build many times: its output then goes only to the log.
+        self.echo = not (state.config.measure or state.config.flaky)
+        self._has_shown_number = False
+        self._logged: set[Build] = set()
+        self._used: list[Path] = []
 
     @contextmanager
     def prepare(self, build: Build) -> Iterator[RunOnce]:
@@ -78,11 +99,16 @@ class InstallingTestbed:
                 self.install(build, environment, log_file)
                 yield self.set_up(environment, self.versions_of(build), log_file)
             finally:
-                shutil.rmtree(environment.folder, ignore_errors=True)
+                # Deleting takes long, so it waits until the step is saved and the space is needed.
+                self._used.append(environment.folder)
 
     def open_log(self, build: Build) -> IO[bytes]:
-        """Open a build's log. It starts afresh unless the build has a step, as in confirming."""
-        return self.state.log_of(build).open("a+b" if build in self.state.steps else "w+b")
+        """Open a build's log. It starts afresh unless this search has run the build before."""
+        path = self.state.log_of(build)
+        if build not in self._logged and build not in self.state.steps:
+            path.write_bytes(b"")
+        self._logged.add(build)
+        return path.open("a+b")
 
     def versions_of(self, build: Build) -> dict[str, str]:
         """Return the version of each wheel in a build's set."""
@@ -92,6 +118,8 @@ class InstallingTestbed:
         self, build: Build, environment: PrivateEnvironment, log_file: IO[bytes]
     ) -> Interpreter:
         """Create an environment with a build and the user's packages. Raises UntestableError."""
+        while self._used:
+            shutil.rmtree(self._used.pop(), ignore_errors=True)
         resolved = self._set_of(build)
         spec = spec_for(self._settings, resolved, self._extra)
         spec = spec._replace(constraints=[*spec.constraints, *(self.state.held_versions or ())])
@@ -129,7 +157,7 @@ class InstallingTestbed:
         # With the command's own variables, so that a torch on PYTHONPATH is noticed.
         interpreter = inspect_python(environment.python, environ)
         start = log_file.tell()
-        if self._config.setup and run_logged(self._config.setup, environ, log_file, echo=True):
+        if (setup := self._config.setup) and run_logged(setup, environ, log_file, echo=self.echo):
             raise UntestableError("the setup command failed", cause_in(log_file, start))
         installed = interpreter.installed
         for package, wanted in versions.items():
@@ -153,19 +181,53 @@ class InstallingTestbed:
     def _run_command(
         self, environment: PrivateEnvironment, environ: Mapping[str, str], log_file: IO[bytes]
     ) -> Sample:
-        command, timeout = self._config.command, self._config.timeout
-        start = log_file.seek(0, os.SEEK_END)
+        command, measure = self._config.command, self._config.measure
+        start = log_file.seek(0, os.SEEK_END) + len(log_header(command))
+        with (
+            tempfile.TemporaryFile(dir=self.scratch)
+            if measure == "output"
+            else nullcontext() as stdout,
+            PeakMemory() if measure == "memory" else nullcontext() as memory,
+        ):
+            try:
+                code, seconds = run_measured(
+                    command,
+                    environ,
+                    log_file,
+                    timeout=self._config.timeout,
+                    echo=self.echo,
+                    stdout=stdout,
+                    memory=memory,
+                )
+            except OSError as error:
+                raise InputError(f"cannot start {command[0]!r}: {error.strerror}") from None
+            # A fault in compiling would not show again while the compiled kernels are kept. For a
+            # measurement they are kept, or compiling would drown the number.
+            if not measure and (code != 0 or not self.echo):
+                environment.empty_compile_caches()
+            if code != 0:
+                failure = sample_of(code, _tail_of(log_file, start), self._config.fails_with)
+                return failure._replace(seconds=seconds)
+            if stdout:
+                return self._read_number(_tail_of(stdout))._replace(seconds=seconds)
+        value = memory.peak if memory else seconds if measure else None
+        return Sample(0, value=value, seconds=seconds)
+
+    def _read_number(self, output: str) -> Sample:
         try:
-            code = run_logged(command, environ, log_file, timeout=timeout, echo=True)
-        except OSError as error:
-            raise InputError(f"cannot start {command[0]!r}: {error.strerror}") from None
-        if code == 0:
-            return Sample(0)
-        # A fault in compiling would not show again while the compiled kernels are kept.
-        environment.empty_compile_caches()
-        start += len(log_header(command))
-        log_file.seek(max(start, log_file.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
-        return sample_of(code, log_file.read().decode(errors="replace"), self._config.fails_with)
+            number = last_number(output)
+        except NoNumberError as error:
+            return Sample(0, problem=str(error))
+        if not self._has_shown_number:
+            log.progress(f"The number that is measured is {number.value:.12g}, in {number.line!r}.")
+            self._has_shown_number = True
+        self.state.unit = self.state.unit or number.unit
+        return Sample(0, value=number.in_unit(self.state.unit))
+
+
+def _tail_of(file: IO[bytes], start: int = 0) -> str:
+    file.seek(max(start, file.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
+    return file.read().decode(errors="replace")
 
 
 def _versions_to_hold(
