@@ -56,7 +56,7 @@ def run_measured(
     """Like `run_logged`, and time it. `stdout` gets a copy of its standard output alone."""
     log.write(heading := log_header(command))
     debug(heading.decode().rstrip())
-    program = command if isinstance(command, str) else on_path(command, environ)
+    program: Sequence[str] = command if isinstance(command, str) else on_path(command, environ)
     descriptors: Collection[int] = ()
     if memory:
         program, descriptors = memory.launching(program)

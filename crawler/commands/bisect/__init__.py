@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import re
+import sys
 from pathlib import Path
 from typing import get_args
 
@@ -158,7 +159,7 @@ def _show_report(report: BisectReport, form: str) -> None:
     if form == "json":
         print_json(report.as_json())
     else:
-        print_lines(report.as_lines())
+        print_lines(report.as_lines(sys.stdout.encoding or "ascii"))
 
 
 def _show_next(build: NextBuild, form: str) -> None:

@@ -20,12 +20,15 @@ class MeasureReport:
     find_fix: bool  # Of the stage that was searched.
 
     def as_json(self) -> dict[str, object]:
-        names = ("good", "bad", "before", "after", "ratio", "interval", "share")
-        return {
-            **{name: self.change and getattr(self.change, name) for name in names},
-            "runs": self.state.runs,
+        """Return the fields that it adds to the report of the builds."""
+        change, names = self.change, ("good", "bad", "before", "after", "ratio")
+        numbers = {name: change and getattr(change, name) for name in names}
+        details = change and {
+            "interval": change.interval,
+            "share": change.share,
             "rest": self._commands_for_rest(),
         }
+        return {"measure": numbers | {"runs": self.state.runs}, "measure_details": details}
 
     def as_lines(self) -> list[str]:
         subject = _SUBJECTS[self.state.config.measure or "output"]

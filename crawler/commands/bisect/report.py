@@ -8,7 +8,10 @@ from dataclasses import dataclass
 
 from crawler.catalog.commits import Commits, commits_of
 from crawler.commands.bisect.builds import Builds, build_of, id_of
+from crawler.commands.bisect.chart import chart_of_numbers
 from crawler.commands.bisect.commit_report import OFFER, CommitReport
+from crawler.commands.bisect.measure_report import MeasureReport
+from crawler.commands.bisect.measured_change import MeasuredChange
 from crawler.commands.bisect.search import Build, Unconfirmed
 from crawler.commands.bisect.stages import Answer
 from crawler.commands.bisect.state import State
@@ -46,8 +49,20 @@ class BisectReport:
     """The two builds that the change lies between, and how sure that is."""
 
     def __init__(
-        self, state: State, answer: Answer, builds: Builds, commit: CommitReport | None = None
+        self,
+        state: State,
+        answer: Answer,
+        builds: Builds,
+        commit: CommitReport | None = None,
+        *,
+        measured: MeasuredChange | None = None,
     ) -> None:
+        self._measure = (
+            MeasureReport(state, measured, answer.search.find_fix) if state.config.measure else None
+        )
+        # The builds in their order, and then the mixes.
+        order = dict.fromkeys((*builds.route.builds, *state.steps))
+        self._tested = {build: state.steps[build] for build in order if build in state.steps}
         self._commit = commit
         self._state, self._stage, self._unconfirmed = state, answer.stage, answer.unconfirmed
         self._is_fix = answer.search.find_fix
@@ -55,7 +70,7 @@ class BisectReport:
         self._old, self._new = _side(state, builds, before), _side(state, builds, after)
         self._has_release = self._old.is_release or self._new.is_release
         self._noun = "build" if self._has_release else "day"
-        self._failure = state.steps.get(answer.bad)
+        self._failure = None if self._measure else state.steps.get(answer.bad)
         self._skipped = _skipped_in(state, builds, bracket)
         self._pins = _changed_pins(builds, before, after)
 
@@ -82,10 +97,12 @@ class BisectReport:
             ],
             "logs": self._state.folder,
             "repeat": self._repeat(),
+            **dict.fromkeys(("measure", "measure_details")),
+            **(self._measure.as_json() if self._measure else {}),
             **(self._commit.as_json() if self._commit else {"commit": None, "commit_notes": []}),
         }
 
-    def as_lines(self) -> list[str]:
+    def as_lines(self, encoding: str = "ascii") -> list[str]:
         config = self._state.config.redacted()
         labels = ("Last bad", "First good") if self._is_fix else ("Last good", "First bad")
         sides = zip(labels, (self._old, self._new), strict=True)
@@ -100,6 +117,9 @@ class BisectReport:
                 *([("Repeat", repeat)] if (repeat := self._repeat()) else []),
             ]
         )
+        if self._measure:
+            lines += ["", *self._measure.as_lines()]
+            lines += ["", *chart_of_numbers(self._tested, self._measure.show, encoding)]
         if note := self._note():
             lines += ["", note]
         if doubts := self._doubts():
@@ -140,7 +160,7 @@ class BisectReport:
         if not self._state.config.command:
             doubts.append(f"The verdicts were given by hand, and no {self._noun} was run again.")
         if self._unconfirmed:
-            doubts.append(_describe(self._unconfirmed))
+            doubts.append(_describe(self._unconfirmed, is_measured=bool(self._measure)))
         if self._skipped:
             doubts.append(
                 f"The change may have come on {self._new.build} or on any skipped {self._noun}."
@@ -194,10 +214,12 @@ class BisectReport:
         return f"git bisect start{terms} {new} {old}" if old and new and old != new else None
 
 
-def _describe(unconfirmed: Unconfirmed) -> str:
+def _describe(unconfirmed: Unconfirmed, *, is_measured: bool) -> str:
     build, first, again = unconfirmed
     if not again.samples:
         return f"{build} could not be tested again: {again.reason}."
+    if is_measured:
+        return f"The step did not show again in fresh runs: {build} was {first}, and then {again}."
     return (
         f"A verdict did not repeat: {build} was {first}, and then {again}, so others may be wrong"
         " too. For a failure that shows only in some runs, use --repeat, or raise it."
