@@ -1,9 +1,12 @@
 """Whole bisections of real, tiny wheels."""
 
+import json
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -276,3 +279,29 @@ def test_ends_may_be_pasted_versions_or_last_nightlies(cli, index):
     )
     assert result.json["next"] == str(ago(6))
     assert f"last nightly, of {ago(4)}" in result.err
+
+
+def test_steps_are_saved_and_the_report_is_printed_before_any_deletion(
+    cli, publish, monkeypatch, capfd
+):
+    deleted, rmtree = [], shutil.rmtree
+
+    def note_what_is_done(path, **options):
+        if Path(path).name in (str(ago(2)), str(ago(1))):
+            (saved,) = Path("work").glob("*/state.json")
+            deleted.append(Path(path).name in json.loads(saved.read_text())["steps"])
+        elif Path(path).name.startswith("scratch-"):
+            deleted.append("First bad" in capfd.readouterr().out)
+        rmtree(path, **options)
+
+    publish([2, 1])
+    monkeypatch.setattr(shutil, "rmtree", note_what_is_done)
+    cli(f"{line(2, 1)} -- python check.py {stamp(1)}")
+    assert deleted == [True] * 4
+
+
+def test_a_measurement_checks_the_disk_before_it_installs(cli, index, publish, monkeypatch):
+    publish([2, 1])
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    assert "not enough space" in cli(f"{line(2, 1)} --measure time -- true", code=3).err
+    assert not list(Path("work").glob("*/*.log"))

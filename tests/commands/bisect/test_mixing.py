@@ -196,3 +196,28 @@ def test_a_wheel_without_a_commit_or_that_does_not_install(make_testbed, commits
         with pytest.raises(UntestableError, match=reason):
             look(testbed, testbed.mix(build, commits[1]))
     assert installs() == 1
+
+
+@pytest.mark.parametrize("measure", ["time", "memory", "output"])
+def test_mixes_are_measured_side_by_side_and_quietly(make_testbed, commits, capfd, measure):
+    Path("also.py").write_text(
+        "import sys, time; n = torch.f.f; (cache / 'kernel').touch()\n"
+        "held = b'x' * n * 20_000_000; time.sleep(n / 4)\n"
+        "print('noisy', ['990 us.', '', '1.5ms'][n], flush=True); print(77, file=sys.stderr)"
+    )
+    testbed = make_testbed(measure=measure)
+    names = [testbed.mix(OLD, commits[place]) for place in (0, 2, 1)]
+    with ExitStack() as stack:
+        runs = [stack.enter_context(testbed.prepare(name)) for name in names]
+        small, large, silent = (run_once() for run_once in runs)
+        assert seen(runs[0], "left") == [["kernel"]]
+    if measure == "time":
+        assert large.value == large.seconds > 0.5
+    elif measure == "memory":
+        assert large.value - small.value == pytest.approx(40e6, abs=5e6)
+    else:
+        assert (small.value, large.value, silent.value) == (990, pytest.approx(1500), None)
+        assert str(silent) == "it printed no number on standard output"
+    assert "noisy 1.5ms" not in "".join(capfd.readouterr())
+    (log,) = Path("work").glob(f"**/{names[1]}.log")
+    assert {"noisy 1.5ms", "77"} <= set(log.read_text().splitlines())
