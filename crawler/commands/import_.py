@@ -34,7 +34,7 @@ from crawler.index.client import fetch_document
 from crawler.index.retries import FetchError, TooLargeError
 from crawler.manifests.mentions import MAX_MENTIONS_BYTES, MAX_PINS, other_builds_in
 from crawler.manifests.user_text import decode
-from crawler.manifests.wheel_urls import describe_skipped, parse_wheel_urls
+from crawler.manifests.wheel_urls import RELEASE, describe_skipped, parse_wheel_urls
 from crawler.model.days import tomorrow
 from crawler.model.errors import CannotTellError, CrawlerError, InputError
 from crawler.model.names import WheelPath, public_version
@@ -48,6 +48,7 @@ from crawler.workers import run_until_stopped
 MAX_TEXT_BYTES = 64 * 2**20
 MAX_CATALOG_BYTES = 4 * 2**30
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ", b"\xd0\xcf\x11\xe0")
+_ABOUT_RELEASES = "Releases need no import: `crawl --channel stable,test` reads them all."
 EXAMPLE = "uv.lock"
 
 
@@ -157,6 +158,7 @@ def _read(
         raise InputError(
             f"{name} has no nightly wheel's URL or name, and no pin of a nightly"
             f"{describe_skipped(found.skipped)}. Nothing was imported."
+            + (f" {_ABOUT_RELEASES}" if found.skipped[RELEASE] else "")
         )
     result = Imported(name, len(found.wheels), pins=len(imported_pins), skipped=found.skipped)
     return _Source(result, found.wheels, imported_pins=imported_pins)
@@ -272,6 +274,8 @@ def run(arguments: argparse.Namespace) -> int:
             note(f"This catalog now belongs to {one.adopted_index}, as {one.name} does.")
         if one.other_index:
             note(f"{one.name} is of another index, {one.other_index}: its wheels are unchecked.")
+    if any(one.skipped[RELEASE] for one in results):
+        note(_ABOUT_RELEASES)
     if arguments.format == "json":
         print_json(
             [

@@ -12,13 +12,14 @@ from crawler.manifests.user_text import clean_pasted
 from crawler.model.days import ONE_DAY, utc_today
 from crawler.model.names import MAX_PATH_LENGTH, WheelPath, local_version, parse_wheel_path
 from crawler.model.packages import CORE_PACKAGES, SOURCE, built_by, other_maker
-from crawler.model.urls import UPSTREAM_PATH, LinkScope
+from crawler.model.urls import UPSTREAM_PATH, LinkScope, path_in_any_channel
 from crawler.model.variants import plain_variant
 
 OTHER_INDEX = "on another index"
 INVALID = "not a valid wheel name"
 FUTURE = "dated in the future"
 NO_URL = "a file name with no URL"
+RELEASE = "of the stable or test channel"
 
 # Printable ASCII, less whatever quotes, separates or brackets a URL in some format.
 _WORD = re.compile(r"""[^\x00-\x20\x7f-\U0010ffff"'`<>,;|\\()\[\]{}]+""")
@@ -50,6 +51,8 @@ def parse_wheel_urls(text: str, scope: LinkScope) -> WheelUrls:
             found[wheel] = None
         else:
             reason = INVALID if path is not None else OTHER_INDEX if "://" in word else NO_URL
+            if reason == OTHER_INDEX and _is_of_release_channel(word, scope):
+                reason = RELEASE
             skipped[unquote(word.rpartition("/")[2])] = reason
     # Logs and pages name a file both with and without its URL.
     taken = {str(wheel._replace(folder="")) for wheel in found}
@@ -116,6 +119,11 @@ def _path_below_index(word: str, scope: LinkScope) -> str | None:
     if plain_variant(folder) or plain_variant(local) == local:
         return f"{folder if plain_variant(folder) else local}/{wheel.filename}"
     return wheel.filename if url and folder == "nightly" else None
+
+
+def _is_of_release_channel(word: str, scope: LinkScope) -> bool:
+    url = re.search(r"https?://.*", word)
+    return bool(url and path_in_any_channel(url[0], *scope.roots))
 
 
 def describe_skipped(reasons: Counter[str]) -> str:

@@ -117,6 +117,7 @@ class LinkScope:
     """
 
     def __init__(self, *roots: str, channel: Channel = "nightly") -> None:
+        self.roots = roots
         self._channel = channel
         roots = tuple(channel_root(root, channel) for root in (UPSTREAM_INDEX, *roots))
         paths = {urlsplit(root).path for root in roots}

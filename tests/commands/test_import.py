@@ -72,6 +72,16 @@ def test_it_reports_what_it_skipped_and_a_repeat_changes_nothing(cli, tmp_path):
     assert cli.sql("SELECT * FROM wheel_details") == before
 
 
+@pytest.mark.parametrize(
+    "root", ["https://download.pytorch.org/whl/", "https://m.example/whl/test/"]
+)
+def test_a_releases_url_is_not_called_another_indexs(cli, root):
+    url = f"{root}cpu/torch-2.9.1%2Bcpu-cp311-cp311-win_amd64.whl"
+    refusal = cli(f"import {url}", code=2).err
+    assert "1 of the stable or test channel" in refusal
+    assert "crawl --channel stable,test" in refusal
+
+
 def test_standard_input(cli):
     process = cli.start("import -", stdin=subprocess.PIPE)
     assert "1 new" in process.communicate(URL)[0]
