@@ -54,14 +54,13 @@ def resolve_dates(settings: Settings, request: Request) -> Request:
     raw, selection = request.raw, request.selection
     if selection.channel != "nightly":
         return request
+    _note_range_of_nightlies(request)
     date, start, end = (
         None if value is None else resolve_date(settings, value, selection)
         for value in (raw.date, raw.start, raw.end)
     )
     first, last = parse_days(date, start, end, raw.last)
     if series := parse_series(raw.date):  # Its last day can have the next release's first too.
-        if "*" in str(raw.date):
-            log.info(f"For the highest release of {series}, add --channel stable.")
         selection = selection._replace(
             constraints=(*selection.constraints, Requirement("torch", f"=={series}.*"))
         )
@@ -71,6 +70,21 @@ def resolve_dates(settings: Settings, request: Request) -> Request:
         other = "the latest" if raw.latest else describe_days(filter(None, (first, last)))
         raise InputError(f"Two days are named: {selection.first} by a pin, and {other}.")
     return request._replace(selection=selection, is_one_day=True)
+
+
+def _note_range_of_nightlies(request: Request) -> None:
+    """Say that a range such as `torch==2.9.*` limits nightlies, as to pip it means releases."""
+    raw, selection = request.raw, request.selection
+    if "*" in str(raw.date):
+        ranges = [f"torch=={parse_series(raw.date)}.*"]
+    elif raw.date or raw.start or raw.end or raw.last or selection.first:
+        return
+    else:
+        ranges = [str(pin) for pin in selection.constraints if "dev" not in pin.specifier]
+    if ranges and raw.channel is None:
+        log.info(
+            f"Looking for {ranges[0]} among the nightlies. For releases, add --channel stable."
+        )
 
 
 def resolve_date(settings: Settings, value: DateLike, selection: Selection) -> dt.date:

@@ -100,6 +100,14 @@ def test_a_range_limits_a_channel(parse, word):
     assert pins(parse(word, channel="stable")) == "torch==2.9.*"
 
 
+@pytest.mark.parametrize(
+    ("word", "is_noted"),
+    [("torch==2.9.*", True), ("torch>=2.9,<2.10", True), ("torch>=2.9.0.dev0", False)],
+)
+def test_a_range_that_pip_would_take_for_releases_is_said_to_limit_nightlies(cli, word, is_noted):
+    assert ("add --channel stable" in cli(f"query {word}", code=3).err) == is_noted
+
+
 @pytest.mark.parametrize("word", ["2.10.0rc2", "torch==2.10.0rc2"])
 def test_a_candidates_number_cannot_be_chosen(parse, word):
     with log.recorded(hold=True) as notes:
