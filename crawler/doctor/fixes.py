@@ -14,6 +14,8 @@ from crawler.environment.installed import Build
 from crawler.environment.interpreter import Interpreter
 from crawler.environment.processes import command_line
 from crawler.model.builds import Release
+from crawler.model.metadata import evaluate_requirements
+from crawler.model.names import public_version
 from crawler.model.packages import CORE_PACKAGES, built_by, is_triton
 from crawler.model.urls import channel_root
 
@@ -37,7 +39,7 @@ class Fixes:
         self._python, self._build, self._release = interpreter.executable, build, release
         self._index = channel_root(index, release.channel if release else "nightly")
         self._day, self._options = day, options
-        self._installed = interpreter.installed
+        self._installed, self._markers = interpreter.installed, interpreter.markers
         self._maker = build.maker if build else None
 
     def pip(self, *arguments: str) -> str:
@@ -86,7 +88,8 @@ class Fixes:
             is_known = self._day and packages == core
             return self._install(*packages, *day, *([] if is_known else ["--nearest"]))
         if self._release:
-            return self._install(*packages, str(self._release), "--variant", variant)
+            named = (name if name in core else self._as_installed(name) for name in packages)
+            return self._install(*named, str(self._release), "--variant", variant)
         return self._install(*packages, "latest", "--channel", "stable", "--variant", variant)
 
     def for_the_gpu(self, described: Sequence[str]) -> str:
@@ -106,6 +109,15 @@ class Fixes:
         if not (rest := os.pathsep.join(folders)):
             return "unset LD_LIBRARY_PATH"
         return f"export LD_LIBRARY_PATH={shlex.quote(rest)}"
+
+    def _as_installed(self, name: str) -> str:
+        """Pin a companion's installed release, as its metadata may not tie it to a torch."""
+        one = self._installed.get(name)
+        if not one or is_triton(name) or "dev" in one.version:
+            return name
+        pins = evaluate_requirements(one.requires, self._markers).applicable
+        is_tied = any(pin.name == "torch" and pin.specifier for pin in pins)
+        return name if is_tied else f"{name}=={public_version(one.version)}"
 
     def _from_the_maker(self, *requirements: str) -> str:
         """Return a comment, since PyTorch's index would replace the maker's build."""

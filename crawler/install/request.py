@@ -17,6 +17,7 @@ from crawler.model.errors import InputError
 from crawler.model.names import normalize_name
 from crawler.model.packages import COMPANIONS, CORE_PACKAGES
 from crawler.model.requirements import Requirement
+from crawler.model.selectors import parse_release
 from crawler.model.settings import Settings
 from crawler.model.text import redact
 from crawler.model.variants import AUTO
@@ -48,20 +49,43 @@ def interpret_install(settings: Settings, raw: RawArguments) -> tuple[Request, E
     pins = [text for text in raw.with_requirements if re.search(r"==.*dev20[0-9]{6}", text)]
     without_extras = [re.sub(r"\[[\w, .-]*]", "", text, count=1) for text in (*raw.what, *pins)]
     parsed = parse_request(settings, raw._replace(what=without_extras))
+    if not _names_a_build(parsed) and (pins := _torch_releases(raw.with_requirements)):
+        parsed = parse_request(settings, raw._replace(what=[*without_extras, *pins]))
     request = resolve_dates(settings, parsed).or_latest()
     requirements = read_extra_requirements(settings, raw, request.texts)
     selection = request.selection._replace(variants=request.selection.variants or (AUTO,))
-    if requirements.companions:
-        packages = (*(selection.packages or ("torch",)), *requirements.companions)
-        selection = selection.of(*dict.fromkeys(packages))
-    if selection.channel != "nightly":  # Beside a nightly, these are set aside.
-        asked = (line.requirement for line in requirements.lines if line.source == "--with")
-        limits = (one.bare for one in asked if one and one.name in COMPANIONS and one.specifier)
-        selection = selection._replace(constraints=(*selection.constraints, *limits))
+    # Beside a nightly, these limits are set aside.
+    limits = [] if selection.channel == "nightly" else _companion_limits(settings, requirements)
+    if companions := (*requirements.companions, *(limit.name for limit in limits)):
+        selection = selection.of(*dict.fromkeys((*(selection.packages or ("torch",)), *companions)))
+    selection = selection._replace(constraints=(*selection.constraints, *limits))
     chosen = resolve_variant(settings, selection, raw)
     return request._replace(
         selection=chosen, is_auto_variant=AUTO in selection.variants
     ), requirements
+
+
+def _names_a_build(parsed: Request) -> bool:
+    raw, selection = parsed.raw, parsed.selection
+    days = (raw.date, raw.start, raw.end, raw.last, raw.latest, selection.first)
+    return any((*days, selection.release, selection.constraints))
+
+
+def _torch_releases(arguments: Sequence[str]) -> list[str]:
+    """Return the exact pins of a release of torch, less their extras."""
+    bare = (re.sub(r"\[[\w, .-]*]", "", text, count=1) for text in arguments)
+    return [text for text in bare if "==" in text and parse_release(text)]
+
+
+def _companion_limits(settings: Settings, requirements: ExtraRequirements) -> list[Requirement]:
+    """Return the versions that `--with` asks of companions that have to come from the index."""
+    known = nightly_packages(settings) - {"torch"}
+    asked = (line.requirement for line in requirements.lines if line.source == "--with")
+    return [
+        one.bare
+        for one in asked
+        if one and one.specifier and (one.name in COMPANIONS or (one.name in known and one.variant))
+    ]
 
 
 def read_extra_requirements(

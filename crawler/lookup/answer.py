@@ -14,7 +14,7 @@ from crawler.model.absence import PROGRAM, Absence
 from crawler.model.days import now
 from crawler.model.errors import InputError
 from crawler.model.gaps import Gaps
-from crawler.model.packages import TORCH_FAMILY
+from crawler.model.packages import KNOWN_NIGHTLIES, TORCH_FAMILY
 from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.model.text import suggestion
@@ -115,6 +115,8 @@ def check_names(reader: Reader, selection: Selection, settings: Settings) -> Non
     for package in selection.packages:
         if package in TORCH_FAMILY or package in reader.packages(channel):
             continue
+        if channel != "nightly" and package in (*KNOWN_NIGHTLIES, *reader.packages("nightly")):
+            continue  # No typo. The answer says that this channel lacks it.
         if plain_variant(package):
             raise InputError(f"{package!r} is a variant, not a package: use --variant {package}")
         links = reader.root_links(channel)

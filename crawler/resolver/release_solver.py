@@ -9,11 +9,11 @@ from crawler.model.builds import BuildId, Release
 from crawler.model.names import numbers_in, public_version, version_key
 from crawler.model.packages import TORCH_FAMILY, is_triton
 from crawler.model.requirements import Requirement
-from crawler.model.wheel import Record
+from crawler.model.wheel import Record, Wheel
 from crawler.resolver.resolution import REQUEST, Demand, Pick, Unverified
 from crawler.resolver.solver import Picks, Solver, exact_demand, is_only_on_index
-from crawler.resolver.unreleased import MissingReleases
-from crawler.resolver.unresolvable import Gone, MissingWheels, NoneFits, Unresolvable
+from crawler.resolver.unreleased import MissingReleases, series_of, versions_of
+from crawler.resolver.unresolvable import Gone, MissingWheels, NoneFits, Unpaired, Unresolvable
 
 # What a companion's pin says of the chosen torch. An `older` one is for an older torch.
 Stance = Literal["exact", "range", "none", "older", "newer"]
@@ -79,7 +79,26 @@ class ReleaseSolver(Solver):
         for record in loose:
             if self._stance(record, torch) == "range":
                 yield Pick(record, "ranged", self._torch_pin(record))
-        yield from (Pick(r, "untied") for r in loose if self._stance(r, torch) == "none")
+        if not self._rivals(name, torch, demands):
+            yield from (Pick(r, "untied") for r in loose if self._stance(r, torch) == "none")
+
+    def _rivals(self, name: str, torch: str, demands: list[Demand]) -> list[Wheel]:
+        """Return the versions that pin no torch, if to take their highest would be a guess.
+
+        It is none if the request limits them, if they are of one series, or if this is the target's
+        highest torch. Nor is it if earlier versions had a pin, which their maker then let go.
+        """
+        versions = self._versions(name, demands)
+        between = self._between(versions, torch)
+        silent = [record.wheel for record in between if self._stance(record, torch) == "none"]
+        highest = self._candidates.released("torch")[0].wheel.version
+        is_settled = (
+            any(pin.specifier for _, pin in demands)
+            or len({series_of(wheel.version) for wheel in silent}) < 2
+            or series_of(torch) == series_of(highest)
+            or any(self._stance(record, torch) == "older" for record in versions)
+        )
+        return [] if is_settled else silent
 
     def _versions(self, name: str, demands: list[Demand]) -> list[Record]:
         """Return the best wheel of each version that the demands accept, lowest first."""
@@ -154,6 +173,9 @@ class ReleaseSolver(Solver):
             self._gaps.metadata.update(r.path for r in (likely[:1] if is_guessing else unread))
             remedy = self._missing.online_remedy()
             return Unresolvable(release, target, "unread", name, Unverified((name,), ()), remedy)
+        if rivals := self._rivals(name, torch.version, demands):
+            cause = Unpaired(name, torch, tuple(versions_of(rivals)))
+            return Unresolvable(release, target, "unread", name, cause)
         for record in reversed(between):
             if conflict := self._conflict(record, picks, demands):
                 return Unresolvable(release, target, "conflict", name, conflict)
@@ -180,8 +202,8 @@ def _unread(records: list[Record]) -> list[Record]:
 def _unread_patches(record: Record, versions: list[Record]) -> list[Record]:
     """Return the next version if it is an unread patch of this one, as it may pin the same."""
     following = _unread(versions[versions.index(record) + 1 :][:1])
-    series = numbers_in(record.wheel.version)[:2]
-    return [one for one in following if numbers_in(one.wheel.version)[:2] == series]
+    series = series_of(record.wheel.version)
+    return [one for one in following if series_of(one.wheel.version) == series]
 
 
 def _likeliest_first(package: str, release: Release, records: list[Record]) -> list[Record]:

@@ -16,12 +16,13 @@ from crawler.model.selection import Selection
 from crawler.model.settings import Settings
 from crawler.resolver.resolution import REQUEST, Resolution
 from crawler.resolver.resolver import Resolver, resolvers_for
-from crawler.resolver.unreleased import ChannelPages
+from crawler.resolver.unreleased import ChannelPages, series_of, versions_of
 from crawler.resolver.unresolvable import (
     NotReleased,
     Outcome,
     PageUnread,
     PinsAnother,
+    Unpaired,
     Unresolvable,
     describe_release_cause,
     in_doubt,
@@ -131,6 +132,8 @@ def _highest(
             sets = resolved(outcomes)
             is_yanked = any(record.yanked for found in sets for record in found.records)
             if len(sets) == len(resolvers) and (is_pinned or not is_yanked):
+                if doubt := _unpaired(lead, sets[0], selection):
+                    return error_for(False, f"Cannot tell: {describe_release_cause(doubt)}.")
                 notes = [] if is_pinned else _notes(pages, sets[0], passed)
                 return ReleaseOutcomes(outcomes, resolvers, notes)
             if any(in_doubt(outcomes)):
@@ -148,6 +151,21 @@ def _highest(
         wanted = ", ".join(map(str, selection.constraints)) or "a wheel that is not yanked"
         return NotFoundError(f"No torch of the {pages.channel} channel has a set with {wanted}.")
     return ReleaseOutcomes([one.resolve(release_to_explain) for one in resolvers], resolvers, [])
+
+
+def _unpaired(resolver: Resolver, found: Resolution, selection: Selection) -> Unpaired | None:
+    """Doubt the highest torch for an older companion that pins none, unless torch was limited."""
+    torches = versions_of(record.wheel for record in resolver.candidates.released("torch"))
+    if len(set(map(series_of, torches))) < 2 or any(
+        p.name == "torch" for p in selection.constraints
+    ):
+        return None
+    for wheel in (pick.record.wheel for pick in found.picks if pick.basis == "untied"):
+        highest, *_ = resolver.candidates.released(wheel.package)
+        is_asked = any(pin.name == wheel.package for pin in selection.constraints)
+        if is_asked and series_of(wheel.version) != series_of(highest.wheel.version):
+            return Unpaired(wheel.package, wheel, tuple(torches))
+    return None
 
 
 def _example(pages: ChannelPages, lead: Resolver, passed: list[list[Outcome]]) -> Release | None:

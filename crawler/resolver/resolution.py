@@ -137,10 +137,7 @@ def _release_warnings(found: Resolution) -> Iterator[str]:
     for record, basis, demand in found.picks:
         name = f"{record.wheel.package} {public_version(record.wheel.version)}"
         if basis == "untied":
-            yield (
-                f"{name} pins no version of torch, so nothing shows that it was built for this one."
-                " Pin both to choose another pair."
-            )
+            yield f"{name} pins no version of torch, so nothing shows that it works with this one."
         elif basis == "ranged" and demand:
             yield f"{name} asks only for {demand.pin}, so it may have been built for another torch."
     for by, pin in found.left_out:
@@ -183,7 +180,7 @@ def _release_basis(pick: Pick, release: Release) -> str:
         case "ranged", Demand(_, pin):
             return f"the highest that accepts this torch, with {pin}; none pins it exactly"
         case "untied", _:
-            return "the highest that is not for another torch; it pins none"
+            return "the highest that was asked for and is not for another torch; it pins none"
     return f"the {release.title}"
 
 

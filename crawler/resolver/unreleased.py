@@ -10,7 +10,7 @@ from crawler.model.absence import Remedy
 from crawler.model.builds import Channel, Release
 from crawler.model.days import moment_of, now
 from crawler.model.gaps import Gaps
-from crawler.model.names import public_version, version_key
+from crawler.model.names import numbers_in, public_version, version_key
 from crawler.model.selection import Selection
 from crawler.model.tags import Tags, platform_of_tag, pythons_built_for
 from crawler.model.target import Target
@@ -152,6 +152,11 @@ class MissingReleases:
 def versions_of(wheels: Iterable[Wheel]) -> list[str]:
     """List the distinct public versions, lowest first."""
     return sorted({public_version(wheel.version) for wheel in wheels}, key=version_key)
+
+
+def series_of(version: str) -> tuple[int, ...]:
+    """Return the major and minor numbers, which a version shares with its patches."""
+    return tuple(numbers_in(public_version(version))[:2])
 
 
 def same_version(one: str, other: str) -> bool:

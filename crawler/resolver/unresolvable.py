@@ -101,7 +101,15 @@ class NoneFits(NamedTuple):
     nearest: tuple[tuple[Wheel, Requirement], ...]
 
 
-ReleaseCause = PageUnread | NotReleased | NotBuilt | NoneFits
+class Unpaired(NamedTuple):
+    """A companion pins no torch, so nothing tells which of a package's versions to take."""
+
+    companion: str
+    given: Wheel  # The one of the two that is settled.
+    versions: tuple[str, ...]  # Of the other.
+
+
+ReleaseCause = PageUnread | NotReleased | NotBuilt | NoneFits | Unpaired
 Conflict = RuledOut | PinsAnother | NeedsPython
 Cause = Absence | Gone | Unconfirmed | Conflict | Unverified | ReleaseCause
 
@@ -126,7 +134,7 @@ class Unresolvable(NamedTuple):
         "conflict",  # Pins disagree.
         "gone",
         "uncovered",  # The catalog lacks the days that would tell.
-        "unread",  # The catalog lacks the metadata that would tell.
+        "unread",  # The catalog lacks the metadata that would tell, or that does not say.
     ]
     package: str
     cause: Cause
@@ -302,7 +310,7 @@ def _cause(no_set: Unresolvable, several: bool) -> str:
             return f"{by} pins {pin}, but {whose} {package} is {wheel.version}"
         case Unverified(unread=(_, *_)) if isinstance(no_set.build, Release):
             return f"the metadata of {package}, which says what belongs together, is not all read"
-        case PageUnread() | NotReleased() | NotBuilt() | NoneFits():
+        case PageUnread() | NotReleased() | NotBuilt() | NoneFits() | Unpaired():
             wanted = f"{demand.by} pins {demand.pin}, but " if demand else ""
             return (wanted if demand and demand.by != REQUEST else "") + describe_release_cause(
                 cause
@@ -336,6 +344,13 @@ def describe_release_cause(cause: ReleaseCause) -> str:
             pins = " and ".join(f"{public_version(w.version)} pins {pin}" for w, pin in nearest)
             verdict = f"no {package} for this target goes with torch {torch.version}"
             return f"{verdict}: {pins}" if pins else verdict
+        case Unpaired(companion, given, versions):
+            other = companion if given.package == "torch" else "torch"
+            return (
+                f"{companion} pins no version of torch, so nothing shows which {other} goes with"
+                f" {given.package} {public_version(given.version)}. Look that up in {companion}'s"
+                f" documentation, and add {other}==VERSION. This target has {', '.join(versions)}"
+            )
 
 
 def _absent(package: str, absence: Absence, demand: Demand | None, several: bool) -> str:

@@ -3,6 +3,7 @@
 import base64
 import re
 import shlex
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,17 @@ def test_a_release_runs_on_a_new_catalog_after_few_requests_and_no_probe(cli, in
     index.seen.clear()
     assert run(cli, line, code).out == first.out
     assert not index.seen
+
+
+def test_with_can_name_the_release_and_its_companions(cli, index):
+    for codec in ("0.8.0", "0.9.0"):
+        index.add(
+            release_path("2.9.0", variant="cpu").replace("torch-2.9.0", f"torchcodec-{codec}")
+        )
+    code = "for n in '', 'vision', 'codec': print(__import__('torch' + n).__version__)"
+    line = "--variant cpu --with torch==2.9.0 --with torchcodec==0.8.0+cpu --with torchvision"
+    assert run(cli, f"{line}==0.24.0", code).out.split() == ["2.9.0+cpu", "0.24.0+cpu", "0.8.0+cpu"]
+    assert "pins torch==2.8.0" in cli(f"run {line}==0.23.0 -- python -V", code=125).err
 
 
 @pytest.mark.parametrize("installer", INSTALLERS)
@@ -105,6 +117,18 @@ def test_install_moves_between_a_nightly_and_a_release(cli, index, env, installe
     assert installed(env.site) == nightly
 
 
+def test_a_companion_that_pins_no_torch_keeps_the_version_that_it_was_given(cli, index, env):
+    for variant, codec in product(("cpu", "cu128"), ("0.6.0", "0.9.0")):
+        index.add(release_path("2.8.0", variant=variant).replace("h-2.8.0", f"hcodec-{codec}"))
+    where = f"--python-exe {env.folder}"
+    cli(f"install 2.8.0 torchcodec==0.6.0 --variant cu128 {where}")
+    cli(f"install torch==2.8.0 --variant cpu {where}")
+    assert installed(env.site)["torchcodec"] == "0.6.0+cpu"
+    moved = cli(f"install torch 2.10.0rc --variant cpu {where}")
+    assert "torchcodec 0.6.0+cpu stays" in moved.out
+    assert "no package" not in moved.err
+
+
 @pytest.mark.parametrize("installer", INSTALLERS)
 def test_install_tells_apart_the_builds_of_one_version(cli, index, env, installer):
     def install(build):
@@ -158,6 +182,16 @@ def test_doctors_fix_mends_a_release(cli, env):
     [problem] = cli(f"doctor --format json --python-exe {env.folder}", code=1).json["problems"]
     cli(shlex.join(shlex.split(problem["fix"])[1:]))
     assert installed(env.site) == {"torch": "2.9.1+cpu", "torchvision": "0.24.1+cpu"}
+
+
+def test_doctors_fix_keeps_the_version_of_a_companion_that_pins_no_torch(cli, index, env):
+    for codec in ("0.6.0", "0.9.0"):
+        index.add(release_path("2.8.0", variant="cpu").replace("h-2.8.0", f"hcodec-{codec}"))
+    env.install("torch", "2.8.0+cpu", "torch/version.py", source="__version__ = '2.8.0+cpu'")
+    env.install("torchcodec", "0.6.0+cu128", "torchcodec/_core.so")
+    [problem] = cli(f"doctor --format json --python-exe {env.folder}", code=1).json["problems"]
+    cli(shlex.join(shlex.split(problem["fix"])[1:]))
+    assert installed(env.site) == {"torch": "2.8.0+cpu", "torchcodec": "0.6.0+cpu"}
 
 
 @pytest.mark.parametrize("option", ["--nearest", "--as-of-day"])

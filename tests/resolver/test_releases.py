@@ -99,6 +99,30 @@ def test_loose_pins_are_taken_only_where_no_other_torch_claims_them(cli, index):
     resolve(cli, "2.9.0 --package torchaudio", code=1)
 
 
+def test_a_companion_that_never_pins_torch_is_not_paired_by_guessing(cli, index):
+    for torch, codec in (("2.7.1", "0.5"), ("2.8.0", "0.7.0"), ("2.9.0", "0.8.1")):
+        publish(index, torch)
+        index.add(path("torchcodec", codec))
+    unpaired = resolve(cli, "2.7.1 torchcodec", code=3).err
+    assert "add torchcodec==VERSION" in unpaired
+    assert "has 0.5, 0.7.0, 0.8.1." in unpaired
+    assert "add torch==VERSION" in resolve(cli, "torchcodec==0.5", code=3).err
+    for named in ("2.7.1 torchcodec==0.5", "torch<2.8 torchcodec==0.5", "2.7.1 torchcodec<0.6"):
+        assert versions(resolve(cli, f"{named} --channel stable")) == ["2.7.1", "0.5"]
+    for newest in ("2.9.0 torchcodec", "torchcodec==0.8.1", "latest torchcodec"):
+        found = resolve(cli, f"{newest} --channel stable")
+        assert versions(found) == ["2.9.0", "0.8.1"]
+        assert "nothing shows that it works with this one" in found.err
+
+
+def test_a_companion_that_dropped_its_pin_goes_with_any_later_torch(cli, index):
+    publish(index, "2.10.0", audio="2.10.0")
+    for version in ("2.11.0", "2.12.0"):
+        publish(index, version)
+        index.add(path("torchaudio", version))
+    assert versions(resolve(cli, "2.11.0 torchaudio")) == ["2.11.0", "2.12.0"]
+
+
 def test_relics_strays_and_copies_are_never_taken(cli, index):
     index.add(path("torch", "2.9.1"), requires=["requests"])
     index.add(

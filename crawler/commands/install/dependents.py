@@ -13,9 +13,9 @@ from crawler.environment.installed import Installed
 from crawler.install.sets import ResolvedSet, find_set
 from crawler.model import log
 from crawler.model.builds import BuildId, Release
-from crawler.model.errors import CrawlerError
+from crawler.model.errors import CannotTellError, CrawlerError
 from crawler.model.metadata import evaluate_requirements
-from crawler.model.names import build_date, local_version
+from crawler.model.names import build_date, local_version, public_version
 from crawler.model.packages import COMPANIONS, is_triton, other_maker
 from crawler.model.requirements import Requirement
 from crawler.model.selection import Selection
@@ -72,13 +72,14 @@ def find_set_with_companions(
     for name in movable:
         if name in versions_in(resolved):
             continue
-        wider = find_set(
-            settings,
-            narrowed_to(selection.of(*packages, name), resolved.found.build),
-            optional_companions,
-        )
+        wanted = narrowed_to(selection.of(*packages, name), resolved.found.build)
+        wider = find_set(settings, wanted, optional_companions)
+        if isinstance(wider, CannotTellError) and (kept := _kept_version(name, present, wanted)):
+            wanted = wanted._replace(constraints=(*wanted.constraints, kept))
+            wider = find_set(settings, wanted, optional_companions)
         if isinstance(wider, ResolvedSet) and versions_in(wider).get("torch") == torch:
             packages.append(name)
+            selection = selection._replace(constraints=wanted.constraints)
             resolved = wider._replace(latest=resolved.latest)
     if "torch" in present and present["torch"].version == torch:
         return SetWithCompanions(resolved, [])
@@ -87,6 +88,16 @@ def find_set_with_companions(
         LeftBehind(name, present[name].version, reasons[name] or "no build") for name in staying
     ]
     return SetWithCompanions(resolved, left)
+
+
+def _kept_version(
+    name: str, present: Mapping[str, InstalledVersion], wanted: Selection
+) -> Requirement | None:
+    """Pin a companion's installed release if torch keeps its own, as the user has paired them."""
+    own, torch = present[name].version, present.get("torch")
+    is_same = torch and public_version(torch.version) == wanted.release
+    is_release = not build_date(name, own)
+    return Requirement(name, f"=={public_version(own)}") if is_same and is_release else None
 
 
 def narrowed_to(selection: Selection, build: BuildId) -> Selection:
