@@ -17,11 +17,12 @@ LOOKS = (6, 10, 14, 20, 28, 40, 56, 80, 112, 160)
 EXACT_ROUNDS = 3  # A number that repeats this often on both ends is taken as exact, until it fails.
 MAX_HALVING_ROUNDS = 40
 SMALLEST_SHARE = 1 / 4  # Of the whole change. A smaller step is not named as its cause.
+# The logarithm of the odds that end a halving: if a wrong one can be undone, and if it cannot.
+DECISIVE_SCORE, FINAL_SCORE = 4.5, 7.0
 
 _TRIM = 0.2  # Of the differences, at each side.
 _SAME_WITHIN = 0.05  # Ends are the same only if a change of this size is ruled out.
-_DECISIVE_SCORE = 5.5  # The logarithm of the odds that end a halving.
-_MAX_ROUND_SCORE = 2.0  # So that no outlier decides alone.
+_MAX_ROUND_SCORE = 2.5  # So that no outlier decides alone.
 _PRIOR_ROUNDS = 8  # The weight of the noise that is already known, against a halving's own.
 
 Answer = Literal["yes", "no"] | None  # None asks for more runs.
@@ -59,6 +60,7 @@ class Estimate(NamedTuple):
     size: float
     error: float  # Its standard error.
     rounds: int
+    borrowed: int = 0  # The degrees of freedom that other rounds add to the error.
 
     @classmethod
     def of(cls, differences: Sequence[float]) -> Estimate:
@@ -82,9 +84,20 @@ class Estimate(NamedTuple):
         """The spread of a single difference."""
         return self.error * math.sqrt(self.rounds)
 
+    @property
+    def freedom(self) -> int:
+        return self.rounds - 2 * int(self.rounds * _TRIM) - 1 + self.borrowed
+
+    def knowing_noise_of(self, other: Estimate) -> Estimate:
+        """Let earlier rounds vouch for the noise. They can widen the error, but not narrow it."""
+        borrowed = min(other.freedom, _PRIOR_ROUNDS)
+        squares = borrowed * other.noise**2 + self.freedom * self.noise**2
+        pooled = math.sqrt(squares / max(1, borrowed + self.freedom) / self.rounds)
+        return self._replace(error=max(self.error, pooled), borrowed=borrowed)
+
     def margin(self, z: float) -> float:
         """Return the half-width of the interval that is as sure as `z` normal deviations."""
-        freedom = max(2, self.rounds - 2 * int(self.rounds * _TRIM) - 1)
+        freedom = max(2, self.freedom)
         # A close approximation of the quantile of Student's t.
         exponent = z * z * (freedom - 1.5) / (freedom - 1) ** 2
         return self.error * math.sqrt(freedom * math.expm1(exponent))
@@ -103,12 +116,13 @@ def ends_differ(change: Estimate, smallest: float) -> Answer:
     return "no" if is_nothing and is_tight and change.rounds > LOOKS[0] else None
 
 
-def holds_step(step: Estimate, whole: float) -> Answer:
+def holds_step(step: Estimate, whole: Estimate) -> Answer:
     """Tell whether a step is real, and makes enough of a whole change to be named."""
-    size = step.size * math.copysign(1, whole)
-    if size > step.margin(3) and size >= abs(whole) * SMALLEST_SHARE:
+    step, full = step.knowing_noise_of(whole), abs(whole.size)
+    size = step.size * math.copysign(1, whole.size)
+    if size - step.margin(3) > full / 20 and size >= full * SMALLEST_SHARE:
         return "yes"
-    return "no" if size + step.margin(2.3) < abs(whole) / 3 else None
+    return "no" if size + step.margin(2) < full * 0.4 and size < full * SMALLEST_SHARE else None
 
 
 def leaves_a_rest(step: Estimate, whole: Estimate, z: float) -> bool:
@@ -118,7 +132,7 @@ def leaves_a_rest(step: Estimate, whole: Estimate, z: float) -> bool:
 
 
 def nearer_side(
-    rounds: Sequence[tuple[float, float, float]], whole: Estimate
+    rounds: Sequence[tuple[float, float, float]], whole: Estimate, decisive: float
 ) -> Literal["good", "bad"] | None:
     """Say which neighbour the middle build is like, from rounds of good, middle and bad.
 
@@ -132,13 +146,13 @@ def nearer_side(
     own = len(rounds) - 1
     variance = (_PRIOR_ROUNDS * whole.noise**2 + own * span.noise**2) / (_PRIOR_ROUNDS + own)
     noise = max(math.sqrt(variance), full / 20)
-    step = min(full, max(full * SMALLEST_SHARE, span.size + 1.5 * noise / math.sqrt(len(rounds))))
+    step = min(full, max(full * SMALLEST_SHARE, span.size + 2 * noise / math.sqrt(len(rounds))))
     limit = min(_MAX_ROUND_SCORE, (step / 2 + noise) * step / (0.75 * noise**2))
     score = 0.0
     for good, middle, bad in rounds:
         offset = direction * (middle - (good + bad) / 2)
         score += max(-limit, min(limit, step * offset / (0.75 * noise**2)))
-    if abs(score) < _DECISIVE_SCORE and len(rounds) < MAX_HALVING_ROUNDS:
+    if abs(score) < decisive and len(rounds) < MAX_HALVING_ROUNDS:
         return None
     return "bad" if score > 0 else "good"
 
@@ -148,6 +162,6 @@ def likely_runs(whole: Estimate, halvings: int) -> int:
     if not whole.error:
         return halvings + 2 * (EXACT_ROUNDS + 1)
     noisiness = (whole.noise / whole.size) ** 2
-    rounds = min(MAX_HALVING_ROUNDS, 3 + 1.5 * _DECISIVE_SCORE * noisiness)
-    pairs = min(LOOKS[-1], LOOKS[0] + 20 * noisiness)
+    rounds = min(MAX_HALVING_ROUNDS, 2 + 1.5 * DECISIVE_SCORE * noisiness)
+    pairs = min(LOOKS[-1], LOOKS[0] + 15 * noisiness)
     return round(halvings * (3 * rounds + 1) + 2 * (pairs + 1))

@@ -54,6 +54,8 @@ class TooNoisyError(CannotTellError):
 class _NumberJudge:
     """Halves a range by a number. `good` and `bad` are the builds that show the whole change."""
 
+    _decisive = estimates.FINAL_SCORE
+
     def __init__(self, good: Build, bad: Build, runner: SideBySide, progress: Progress) -> None:
         self._good, self._bad, self._runner, self._progress = good, bad, runner, progress
 
@@ -70,13 +72,16 @@ class _NumberJudge:
         self._progress.testing(build)
         good, bad = _sides(search, search.bracket())
         try:
-            self._record(search, build, self._nearer_side(good, build, bad))
+            verdict = self._nearer_side(good, build, bad, lambda: self._is_astray(search))
         except NoNumberError as error:
             if error.build in search.ends:
                 raise self._cannot_measure(error) from None
             search.steps[error.build] = error.step
             self._progress.tested(error.build, error.step)
             return
+        if not verdict:
+            return
+        self._record(search, build, verdict)
         if len(search.builds) > 3:
             older, *_, newer = left = search.bracket()
             self._progress.estimate(
@@ -90,15 +95,28 @@ class _NumberJudge:
     def _cannot_measure(self, error: NoNumberError) -> Exception:
         return CannotTellError(f"Cannot tell: {error}.")
 
-    def _nearer_side(self, good: Build, middle: Build, bad: Build, since: int = 0) -> Verdict:
+    def _is_astray(self, search: Search) -> bool:
+        """Tell whether to stop halving a range, as it does not hold the step."""
+        return False
+
+    def _nearer_side(
+        self,
+        good: Build,
+        middle: Build,
+        bad: Build,
+        should_stop: Callable[[], bool] = lambda: False,
+        since: int = 0,
+    ) -> Verdict | None:
         runner, three = self._runner, (good, middle, bad)
-        if self._is_exact() and (known := runner.values_of(good)[:1] + runner.values_of(bad)[:1]):
-            if len(known) == 2 and runner.run_alone(middle, known):
-                return "good" if runner.values_of(middle)[-1] == known[0] else "bad"
+        known = runner.values_of(good)[:1] + runner.values_of(bad)[:1]
+        if self._is_exact() and len(known) == 2 and runner.run_alone(middle, known):
+            return "good" if runner.values_of(middle)[-1] == known[0] else "bad"
         whole, scale = self._whole(), self._scale()
         rounds = runner.rounds_of(*three, since=since)
         numbers = [(scale(one[good]), scale(one[middle]), scale(one[bad])) for one in rounds]
-        while not (side := estimates.nearer_side(numbers, whole)):
+        while not (side := estimates.nearer_side(numbers, whole, self._decisive)):
+            if len(numbers) in estimates.LOOKS and should_stop():
+                return None
             one = runner.run_round(*three)
             numbers.append((scale(one[good]), scale(one[middle]), scale(one[bad])))
             if len(numbers) == 2 and self._is_exact():
@@ -112,8 +130,7 @@ class _NumberJudge:
         self._runner.close()
         for build in (good, bad):
             self._progress.confirming(build)
-        whole = self._whole
-        answer, step = self._compare(good, bad, lambda one: estimates.holds_step(one, whole().size))
+        answer, step = self._compare(good, bad, partial(estimates.holds_step, whole=self._whole()))
         if answer == "yes":
             self._progress.estimate(f"Confirmed: from {good} to {bad}, {self._describe(step)}.")
         return answer, step
@@ -205,6 +222,8 @@ class MeasuringJudge(_NumberJudge):
     `halvings` is how many the whole search is likely to need.
     """
 
+    _decisive = estimates.DECISIVE_SCORE
+
     def __init__(
         self,
         measure: Measure,
@@ -230,8 +249,7 @@ class MeasuringJudge(_NumberJudge):
             search.steps[error.build] = error.step
             self._progress.tested(error.build, error.step)
             return False
-        change = f"from {self._good} to {self._bad}, the {self._measure} changes by"
-        change += f" {self._describe(whole)}"
+        change = self._describe_whole()
         if answer == "no":
             raise self._final(search, NoChangeError(f"The ends do not differ: {change}."))
         if answer is None:
@@ -244,28 +262,44 @@ class MeasuringJudge(_NumberJudge):
         self._progress.estimate(self._forecast(whole))
         return True
 
+    def next_build(self, search: Search) -> Build | None:
+        build = super().next_build(search)
+        return None if self._is_astray(search) else build
+
     def confirm(self, search: Search) -> Unconfirmed | None:
         try:
-            for attempts_left in reversed(range(_ATTEMPTS)):
+            for attempt in range(1, _ATTEMPTS + 1):
                 since = len(self._runner.rounds)
-                answer, step = self._confirm_step(search)
+                answer: Answer = "no"
+                if not self._is_astray(search):
+                    answer, step = self._confirm_step(search)
                 if answer == "yes":
                     self.change = self._change(search, step, since)
                     return None
-                if answer is None or not attempts_left or not self._go_back(search):
+                # A first miss may be a wrong halving, or the smaller of two steps.
+                is_last = answer is None or attempt == _ATTEMPTS or self._is_exact()
+                if (attempt > 1 or is_last) and (creep := self._find_creep(search)):
+                    raise self._final(search, creep)
+                if is_last or not self._go_back(search):
                     break
                 while (build := self.next_build(search)) is not None:
                     self.test(search, build)
-            raise self._final(search, self._explain_no_step(search, step))
+            raise self._final(search, self._explain_noise(search))
         except NoNumberError as error:
             # With no samples, it says that the build could not be tested again.
             again = Step("skip", error.step.reason, error.step.cause)
             return Unconfirmed(error.build, search.steps[error.build], again)
 
+    def _is_astray(self, search: Search) -> bool:
+        good, bad = _sides(search, bracket := search.bracket())
+        if len(bracket) in (2, len(search.builds)):
+            return False
+        if len(self._runner.rounds_of(good, bad)) < estimates.LOOKS[0]:
+            return False
+        return estimates.holds_step(self._estimate(good, bad), self._whole()) == "no"
+
     def _go_back(self, search: Search) -> bool:
         """Undo the verdict that led to two builds that do not differ, if one can be in doubt."""
-        if self._is_exact():
-            return False
         older, *_, newer = search.bracket()
         self._progress.estimate(f"The step is not between {older} and {newer}. Going back.")
         if self.next_build(search) is not None:
@@ -285,27 +319,33 @@ class MeasuringJudge(_NumberJudge):
         self._record(search, wrong, "bad" if search.steps[wrong].verdict == "good" else "good")
         return True
 
-    def _explain_no_step(self, search: Search, step: Estimate) -> CrawlerError:
+    def _find_creep(self, search: Search) -> CreepError | None:
         """Tell a creep from noise: only in a creep does some build lie well between the ends."""
+        if not (middle := self._most_central(search)):
+            return None
         whole = self._whole()
-        change = (
-            f"From {self._good} to {self._bad}, the {self._measure} changes by"
-            f" {self._describe(whole)}"
+        holds_part = partial(estimates.holds_step, whole=whole._replace(size=whole.size / 2))
+        for side in ((middle, self._bad), (self._good, middle)):
+            answer, part = self._compare(*side, holds_part, since=0, most=_BRIEF_ROUNDS)
+            if answer != "yes":
+                return None
+        return CreepError(
+            f"Cannot tell: it looks like a slow creep, not a step: {self._describe_whole()}, and"
+            f" {middle} lies in between, at {self._scale().describe(part.size)}. No single build"
+            " was found to make a quarter of the change. To look for smaller steps, bisect each"
+            f" side of {middle}."
         )
-        if middle := self._most_central(search):
-            share = partial(estimates.holds_step, whole=whole.size / 2)
-            first, part = self._compare(self._good, middle, share, most=_BRIEF_ROUNDS)
-            if first == self._compare(middle, self._bad, share, most=_BRIEF_ROUNDS)[0] == "yes":
-                return CreepError(
-                    f"Cannot tell: it looks like a slow creep, not a step. {change}, and {middle}"
-                    f" lies between them, at {self._scale().describe(part.size)}. No single build"
-                    " was found to make a quarter of the change. To look for smaller steps,"
-                    f" bisect each side of {middle}."
-                )
+
+    def _explain_noise(self, search: Search) -> TooNoisyError:
+        step = self._estimate(*_sides(search, search.bracket()))
         return TooNoisyError(
-            f"Cannot tell: there is too much noise to find a step. {change}, but fresh runs of the"
-            f" likeliest two builds gave {self._describe(step)}. {_QUIETER}"
+            f"Cannot tell: there is too much noise to find a step: {self._describe_whole()}, but"
+            f" the likeliest range gave only {self._describe(step)}. {_QUIETER}"
         )
+
+    def _describe_whole(self) -> str:
+        change = self._describe(self._whole())
+        return f"from {self._good} to {self._bad}, the {self._measure} changes by {change}"
 
     def _most_central(self, search: Search) -> Build | None:
         """Return the tested build that was furthest from both its neighbours in some halving."""
@@ -350,7 +390,7 @@ class MeasuringJudge(_NumberJudge):
         if not estimates.leaves_a_rest(step, whole, z=1.5):
             return ()
         self._progress.estimate("That may not be the whole change. Looking for the rest.")
-        holds_rest = partial(estimates.holds_step, whole=whole.size - step.size)
+        holds_rest = partial(estimates.holds_step, whole=whole._replace(size=whole.size - step.size))
         sides = (self._good, good), (bad, self._bad)
         answers: dict[tuple[Build, Build], Answer] = {
             side: None for side in sides if side[0] != side[1]
