@@ -390,7 +390,9 @@ class MeasuringJudge(_NumberJudge):
         if not estimates.leaves_a_rest(step, whole, z=1.5):
             return ()
         self._progress.estimate("That may not be the whole change. Looking for the rest.")
-        holds_rest = partial(estimates.holds_step, whole=whole._replace(size=whole.size - step.size))
+        holds_rest = partial(
+            estimates.holds_step, whole=whole._replace(size=whole.size - step.size)
+        )
         sides = (self._good, good), (bad, self._bad)
         answers: dict[tuple[Build, Build], Answer] = {
             side: None for side in sides if side[0] != side[1]
