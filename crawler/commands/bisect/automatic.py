@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,8 +15,10 @@ from pathlib import Path
 from crawler.commands.bisect.budget import RunsUsedUpError, explain_cap
 from crawler.commands.bisect.builds import Builds, id_of, open_builds
 from crawler.commands.bisect.good_or_bad import ExitCodeJudge, FailureRule
+from crawler.commands.bisect.measured_search import MeasuredSearch
 from crawler.commands.bisect.named_files import digests_of
 from crawler.commands.bisect.report import BisectReport
+from crawler.commands.bisect.samples import Measure
 from crawler.commands.bisect.search import (
     Build,
     Judge,
@@ -90,6 +92,9 @@ def bisect_automatically(
         if config.measure:
             check_space_for_measuring(scratch, _size_of(settings, builds, config.ends[1]))
         progress.forget_stale_verdicts()
+        if config.measure:
+            yield _measure(config.measure, builds, testbed, progress, source)
+            return
         answer = _find_change(state, builds, judge_for, progress)
         try:
             judge_mixes = partial(_judge_of_mixes, config, progress)
@@ -97,6 +102,25 @@ def bisect_automatically(
         finally:
             progress.save()
         yield BisectReport(state, answer, builds, commit)
+
+
+def _measure(
+    measure: Measure,
+    builds: Builds,
+    testbed: InstallingTestbed,
+    progress: SavingProgress,
+    source: Source | None,
+) -> BisectReport:
+    """Search for a change in a number, with one judge for all the stages."""
+    state = testbed.state
+    with closing(MeasuredSearch(measure, state, builds.route, testbed, progress)) as search:
+        answer = _find_change(state, builds, lambda _: search.judge, progress)
+        try:
+            judge_mixes = partial(search.judge_of_mixes, answer)
+            commit = search_commits(answer, source, testbed, judge_mixes) if source else None
+        finally:
+            progress.save()
+    return BisectReport(state, answer, builds, commit, measured=search.judge.change)
 
 
 def _judge_for(config: BisectConfig, testbed: Testbed, progress: Progress) -> Judge:
@@ -137,7 +161,7 @@ def _find_change(
 def _explain_wrong_ends(state: State, search: Search) -> CrawlerError:
     older, newer = ends = search.ends
     for end, inner in zip(ends, (search.builds[1], search.builds[-2]), strict=True):
-        if (step := search.steps[end]).verdict == "skip":
+        if (step := search.steps.get(end)) and step.verdict == "skip":
             other = f" The next build with a set is {inner}." if inner not in ends else ""
             return CannotTellError(
                 f"Cannot tell: the end {end} could not be tested ({step.reason})."

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from crawler.commands.bisect.budget import CappedTestbed
 from crawler.commands.bisect.measuring import MeasuringJudge, MixJudge
 from crawler.commands.bisect.samples import Measure
@@ -30,7 +32,12 @@ class MeasuredSearch:
         return MixJudge(answer.good, answer.bad, self.runner, self._progress)
 
     def close(self) -> None:
+        """Remove the builds, and give each step the runs that its build has had since."""
         self.runner.close()
+        steps = self._state.steps
+        for build, step in steps.items():
+            if step.verdict != "skip":
+                steps[build] = replace(step, samples=self.runner.samples_of(build))
 
     def _runner_on(self, testbed: Testbed) -> SideBySide:
         return SideBySide(CappedTestbed(testbed, self._state), self._progress, self._state.evidence)

@@ -15,7 +15,7 @@ from crawler.commands.bisect import estimates
 from crawler.commands.bisect.budget import RunsUsedUpError
 from crawler.commands.bisect.estimates import Answer, Estimate, Scale
 from crawler.commands.bisect.measured_change import MeasuredChange
-from crawler.commands.bisect.samples import Measure, Sample
+from crawler.commands.bisect.samples import Measure
 from crawler.commands.bisect.search import (
     Build,
     Progress,
@@ -159,8 +159,7 @@ class _NumberJudge:
         return answer, estimate
 
     def _record(self, search: Search, build: Build, verdict: Verdict) -> None:
-        samples = tuple(Sample(0, value=value) for value in self._runner.values_of(build))
-        search.steps[build] = Step(verdict, samples=samples)
+        search.steps[build] = Step(verdict, samples=self._runner.samples_of(build))
         self._progress.tested(build, search.steps[build])
 
     def _measured_around(self, search: Search) -> tuple[Build, Build]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from crawler.commands.bisect.good_or_bad import SKIP_CODE
+from crawler.commands.bisect.samples import Sample
 from crawler.commands.bisect.search import Build, Progress, RunOnce, Step, Testbed, UntestableError
 
 MAX_READY = 3
@@ -62,6 +63,9 @@ class SideBySide:
 
     def values_of(self, build: Build) -> list[float]:
         return [one[build] for one in self.rounds if build in one]
+
+    def samples_of(self, build: Build) -> tuple[Sample, ...]:
+        return tuple(Sample(0, value=value) for value in self.values_of(build))
 
     def run_round(self, *builds: Build) -> Round:
         """Run each build once, in random order. Raises NoNumberError."""
