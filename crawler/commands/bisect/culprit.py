@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
 from crawler.commands.bisect.overlay import is_built, kind_of
-from crawler.commands.bisect.search import Build, Judge, Search, Step
+from crawler.commands.bisect.search import Build, EndsAlikeError, Judge, Search, Step
 from crawler.model.commits import Commit
 
 Cause = Literal["python", "native", "pins", "unknown"]
@@ -94,7 +94,7 @@ def find_commit(
     search = _CommitSearch(between, mixer, judge, steps)
     try:
         return search.find()
-    except _UnrepeatableError as error:
+    except (_UnrepeatableError, EndsAlikeError) as error:
         search.forget_mixes()
         return search.undecided(str(error))
 
@@ -232,7 +232,7 @@ class _CommitSearch:
 
     def _cannot_run(self, mix: _Mix) -> bool:
         step = self._steps.get(self._name(mix))
-        if not step or step.verdict != "skip":
+        if not step or step.verdict != "skip" or step.undecided:
             return False
         # A skip whose runs all passed is one that a judge has yet to decide.
         return not step.samples or any(sample.code != 0 for sample in step.samples)
@@ -323,8 +323,11 @@ class _CommitSearch:
 
     def _test(self, build: Build) -> Side | None:
         """Have a mix judged against the two builds, unless it has been."""
+        search = self._search(self._old, build, self._new)
         if build not in self._steps:
-            self._judge.test(self._search(self._old, build, self._new), build)
+            self._judge.test(search, build)
+        while self._steps[build].undecided and (chosen := self._judge.next_build(search)):
+            self._judge.test(search, chosen)
         return self._side_of(build)
 
     def _side(self, mix: _Mix) -> Side | None:

@@ -48,11 +48,12 @@ class FailureRule:
     def step(self, samples: Sequence[Sample], bad_end: Step | None) -> Step:
         """Judge a build by its worst run. Until the bad end is known, any failure is bad."""
         sought = bad_end.samples[-1] if bad_end and bad_end.verdict == "bad" else None
-        steps = [self._step_of(sample, self.exactly or sought) for sample in samples]
+        steps = [self.step_of(sample, self.exactly or sought) for sample in samples]
         worst = max(steps, key=lambda step: ("good", "skip", "bad").index(step.verdict))
         return replace(worst, samples=tuple(samples))
 
-    def _step_of(self, sample: Sample, sought: Sample | None) -> Step:
+    def step_of(self, sample: Sample, sought: Sample | None) -> Step:
+        """Judge one run. With no failure that is sought, any failure may be bad."""
         if sample.code == 0:
             return Step("good")
         if sample.code == SKIP_CODE:
@@ -113,9 +114,12 @@ class ExitCodeJudge:
         first = search.steps[build]
         try:
             with self.testbed.prepare(build) as run_once:
+                fresh: tuple[Sample, ...] = ()
                 for _ in range(self.confirmations):
-                    if (again := self._run(search, run_once)).verdict != first.verdict:
-                        return Unconfirmed(build, first, again)
+                    again = self._run(search, run_once)
+                    fresh += again.samples
+                    if again.verdict != first.verdict:
+                        return Unconfirmed(build, first, replace(again, samples=fresh))
         except UntestableError as error:
             return Unconfirmed(build, first, error.step)
         self.progress.confirmed(build, first)

@@ -28,9 +28,12 @@ class Step:
     cause: str = ""  # What the installer or the setup command said, if it failed.
     samples: tuple[Sample, ...] = ()  # Empty if it did not install, or a person judged it.
     fails_otherwise: bool = False  # It is a skip because its failure is not the one sought.
+    undecided: bool = False  # It is a skip only because its runs do not tell yet.
 
     @property
     def adjective(self) -> str:
+        if self.undecided:
+            return "undecided"
         return "skipped" if self.verdict == "skip" else self.verdict
 
     def __str__(self) -> str:
@@ -157,6 +160,14 @@ class WrongEndsError(Exception):
 
     def __init__(self, search: Search) -> None:
         self.search = search
+
+
+class EndsAlikeError(WrongEndsError):
+    """The ends fail about as often as each other. The text gives the counts."""
+
+    def __init__(self, search: Search, text: str) -> None:
+        super().__init__(search)
+        self.args = (text,)
 
 
 def find_change(search: Search, judge: Judge, progress: Progress) -> Unconfirmed | None:
