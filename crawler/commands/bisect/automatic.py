@@ -14,18 +14,16 @@ from pathlib import Path
 
 from crawler.commands.bisect.budget import RunsUsedUpError, explain_cap
 from crawler.commands.bisect.builds import Builds, id_of, open_builds
-from crawler.commands.bisect.good_or_bad import ExitCodeJudge, FailureRule
+from crawler.commands.bisect.failure_search import FailureSearch
 from crawler.commands.bisect.measured_search import MeasuredSearch
 from crawler.commands.bisect.named_files import digests_of
 from crawler.commands.bisect.report import BisectReport
 from crawler.commands.bisect.samples import Measure
 from crawler.commands.bisect.search import (
     Build,
-    Judge,
-    Progress,
+    EndsAlikeError,
     Search,
     Step,
-    Testbed,
     WrongEndsError,
 )
 from crawler.commands.bisect.stages import (
@@ -84,24 +82,32 @@ def bisect_automatically(
         set_of, pinned = builds.set_of, builds.exactly_pinned()
         testbed = InstallingTestbed(settings, state, extra, installer, set_of, pinned, scratch)
         progress = SavingProgress(settings, state, builds, _words_naming_files(config, extra))
-
-        def judge_for(_search: Search) -> Judge:
-            """Make the judge of one stage."""
-            return _judge_for(config, testbed, progress)
-
         if config.measure:
             check_space_for_measuring(scratch, _size_of(settings, builds, config.ends[1]))
         progress.forget_stale_verdicts()
         if config.measure:
             yield _measure(config.measure, builds, testbed, progress, source)
             return
-        answer = _find_change(state, builds, judge_for, progress)
+        yield _find_failure(builds, testbed, progress, source)
+
+
+def _find_failure(
+    builds: Builds, testbed: InstallingTestbed, progress: SavingProgress, source: Source | None
+) -> BisectReport:
+    """Search for where the command starts or stops failing, in every run or only in some."""
+    state = testbed.state
+    with closing(FailureSearch(testbed, progress)) as search:
+        answer = _find_change(state, builds, search.judge, progress)
+        if search.turn_flaky(answer):
+            answer = _find_change(state, builds, search.judge, progress)
+        flaky = search.flakiness(answer)
+        search.close()  # Mixes need the space.
         try:
-            judge_mixes = partial(_judge_of_mixes, config, progress)
+            judge_mixes = search.judge_of_mixes
             commit = search_commits(answer, source, testbed, judge_mixes) if source else None
         finally:
             progress.save()
-        yield BisectReport(state, answer, builds, commit)
+    return BisectReport(state, answer, builds, commit, flaky=flaky)
 
 
 def _measure(
@@ -123,17 +129,6 @@ def _measure(
     return BisectReport(state, answer, builds, commit, measured=search.judge.change)
 
 
-def _judge_for(config: BisectConfig, testbed: Testbed, progress: Progress) -> Judge:
-    rule = FailureRule(config.repeat, config.fails_with, config.on_timeout)
-    return ExitCodeJudge(rule, testbed, progress)
-
-
-def _judge_of_mixes(config: BisectConfig, progress: Progress, testbed: Testbed, bad: Step) -> Judge:
-    rule = FailureRule(config.repeat, config.fails_with, config.on_timeout, bad.samples[-1])
-    # The failure has just repeated on the bad build, and `find_commit` checks its answer twice.
-    return ExitCodeJudge(rule, testbed, progress, confirmations=1)
-
-
 def _words_naming_files(config: BisectConfig, extra: ExtraRequirements) -> list[str]:
     # A requirement that is only a name means no folder of that name.
     paths = (line.text for line in extra.lines if re.search(r"[./\\]", line.text))
@@ -148,7 +143,8 @@ def _find_change(
     try:
         return find_change_in_stages(builds.route, ends, judge_for, progress)
     except WrongEndsError as wrong:
-        error = _explain_wrong_ends(state, wrong.search)
+        is_alike = isinstance(wrong, EndsAlikeError)
+        error = NotFoundError(str(wrong)) if is_alike else _explain_wrong_ends(state, wrong.search)
         # The usual cause is a fault in the command, so its verdicts must not outlive the fix.
         state.forget_verdicts()
         raise error from None
@@ -169,7 +165,7 @@ def _explain_wrong_ends(state: State, search: Search) -> CrawlerError:
             )
     first, last = (search.steps[end].verdict for end in ends)
     if first == last:
-        advice = " If it fails only in some runs, use --repeat." if first == "good" else ""
+        advice = " If it fails only in some runs, use --flaky." if first == "good" else ""
         return NotFoundError(
             f"The ends do not differ: {older} and {newer} are both {first}.{advice}"
         )

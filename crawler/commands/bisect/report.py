@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from crawler.catalog.commits import Commits, commits_of
 from crawler.commands.bisect.builds import Builds, build_of, id_of
-from crawler.commands.bisect.chart import chart_of_numbers
+from crawler.commands.bisect.chart import chart_of_failures, chart_of_numbers
 from crawler.commands.bisect.commit_report import OFFER, CommitReport
+from crawler.commands.bisect.failure_search import Flakiness
 from crawler.commands.bisect.measure_report import MeasureReport
 from crawler.commands.bisect.measured_change import MeasuredChange
 from crawler.commands.bisect.search import Build, Unconfirmed
@@ -56,7 +57,9 @@ class BisectReport:
         commit: CommitReport | None = None,
         *,
         measured: MeasuredChange | None = None,
+        flaky: Flakiness | None = None,
     ) -> None:
+        self._flaky = flaky
         self._measure = (
             MeasureReport(state, measured, answer.search.find_fix) if state.config.measure else None
         )
@@ -97,6 +100,7 @@ class BisectReport:
             ],
             "logs": self._state.folder,
             "repeat": self._repeat(),
+            "flaky": self._flaky and self._flaky.as_json(),
             **dict.fromkeys(("measure", "measure_details")),
             **(self._measure.as_json() if self._measure else {}),
             **(self._commit.as_json() if self._commit else {"commit": None, "commit_notes": []}),
@@ -120,6 +124,8 @@ class BisectReport:
         if self._measure:
             lines += ["", *self._measure.as_lines()]
             lines += ["", *chart_of_numbers(self._tested, self._measure.show, encoding)]
+        if self._flaky:
+            lines += ["", *self._flaky.as_lines(), "", *chart_of_failures(self._tested, encoding)]
         if note := self._note():
             lines += ["", note]
         if doubts := self._doubts():
@@ -222,7 +228,7 @@ def _describe(unconfirmed: Unconfirmed, *, is_measured: bool) -> str:
         return f"The step did not show again in fresh runs: {build} was {first}, and then {again}."
     return (
         f"A verdict did not repeat: {build} was {first}, and then {again}, so others may be wrong"
-        " too. For a failure that shows only in some runs, use --repeat, or raise it."
+        " too. The failure may depend on something besides the build, such as an earlier run."
     )
 
 

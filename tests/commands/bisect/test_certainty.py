@@ -104,7 +104,7 @@ def test_fails_with_says_what_is_bad(cli, publish):
 
 
 @pytest.mark.parametrize("folder", ["'.'", "os.environ['TORCHINDUCTOR_CACHE_DIR']"])
-def test_a_fault_that_spares_a_first_run_is_not_certain(cli, publish, folder):
+def test_a_fault_that_spares_a_first_run_goes_on_as_flaky(cli, publish, folder):
     publish([3, 2, 1])
     script(
         f"mark = os.path.join({folder}, day)\n"
@@ -113,8 +113,9 @@ def test_a_fault_that_spares_a_first_run_is_not_certain(cli, publish, folder):
         f"assert day < '{stamp(2)}' or not (is_warm or day == '{stamp(1)}')"
     )
     result = bisect(cli, 3)
-    assert result.json["certain"] is False
-    assert f"{ago(2)} was good, and then bad" in result.json["doubts"][0]
+    assert f"{ago(2)} was good, and then bad" in result.err
+    assert "goes on as with --flaky" in result.err
+    assert answer(result) == (str(ago(2)), True)
 
 
 def test_a_fault_that_needs_empty_caches_is_confirmed(cli, publish):
@@ -128,12 +129,10 @@ def test_a_fault_that_needs_empty_caches_is_confirmed(cli, publish):
     assert answer(bisect(cli, 2)) == (str(ago(1)), True)
 
 
-def test_a_failure_that_poisons_later_runs_is_not_certain(cli, publish):
+def test_a_failure_that_poisons_later_runs_names_no_day(cli, publish):
     publish([2, 1])
     script(f"if day == '{stamp(1)}': open('corrupt', 'w')\nassert not os.path.exists('corrupt')")
-    result = bisect(cli, 2)
-    assert result.json["certain"] is False
-    assert f"{ago(2)} was good, and then bad" in result.json["doubts"][0]
+    assert "the good end fails too" in bisect(cli, 2, code=1).err
 
 
 def test_a_side_that_no_longer_installs_is_not_certain_and_loses_no_verdict(cli, publish):
