@@ -83,9 +83,7 @@ class Posterior:
         return ceil((2.2 * bits + 7) / self.bad_rate)
 
 
-def posterior_of(
-    tallies: Sequence[Tally], known_good: Tally = Tally(), known_bad: Tally = Tally()
-) -> Posterior:
+def posterior_of(tallies: Sequence[Tally], known_good: Tally, known_bad: Tally) -> Posterior:
     """Weigh each place of the change. The known runs are of other builds, and tell the rates."""
     failures, passes = known_good
     all_failures, all_passes = total([*tallies, known_good, known_bad])

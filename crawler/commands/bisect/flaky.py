@@ -48,15 +48,8 @@ class FlakyJudge:
 
     def test_ends(self, search: Search) -> bool:
         """Learn the bad end's rate, and that the good end fails less. Raises EndsAlikeError."""
-        ends = replace(search, builds=search.ends)
-        for end in search.ends:
-            if (step := search.steps.get(end)) and not step.samples:
-                del search.steps[end]
-        last = None
-        while end := self._end_to_run(runs := self._runs(ends)):
-            if end != last:
-                self.progress.testing(last := end)
-            self._run(search, end, 1)
+        saved = {end: search.steps.get(end) for end in search.ends}
+        runs = self._run_ends(search)
         good, bad = runs.builds
         verdicts: dict[Build, Verdict] = {good: "good", bad: "bad"}
         if not runs.tally(bad).failures:
@@ -69,8 +62,8 @@ class FlakyJudge:
             return self._reject_passing_bad_end(search, runs)
         if runs.tally(good).failures and runs.posterior.confidence < _LIKELY:
             raise self._alike(search, runs)
-        if last:
-            for end in search.ends:
+        for end in search.ends:
+            if search.steps[end] != saved[end]:
                 self.progress.tested(end, search.steps[end])
         if len(search.builds) > len(search.ends):
             self._estimate(search, self._judged(search))
@@ -105,6 +98,18 @@ class FlakyJudge:
 
     def should_retry(self, step: Step) -> bool:
         return not step.undecided
+
+    def _run_ends(self, search: Search) -> FlakyRuns:
+        ends = replace(search, builds=search.ends)
+        for end in search.ends:
+            if (step := search.steps.get(end)) and not step.samples:
+                del search.steps[end]
+        last = None
+        while end := self._end_to_run(runs := self._runs(ends)):
+            if end != last:
+                self.progress.testing(last := end)
+            self._run(search, end, 1)
+        return runs
 
     def _end_to_run(self, ends: FlakyRuns) -> Build | None:
         good_end, bad_end = ends.builds

@@ -89,6 +89,7 @@ class InstallingTestbed:
         self.echo = not (state.config.measure or state.config.flaky)
         self._has_shown_number = False
         self._logged: set[Build] = set()
+        self._warm: set[Path] = set()  # Environments with the compiled kernels of one run.
         self._used: list[Path] = []
 
     @contextmanager
@@ -203,8 +204,11 @@ class InstallingTestbed:
                 raise InputError(f"cannot start {command[0]!r}: {error.strerror}") from None
             # A fault in compiling would not show again while the compiled kernels are kept. For a
             # measurement they are kept, or compiling would drown the number.
-            if not measure and (code != 0 or not self.echo):
+            # A flaky fault may need them empty or full, so its runs take turns.
+            self._warm ^= {environment.folder}
+            if not measure and (code != 0 or not (self.echo or environment.folder in self._warm)):
                 environment.empty_compile_caches()
+                self._warm.discard(environment.folder)
             if code != 0:
                 failure = sample_of(code, _tail_of(log_file, start), self._config.fails_with)
                 return failure._replace(seconds=seconds)

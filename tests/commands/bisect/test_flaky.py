@@ -62,7 +62,7 @@ def test_the_posterior_agrees_with_integrating_the_rates_by_hand():
 
     weights = [weight(tallies[:place], tallies[place:]) for place in range(5)]
     expected = [one / sum(weights) for one in weights]
-    assert posterior_of(tallies).first_bad == pytest.approx(expected, rel=1e-3)
+    assert posterior_of(tallies, Tally(), Tally()).first_bad == pytest.approx(expected, rel=1e-3)
 
 
 def test_a_bad_end_that_never_fails_or_ends_that_are_swapped():
