@@ -101,9 +101,9 @@ class FlakyJudge:
 
     def _run_ends(self, search: Search) -> FlakyRuns:
         ends = replace(search, builds=search.ends)
-        for end in search.ends:
-            if (step := search.steps.get(end)) and not step.samples:
-                del search.steps[end]
+        for build in search.ends:  # One that did not install is tried again.
+            if (step := search.steps.get(build)) and not step.samples:
+                del search.steps[build]
         last = None
         while end := self._end_to_run(runs := self._runs(ends)):
             if end != last:
