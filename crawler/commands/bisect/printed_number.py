@@ -39,7 +39,7 @@ _BYTES = {
 }
 
 
-class NoNumberError(Exception):
+class UnusableOutputError(Exception):
     """The output does not end in a usable number. The text says why."""
 
 
@@ -57,20 +57,22 @@ class PrintedNumber(NamedTuple):
 
 
 def last_number(output: str) -> PrintedNumber:
-    """Find the last number that is no part of a name, version or date. Raises NoNumberError."""
+    """Find the last number outside names, versions and dates. Raises UnusableOutputError."""
     for line in reversed(_ESCAPES.sub("", output).splitlines()):
         tokens = (t for t in _TOKEN.finditer(line) if t["digits"] or t["special"] or t["clock"])
         if not (found := list(tokens)):
             continue
         last = found[-1]
         if last["clock"]:
-            raise NoNumberError(f"its output ends in {last['clock']}, which is not a plain number")
+            raise UnusableOutputError(
+                f"its output ends in {last['clock']}, which is not a plain number"
+            )
         text = ("-" if last["sign"] else "") + (last["digits"] or last["special"])
         if not math.isfinite(value := float(text.replace(",", ""))):
-            raise NoNumberError(
+            raise UnusableOutputError(
                 f"the last number in its output is {text[:20]}, which is not finite"
             )
         unit = last["unit"] if last["unit"] in _SECONDS | _BYTES else ""
         return PrintedNumber(value, unit, line[max(0, last.end() - 80) : last.end() + 20].strip())
     what = "no number" if output.strip() else "nothing, so no number,"
-    raise NoNumberError(f"it printed {what} on standard output")
+    raise UnusableOutputError(f"it printed {what} on standard output")

@@ -222,7 +222,8 @@ def open_state(work_dir: Path, config: BisectConfig, *, restart: bool) -> Iterat
             _set_aside_unreadable_state(folder)
         saved = None if restart else State.load(folder)
         if saved and saved.config == config.redacted():
-            yield replace(saved, config=config)
+            # A search that was forgotten leaves nothing for its runs to count against.
+            yield replace(saved, config=config, runs=saved.runs if saved.is_begun else 0)
         elif saved and saved.pending and saved.steps:
             raise InputError(f"another bisection is under way in {folder}; --restart replaces it")
         else:

@@ -11,7 +11,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO
 
-from crawler.commands.bisect.printed_number import NoNumberError, last_number
+from crawler.commands.bisect.printed_number import UnusableOutputError, last_number
 from crawler.commands.bisect.samples import Sample, sample_of
 from crawler.commands.bisect.search import Build, RunOnce, UntestableError
 from crawler.commands.bisect.state import State
@@ -220,7 +220,7 @@ class InstallingTestbed:
     def _read_number(self, output: str) -> Sample:
         try:
             number = last_number(output)
-        except NoNumberError as error:
+        except UnusableOutputError as error:
             return Sample(0, problem=str(error))
         if not self._has_shown_number:
             log.progress(f"The number that is measured is {number.value:.12g}, in {number.line!r}.")

@@ -13,7 +13,7 @@ from crawler.commands.bisect.state import BisectConfig, open_state
 CONFIG = BisectConfig("2.9.1", "2.10.0", False, "cpu", "3.12", "linux", ["torch"], ["true"])
 
 
-def runs_until_cap(folder, cap):
+def runs_until_cap(folder, cap, keep=True):
     testbed = SimpleNamespace(prepare=lambda _: nullcontext(lambda: Sample(0)))
     runs = []
     with open_state(folder, replace(CONFIG, flaky=True, max_runs=cap), restart=False) as state:
@@ -21,12 +21,17 @@ def runs_until_cap(folder, cap):
             for build in range(100):
                 with CappedTestbed(testbed, state).prepare(build) as run_once:
                     runs += (run_once() for _ in range(2))
+        state.evidence = {"rounds": []} if keep else {}
         state.save()
     return len(runs)
 
 
 def test_the_cap_counts_across_builds_and_invocations(tmp_path):
     assert [runs_until_cap(tmp_path, cap) for cap in (5, 5, 3, 12)] == [5, 0, 0, 7]
+
+
+def test_a_search_that_starts_over_gets_all_its_runs_again(tmp_path):
+    assert [runs_until_cap(tmp_path, 5, keep=False) for _ in range(2)] == [5, 5]
 
 
 def test_the_command_that_repeats_a_search_has_its_options():

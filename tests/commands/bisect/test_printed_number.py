@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crawler.commands.bisect.printed_number import NoNumberError, last_number
+from crawler.commands.bisect.printed_number import UnusableOutputError, last_number
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_whatever_python_formats_is_read_back(value, style, before, after):
     ],
 )
 def test_no_usable_number_names_the_cause(output, cause):
-    with pytest.raises(NoNumberError, match=cause):
+    with pytest.raises(UnusableOutputError, match=cause):
         last_number(output)
 
 
