@@ -31,6 +31,18 @@ ARCHITECTURES = {
     "cu130": ("sm_75", "sm_80", "sm_90", "sm_100", "sm_120"),
 }
 REPRO = "import torch\nprint(torch.__version__)\nassert torch.__version__ < '2.12.0.dev20260413'\n"
+NOISY_TORCH = """
+import os, random
+from types import SimpleNamespace as Of
+with open(f"runs-{IS_BAD}", "a") as runs:
+    RUN = runs.write(".") + os.path.getsize(runs.name)
+seconds = (220e-6 if IS_BAD else 200e-6) * random.Random(f"{IS_BAD}{RUN}").gauss(1, 0.01)
+result = Of(isnan=lambda: Of(any=lambda: IS_BAD and RUN % 3 == 0))
+randn = operator = lambda *_, **__: result
+nn = Of(functional=Of(layer_norm=operator, softmax=operator))
+cuda = Of(max_memory_allocated=lambda: (3 if IS_BAD else 2) * 2**26)
+Timer = lambda *_, **__: Of(blocked_autorange=lambda: Of(median=seconds))
+"""
 
 
 def recipes():
@@ -87,6 +99,18 @@ def a_days_commits(index, tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def noisy_days(index):
+    """From April 13 it is slower, takes more GPU memory, and gives nan in every third run."""
+    for day, variant in product(range(11, 15), ("cpu", "cu130")):
+        torch = nightly(dt.date(2026, 4, day), "torch", "2.12.0", variant, "py3-none-any")
+        members = {
+            "torch/__init__.py": f"IS_BAD = {day >= 13}\n{NOISY_TORCH}",
+            "torch/utils/benchmark.py": "from torch import Timer",
+        }
+        index.add(torch, content=wheel(torch, members=members))
+
+
+@pytest.fixture
 def two_releases(index, tmp_path, monkeypatch):
     """Their branches, the nightlies between them, and a script that fails on the second."""
     history = CommitHistory(tmp_path / "pytorch", {"torch/ops.py": ""}, dt.date(2026, 4, 1))
@@ -105,7 +129,7 @@ def two_releases(index, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("recipe", list(recipes()))
 def test_a_recipe(recipe, index, env, monkeypatch, request):
-    needs = {"tiny.py": "a_days_commits", "--bad 2.13.0": "two_releases"}
+    needs = {"tiny.py": "a_days_commits", "--bad 2.13.0": "two_releases", "randn": "noisy_days"}
     request.getfixturevalue(next((needs[word] for word in needs if word in recipe), "spring_2026"))
     env.add_pip()
     tools = Path("tools").absolute()
