@@ -16,6 +16,7 @@ from crawler.commands.bisect.budget import RunsUsedUpError, explain_cap
 from crawler.commands.bisect.builds import Builds, id_of, open_builds
 from crawler.commands.bisect.failure_search import FailureSearch
 from crawler.commands.bisect.measured_search import MeasuredSearch
+from crawler.commands.bisect.measuring import NoStepError
 from crawler.commands.bisect.named_files import digests_of
 from crawler.commands.bisect.report import BisectReport
 from crawler.commands.bisect.samples import Measure
@@ -126,7 +127,8 @@ def _measure(
             commit = search_commits(answer, source, testbed, judge_mixes) if source else None
         finally:
             progress.save()
-    return BisectReport(state, answer, builds, commit, measured=search.judge.change)
+    commit, change = search.with_size(commit), search.change_in(answer)
+    return BisectReport(state, answer, builds, commit, measured=change)
 
 
 def _words_naming_files(config: BisectConfig, extra: ExtraRequirements) -> list[str]:
@@ -148,6 +150,9 @@ def _find_change(
         # The usual cause is a fault in the command, so its verdicts must not outlive the fix.
         state.forget_verdicts()
         raise error from None
+    except NoStepError:
+        state.forget_verdicts()
+        raise
     except RunsUsedUpError:
         raise explain_cap(state, (progress.search or ends).bracket()) from None
     finally:

@@ -45,7 +45,7 @@ class SideBySide:
         evidence: dict[str, Any],
         order: random.Random | None = None,
     ) -> None:
-        self._testbed, self._progress, self._evidence = testbed, progress, evidence
+        self._testbed, self._progress, self.evidence = testbed, progress, evidence
         self._order = order or random.Random()
         self._ready: dict[Build, _Ready] = {}
         self.run_seconds: list[float] = []
@@ -54,7 +54,7 @@ class SideBySide:
     @property
     def rounds(self) -> list[Round]:
         """All rounds, oldest first. One that was interrupted lacks a build, and stays so."""
-        rounds: list[Round] = self._evidence.get("rounds", [])
+        rounds: list[Round] = self.evidence.get("rounds", [])
         return rounds
 
     def rounds_of(self, *builds: Build, since: int = 0) -> list[Round]:
@@ -84,9 +84,6 @@ class SideBySide:
             self._record({}, build, value)
         return is_expected
 
-    def forget_rounds(self) -> None:
-        self._evidence.pop("rounds", None)
-
     def close(self) -> None:
         """Remove every build that is ready. A later round installs afresh."""
         with ExitStack() as cleanups:
@@ -95,7 +92,7 @@ class SideBySide:
 
     def _record(self, numbers: Round, build: Build, value: float) -> None:
         if not numbers:
-            self._evidence.setdefault("rounds", []).append(numbers)
+            self.evidence.setdefault("rounds", []).append(numbers)
         numbers[build] = value
         self._progress.sampled(build)
 

@@ -89,9 +89,9 @@ def test_with_two_steps_the_command_for_the_rest_finds_the_other(bisect, cli):
     write_bench({5: 10, 4: 20, 3: 20, 2: 20, 1: 25})
     found = bisect().json
     assert (found["first_bad"], found["measure"]["ratio"]) == (str(ago(4)), pytest.approx(2))
-    [rest] = found["measure"]["rest"]
+    [rest] = found["measure_details"]["rest"]
     other = cli("bisect --work-dir work --format json", *shlex.split(rest)[2:]).json
-    assert (other["first_bad"], other["measure"]["rest"]) == (str(ago(1)), [])
+    assert (other["first_bad"], other["measure_details"]["rest"]) == (str(ago(1)), [])
 
 
 @pytest.mark.parametrize(
@@ -105,6 +105,17 @@ def test_with_two_steps_the_command_for_the_rest_finds_the_other(bisect, cli):
 def test_ends_that_give_no_step_name_no_day(bisect, report, code, words):
     write_bench({5: 0, 1: 1}, report)
     assert words in bisect(code=code).err
+
+
+def test_runs_that_no_longer_hold_are_dropped(bisect):
+    write_bench({3: 1, 2: 1, 1: 1})
+    bisect(good=3, code=1)
+    write_bench({3: 1, 2: 1, 1: 2})  # The command does not name the file that changes.
+    before = count_runs()
+    found = bisect(good=3).json
+    assert (found["first_bad"], found["measure"]["runs"]) == (str(ago(1)), count_runs() - before)
+    write_bench({3: 1, 2: 2, 1: 2})
+    assert bisect(good=3).json["first_bad"] == str(ago(2))
 
 
 def test_releases_as_ends_lead_to_the_day(cli, index):
@@ -131,4 +142,5 @@ def test_it_goes_on_to_the_commit(cli, index, tmp_path, find_fix):
     search = line(1, 2, "--find-fix") if find_fix else line(2, 1)
     found = cli(f"{search} --measure output --to-commit --repo {history.path} {COMMAND}").json
     assert (found["commit"]["hash"], found["commit"]["certain"]) == (guilty, True)
+    assert f"the number changes by {'-' if find_fix else '+'}" in found["commit_notes"][-1]
     assert found["measure"]["runs"] == count_runs()

@@ -80,12 +80,10 @@ def test_two_equal_steps_are_not_taken_for_a_creep():
         (step(30, 1, 1.02), 0.5, "noise", "too much noise"),
     ],
 )
-def test_no_step_gets_its_own_report_and_the_next_search_starts_afresh(level, noise, report, words):
-    steps, evidence = {}, {}
-    outcome = bisect_on(Machine(level, noise, 2), steps=steps, evidence=evidence)
+def test_no_step_gets_its_own_report(level, noise, report, words):
+    outcome = bisect_on(Machine(level, noise, 2))
     assert outcome.answer == report
     assert words in outcome.message
-    assert (steps, evidence) == ({}, {})
 
 
 @pytest.mark.parametrize("noise", [0, 0.03])
