@@ -26,9 +26,10 @@ def children(number, mb, orphans=False):
 """
 
 
-def measure(command):
+def measure(command, **options):
     with open("log", "w+b") as log, PeakMemory() as memory:
-        return run_measured(command, os.environ, log, memory=memory).code, memory.peak / MB
+        ending = run_measured(command, os.environ, log, memory=memory, **options)
+    return ending.code, memory.peak / MB
 
 
 @pytest.mark.parametrize(
@@ -56,5 +57,6 @@ def test_the_peak_of_a_tree(program, megabytes):
 def test_the_command_ends_as_it_would_unmeasured():
     assert measure(["sh", "-c", "exit 7"])[0] == 7
     assert measure(["sh", "-c", "kill -PIPE $$"])[0] == -signal.SIGPIPE
+    assert measure(["sleep", "60"], timeout=0.2)[0] is None
     with pytest.raises(FileNotFoundError):
         measure(["./missing"])

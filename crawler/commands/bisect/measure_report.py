@@ -64,7 +64,7 @@ class MeasureReport:
         if change.ratio is None:
             size, low, high = ("+" * (one > 0) + self.show(one) for one in figures)
         else:
-            size, low, high = (f"{one - 1:+,.1%}" for one in figures)
+            size, low, high = (_as_percent(one - 1) for one in figures)
         return size if low == high else f"{size} (95% interval {low} to {high})"
 
     def _commands_for_rest(self) -> list[str]:
@@ -72,3 +72,7 @@ class MeasureReport:
             replace(self.state.config, good=good, bad=bad, find_fix=self.find_fix).command_line()
             for good, bad in (self.change.rest if self.change else ())
         ]
+
+
+def _as_percent(change: float) -> str:
+    return f"{change:+,.1%}" if abs(change) >= 0.001 else f"{100 * change:+.2g}%"
