@@ -27,7 +27,7 @@ from crawler.manifests.requirements_file import MAX_PIN_FILE_BYTES, is_requireme
 from crawler.manifests.user_text import read_user_text
 from crawler.model.absence import PROGRAM
 from crawler.model.builds import date_of
-from crawler.model.errors import InputError
+from crawler.model.errors import CrawlerError, InputError
 from crawler.model.names import normalize_name
 from crawler.model.settings import Settings
 from crawler.model.target import require_this_machine
@@ -122,8 +122,11 @@ def run(arguments: argparse.Namespace) -> int:
             restart=restart,
             installer=arguments.installer,
             source=source,
-        ) as report:
-            _show_report(report, arguments.format)
+        ) as outcome:
+            if isinstance(outcome, CrawlerError):
+                note(*str(outcome).split("\n"))
+                return outcome.exit_code
+            _show_report(outcome, arguments.format)
         return 0
     if action == "start":
         config, _ = _config_from(settings, arguments, work_dir)

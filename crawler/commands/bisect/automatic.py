@@ -67,11 +67,12 @@ def bisect_automatically(
     restart: bool,
     installer: str | None,
     source: Source | None = None,
-) -> Iterator[BisectReport]:
+) -> Iterator[BisectReport | CrawlerError]:
     """Search the builds between the ends, resuming from saved steps that still hold.
 
     With a `source`, go on to the commits between the two builds that are found. The
-    environments take long to delete, so the report is yielded while they are still there.
+    environments take long to delete, so the report, or the reason that the search found
+    nothing, is yielded while they are still there.
     """
     companions = optional_companions_for(extra)
     with (
@@ -86,10 +87,15 @@ def bisect_automatically(
         if config.measure:
             check_space_for_measuring(scratch, _size_of(settings, builds, config.ends[1]))
         progress.forget_stale_verdicts()
-        if config.measure:
-            yield _measure(config.measure, builds, testbed, progress, source)
-            return
-        yield _find_failure(builds, testbed, progress, source)
+        outcome: BisectReport | CrawlerError
+        try:
+            if config.measure:
+                outcome = _measure(config.measure, builds, testbed, progress, source)
+            else:
+                outcome = _find_failure(builds, testbed, progress, source)
+        except CrawlerError as error:
+            outcome = error
+        yield outcome
 
 
 def _find_failure(
