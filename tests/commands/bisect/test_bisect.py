@@ -74,10 +74,9 @@ def test_a_broken_wheel_and_a_gap_beside_the_culprit(cli, index, publish):
 
 def test_a_timeout_ends_the_whole_process_group(cli, publish):
     publish([2, 1])
-    options = "--timeout 2 --format json"
-    report = cli(f"{line(2, 1, options)} -- python check.py 9 {stamp(1)}").json
-    assert "was bad (it timed out), and then good" in report["doubts"][0]  # It hangs only once.
-    assert report["steps"][-1] == {"date": str(ago(1)), "verdict": "bad", "reason": "it timed out"}
+    options = "--timeout 2 --max-runs 2"
+    result = cli(f"{line(2, 1, options)} -- python check.py 9 {stamp(1)}", code=3)
+    assert "was bad (it timed out), and then good" in result.err  # It hangs only once.
     assert eventually(child_has_ended)
 
 
