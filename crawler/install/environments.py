@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -15,6 +16,7 @@ from crawler.install.installer import (
     InstallSpec,
     open_installer,
 )
+from crawler.install.installer.base import version_at
 from crawler.install.installer.process import write_requirements
 from crawler.install.private import PrivateEnvironment
 from crawler.install.sets import ResolvedSet, log_set_aside
@@ -89,8 +91,19 @@ def create_environment(
     held = [f"{name}=={installed[name].version}" for name in ours]
     held += (line for line in spec.constraints if redact(line) == line)  # No password is stored.
     write_requirements(environment.constraints, held)
+    write_requirements(environment.build_constraints, _for_later_builds(spec))
     report_side_effects(interpreter, spec)
     return interpreter
+
+
+def _for_later_builds(spec: InstallSpec) -> Iterator[str]:
+    """Yield the build constraints, with a pin in place of a URL that has a password."""
+    for line in spec.build_constraints():
+        name, _, url = line.partition(" @ ")
+        if redact(line) == line:
+            yield line
+        elif name in (*spec.wheels, *spec.optional_companions):
+            yield f"{name}=={version_at(url)}"
 
 
 def _add_reported(

@@ -14,7 +14,9 @@ from pathlib import Path
 
 from crawler.environment.interpreter import python_in
 from crawler.install.pip_config import REDIRECTING_OPTIONS, as_variables, pip_settings
+from crawler.install.uv_config import REDIRECTING_KEYS, copy_without, uv_config
 from crawler.model import log
+from crawler.model.errors import InputError
 from crawler.model.text import redact
 
 _COMPILE_CACHES = (
@@ -59,6 +61,7 @@ class PrivateEnvironment:
         self.python = python_in(self.venv)
         # Holds the set in place, whatever the command goes on to install.
         self.constraints = folder / "held-in-place.txt"
+        self.build_constraints = folder / "held-in-builds.txt"
 
     def empty_compile_caches(self) -> None:
         for cache in list(self.folder.glob("caches/*")):
@@ -83,6 +86,9 @@ class PrivateEnvironment:
             os.makedirs(folder, exist_ok=True)
         path = [os.path.dirname(self.python), *path_without_foreign_tools(self.folder / "stubs")]
         variables = {**os.environ, **dict.fromkeys(REDIRECTING), **_pip_without_redirection()}
+        variables |= _uv_without_redirection(self.folder)
+        if self.build_constraints.exists():  # Not for pip, which refuses it without isolation.
+            variables["UV_BUILD_CONSTRAINT"] = self.build_constraints.as_uri()
         return {
             **{name: value for name, value in variables.items() if value is not None},
             **caches,
@@ -104,6 +110,15 @@ def _pip_without_redirection() -> dict[str, str | None]:
     if settings.keys().isdisjoint(REDIRECTING_OPTIONS):
         return {}
     return as_variables({k: v for k, v in settings.items() if k not in REDIRECTING_OPTIONS})
+
+
+def _uv_without_redirection(folder: Path) -> dict[str, str | None]:
+    """Return variables that keep `uv pip` from installing elsewhere."""
+    with suppress(InputError):  # If the command runs uv, that will say what is wrong.
+        config = uv_config()
+        if not config.get("pip", {}).keys().isdisjoint(REDIRECTING_KEYS):
+            return copy_without(REDIRECTING_KEYS, config, folder)
+    return {}
 
 
 def warn_of_shadowing_torch() -> None:

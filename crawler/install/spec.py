@@ -16,6 +16,7 @@ from crawler.install.installer import (
 from crawler.install.installer.settings import standing_constraints
 from crawler.install.request import ExtraRequirements
 from crawler.install.sets import ResolvedSet, log_set_aside
+from crawler.install.uv_config import uv_config
 from crawler.manifests.requirements_file import RequirementLine, read_requirements
 from crawler.model.builds import date_of
 from crawler.model.errors import InputError
@@ -28,20 +29,25 @@ from crawler.wheelhouse.folder import DamagedWheelError, checked
 
 
 def spec_for(
-    settings: Settings, resolved: ResolvedSet, requirements: ExtraRequirements
+    settings: Settings,
+    resolved: ResolvedSet,
+    requirements: ExtraRequirements,
+    prefix: str | None = None,
 ) -> InstallSpec:
-    """Return what to install. The set overrules the user's lines on its packages and pins."""
+    """Return what to install. The set overrules the user's lines on its packages and pins.
+
+    `prefix` is the environment, if it exists already.
+    """
     day = date_of(resolved.found.build)
     if requirements.as_of_day and not day:
         raise InputError(
             f"--as-of-day needs a nightly: the index does not say on which day the"
             f" {resolved.found.build.title} came out."
         )
-    standing = (
-        read_requirements(name, constraints=True, settings=settings).lines
-        for name in standing_constraints()
-    )
-    lines = list(without_overruled(chain(requirements.lines, *standing), resolved))
+    standing = _standing(settings, "constraint", prefix)
+    lines = list(without_overruled(chain(requirements.lines, standing), resolved))
+    has_builds = not all(line.is_constraint for line in lines) or requirements.reported
+    for_builds = _standing(settings, "build-constraint", prefix) if has_builds else ()
     url_of = partial(install_url, asked_index(settings))
     wheels = {record.wheel.package: url_of(record) for record in resolved.found.records}
     return InstallSpec(
@@ -56,7 +62,17 @@ def spec_for(
         extras={name: extras for name, extras in requirements.extras.items() if name in wheels},
         reported=requirements.reported,
         channel=resolved.channel,
+        for_builds=[line.text for line in without_overruled(for_builds, resolved)],
     )
+
+
+def _standing(settings: Settings, kind: str, prefix: str | None) -> Iterator[RequirementLine]:
+    """Yield the constraints, or build constraints, that pip or uv would apply unasked."""
+    for name in standing_constraints(prefix, kind):
+        yield from read_requirements(name, constraints=True, settings=settings).lines
+    for line in uv_config().get(key := f"{kind}-dependencies", ()):
+        if isinstance(line, str):
+            yield RequirementLine(line, f"uv's {key}", is_constraint=True)
 
 
 def install_url(index: IndexAddress | None, record: Record) -> str:

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from crawler.environment.interpreter import Interpreter, activated_environment, inspect_environment
-from crawler.install.installer.settings import uv_config
 from crawler.install.pip_config import is_true, pip_settings
+from crawler.install.uv_config import uv_config
 from crawler.model.errors import InputError
 
 

@@ -29,7 +29,7 @@ from crawler.environment.interpreter import Interpreter
 from crawler.environment.ownership import sharing_files_with, twin_of
 from crawler.environment.processes import unwinding_on_termination
 from crawler.install.installer import InstallError, InstallSpec, open_installer
-from crawler.install.installer.base import is_version_of, local_path
+from crawler.install.installer.base import explained, is_version_of, local_path
 from crawler.install.request import interpret_install
 from crawler.install.sets import ResolvedSet, optional_companions_for
 from crawler.install.spec import spec_for, without_damaged_wheels
@@ -97,7 +97,8 @@ def plan_install(
         optional_companions_for(requirements),
         nearest=nearest,
     )
-    spec = without_damaged_wheels(settings, resolved, spec_for(settings, resolved, requirements))
+    spec = spec_for(settings, resolved, requirements, into.prefix)
+    spec = without_damaged_wheels(settings, resolved, spec)
     wanted = {**resolved.pinned, **versions_in(resolved)}
     if requirements.reported:
         log.info("Note: the report's other packages are left as they are. `run` adds them.")
@@ -269,7 +270,10 @@ def preview(
                 return installer.preview(into, _with_stubs(settings, resolved, spec, Path(scratch)))
             except InstallError:
                 pass  # A source package may need the real torch to tell its requirements.
-        return installer.preview(into, spec)
+        try:
+            return installer.preview(into, spec)
+        except InstallError as error:
+            raise explained(error, spec) from None
 
 
 def _with_stubs(

@@ -45,7 +45,7 @@ def find_cached(settings: Settings, raw: RawArguments) -> Lease | None:
         return None
     with suppress(TypeError, ValueError):
         (paths, hardware), stamp, uploads = lease.state
-        if [paths, hardware] == inputs_of(raw, paths, bool(hardware)):
+        if paths == stamps_of(paths) and hardware == hardware_of(raw, bool(hardware)):
             if candidate := next((path for path in uploads if channel_of(path) == "test"), None):
                 if _cannot_be_checked(settings, candidate):
                     return lease
@@ -68,10 +68,13 @@ def _cannot_be_checked(settings: Settings, candidate: str) -> bool:
     return bool(reason)
 
 
-def inputs_of(raw: RawArguments, paths: Iterable[str], is_auto_variant: bool) -> list[object]:
-    """Return the state of the files and the hardware that an environment depends on."""
-    hardware = repr(parse_hardware(raw)) if is_auto_variant else None
-    return [{os.path.abspath(path): stamp_of(path) for path in paths}, hardware]
+def stamps_of(paths: Iterable[str]) -> dict[str, str]:
+    return {os.path.abspath(path): stamp_of(path) for path in paths}
+
+
+def hardware_of(raw: RawArguments, is_auto_variant: bool) -> str | None:
+    """Describe the hardware, if the environment depends on it."""
+    return repr(parse_hardware(raw)) if is_auto_variant else None
 
 
 def installer_variables() -> list[tuple[str, str]]:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 
 from crawler.cli.output import note
 from crawler.commands.run.reuse import (
     arguments_key,
     catalog_stamp,
-    inputs_of,
+    hardware_of,
     installer_variables,
     key_of,
     stamp_of,
+    stamps_of,
     uploads_of,
 )
 from crawler.environment.installed import installed_build
@@ -22,7 +24,7 @@ from crawler.install.cache import EnvironmentCache, Lease
 from crawler.install.environments import create_environment
 from crawler.install.installer import InstallSpec, find_uv
 from crawler.install.installer.base import local_path
-from crawler.install.installer.settings import standing_constraints, uv_config_files
+from crawler.install.installer.settings import standing_constraints
 from crawler.install.pip_config import pip_config_files
 from crawler.install.private import PrivateEnvironment
 from crawler.install.request import ExtraRequirements, interpret_install
@@ -33,6 +35,7 @@ from crawler.install.sets import (
     set_notes,
 )
 from crawler.install.spec import spec_for
+from crawler.install.uv_config import uv_config_files
 from crawler.model import log
 from crawler.model.errors import CannotTellError
 from crawler.model.gpus import fit_of
@@ -41,6 +44,11 @@ from crawler.model.target import one_target, require_this_machine
 from crawler.model.text import redact
 from crawler.request.arguments import RawArguments, Request, parse_hardware
 from crawler.resolver.variants import describe_misfit
+
+_BUILD_FILE = re.compile(
+    r"pyproject\.toml|setup\.(py|cfg)|CMakeLists\.txt|meson\.build|requirements.*\.txt"
+    r"|.*\.(c|cc|cpp|cxx|cu|cuh|h|hpp|hip|pyx|rs|so|pyd|dll|dylib)"
+)
 
 
 def set_up(settings: Settings, raw: RawArguments) -> Lease:
@@ -52,19 +60,26 @@ def set_up(settings: Settings, raw: RawArguments) -> Lease:
     spec = spec_for(settings, resolved, requirements)
     note(*set_notes(resolved))
     # Taken first, so that an edit during the install is noticed next time.
-    inputs = inputs_of(raw, _input_files(raw, requirements, spec), request.is_auto_variant)
+    stamps = stamps_of(_input_files(raw, requirements, spec))
     contents = _contents_key(base, spec)
     if resolved.channel == "test":  # An optional companion is overwritten like any other.
         contents = key_of(contents, [record.sha256 for record in resolved.all_records])
     cache, wheels = EnvironmentCache(), [str(record.path) for record in resolved.found.records]
+
+    def key_now() -> str:
+        editable = [(file, stamp_of(file)) for file in _editable_build_files(spec)]
+        return key_of(contents, uploads_of(settings, wheels), editable)
+
     with cache.locked(), unwinding_on_termination():
-        if not (lease := cache.lease(key_of(contents, uploads_of(settings, wheels)))):
+        if not (lease := cache.lease(key_now())):
             environment = _create(settings, cache, raw, base, resolved, spec)
-            # The install may have learned of a new upload.
-            cache.add_key(environment, key := key_of(contents, uploads_of(settings, wheels)))
+            # The install may have learned of a new upload, or compiled into an editable project.
+            cache.add_key(environment, key := key_now())
             if not (lease := cache.lease(key)):
                 raise CannotTellError(f"The new environment in {cache.root} cannot be used.")
         if not request.latest and (alias := arguments_key(settings, raw)):
+            stamps |= stamps_of(_editable_build_files(spec))
+            inputs = [stamps, hardware_of(raw, request.is_auto_variant)]
             state = [inputs, catalog_stamp(settings), uploads_of(settings, wheels)]
             cache.add_key(lease.environment, alias, state)
         return lease
@@ -92,6 +107,7 @@ def _input_files(
         *map(os.path.expanduser, raw.files),
         *requirements.files,
         *standing_constraints(),
+        *standing_constraints(kind="build-constraint"),
         *_copied_in(spec),
     ]
     return [*filter(os.path.exists, paths), *_settings_files()]
@@ -154,6 +170,23 @@ def _copied_in(spec: InstallSpec) -> list[str]:
     """Return the wheels and source trees on this machine that are copied, unlike editable ones."""
     lines = (line for line in (*spec.wheel_lines(), *spec.requirements) if line[0] != "-")
     return list(filter(None, map(local_path, lines)))
+
+
+def _editable_build_files(spec: InstallSpec) -> Iterator[str]:
+    """Yield the files of editable projects that only a new build would bring into effect.
+
+    Compiled files count too: they lie among the sources, where another day's build replaces them.
+    """
+    lines = (line for line in spec.requirements if line[0] == "-")
+    for project in filter(None, map(local_path, lines)):
+        for folder, folders, files in os.walk(project):
+            folders[:] = sorted(
+                name
+                for name in folders
+                if not (name.startswith(".") or name in ("build", "dist"))
+                and not os.path.exists(os.path.join(folder, name, "pyvenv.cfg"))
+            )
+            yield from (os.path.join(folder, n) for n in sorted(files) if _BUILD_FILE.fullmatch(n))
 
 
 def _settings_files() -> list[str]:

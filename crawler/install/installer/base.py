@@ -42,6 +42,7 @@ class InstallSpec(NamedTuple):
     # The other packages of a bug report. A private environment gets those that can be installed.
     reported: Sequence[RequirementLine] = ()
     channel: Channel = "nightly"  # Of the set.
+    for_builds: Sequence[str] = ()  # The user's own build constraints.
 
     @property
     def kind(self) -> str:
@@ -86,7 +87,7 @@ class InstallSpec(NamedTuple):
 
     def build_constraints(self) -> list[str]:
         """Return lines that give every isolated build this day's torch, not a stable one."""
-        return url_lines({**self.optional_companions, **self.wheels})
+        return [*url_lines({**self.optional_companions, **self.wheels}), *self.for_builds]
 
     def wheels_alone(self) -> InstallSpec:
         return self._replace(others=list(filter(_is_option, self.others)))
@@ -131,7 +132,7 @@ class Installer(Protocol):
             if (wider := _with_extras_of_others(into, spec)) != spec:
                 self.add(into, wider.wheels_alone())
         except InstallError as error:
-            raise _explained(error, spec) from None
+            raise explained(error, spec) from None
         if problems := [f"  {problem}" for problem in _unmet(into, spec)]:
             advice = "  The installer reported success, so look at its settings."
             raise InstallError("\n".join((*problems, advice)))
@@ -177,14 +178,29 @@ def _with_extras_of_others(into: Interpreter, spec: InstallSpec) -> InstallSpec:
     return spec._replace(extras=extras)
 
 
-def _explained(error: InstallError, spec: InstallSpec) -> InstallError:
+def explained(error: InstallError, spec: InstallSpec) -> InstallError:
+    """Add the cause to an installer's error, where our own constraints are behind it."""
     if re.search(r"hash mismatch|do not match the hashes", error.cause, re.IGNORECASE):
         return HashMismatchError(error.cause)
     lacking = (name for name, url in spec.optional_companions.items() if not url)
     needed = [name for name in lacking if re.search(rf"{name} ?<0", error.cause)]
     build = "day" if spec.channel == "nightly" else spec.kind
-    why = (f"Another package needs {name}, and that {build} has none." for name in needed)
+    why = [f"Another package needs {name}, and that {build} has none." for name in needed]
+    if refused := _refused_by_a_build(error.cause, spec):
+        why.append(
+            f"A package asks to be built against another {refused} than this {spec.kind}. To build"
+            " it against this one, install this and its other build requirements first, and set"
+            " UV_NO_BUILD_ISOLATION=1, or PIP_NO_BUILD_ISOLATION=0 with --installer pip."
+        )
     return InstallError("\n".join((*why, error.cause)))
+
+
+def _refused_by_a_build(cause: str, spec: InstallSpec) -> str | None:
+    """Return the package of the set that a build requirement rules out, as uv or pip words it."""
+    if not re.search(r"build-system\.requires|build dependencies", cause):
+        return None
+    asked = re.findall(r"(?:you\s+require|user requested|Cannot install)\s+([\w.-]+)[<>=~!]", cause)
+    return next((name for name in asked if name in spec.wheels), None)
 
 
 def _unmet(into: Interpreter, spec: InstallSpec) -> Iterator[str]:

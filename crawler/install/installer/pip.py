@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,10 @@ from crawler.environment.interpreter import Interpreter
 from crawler.install.find_links import no_proxy_for_loopback, with_upload_times
 from crawler.install.installer.base import Installer, InstallSpec, url_lines, version_at
 from crawler.install.installer.process import InstallerProcess, InstallError
-from crawler.install.installer.settings import pip_sources, uv_config, uv_sources
+from crawler.install.installer.settings import pip_sources, trusted_by_both, uv_sources
 from crawler.install.installer.uv import Uv
 from crawler.install.pip_config import REDIRECTING_OPTIONS, as_variables, is_true, pip_settings
+from crawler.install.uv_config import uv_config
 from crawler.model.errors import InputError
 from crawler.model.names import normalize_name, numbers_in
 
@@ -31,7 +33,7 @@ _OVERRULED = (
     *REDIRECTING_OPTIONS,
     *("abi", "constraint", "dry-run", "editable", "ignore-installed", "implementation", "no-deps"),
     *("no-dependencies", "only-deps", "platform", "python-version", "quiet", "report"),
-    *("require-hashes", "requirement"),
+    *("build-constraint", "require-hashes", "requirement"),
 )
 
 
@@ -73,7 +75,8 @@ class Pip(Installer):
         limits = url_lines({**spec.optional_companions, **dict.fromkeys(spec.excluded)})
         unhashed = [re.sub(r" --hash=\S+", "", line) for line in spec.constraints]
         hashed = [line for line in spec.constraints if " --hash=" in line]
-        constraints = [*unhashed, *limits, *self._choices_of_uv(into, spec)]
+        pins, private_files = self._choices_of_uv(into, spec)
+        constraints = [*unhashed, *limits, *pins]
         arguments += ("-c", str(self._process.file("constraints.txt", constraints)))
         if spec.cutoff:
             if _version_in(into) < (_FIRST_PIP_WITH_DATES,):
@@ -81,6 +84,7 @@ class Pip(Installer):
             arguments += ("--uploaded-prior-to", spec.cutoff)
         is_checked = spec.has_hashes or is_true(pip_settings(into.prefix).get("require-hashes"))
         if not ((is_checked or hashed) and spec.requirements):
+            spec = spec._replace(others=[*spec.others, *private_files])
             return self._overriding(into, spec, arguments)
         # Apart, since one hash would demand them of the set's dependencies too.
         apart = ("--require-hashes", "--no-deps", *{"--dry-run"}.intersection(arguments))
@@ -112,17 +116,16 @@ class Pip(Installer):
             items, others = items + alone, [line for line in needs if line not in seen]
             seen.update(others)
 
-    def _choices_of_uv(self, into: Interpreter, spec: InstallSpec) -> list[str]:
-        """Return the versions that uv takes, if it has indexes to prefer that pip is not told of.
+    def _choices_of_uv(self, into: Interpreter, spec: InstallSpec) -> tuple[list[str], list[str]]:
+        """Return uv's `choices`, if it has indexes to prefer that pip is not told of.
 
-        pip takes the highest version on any index, so a public namesake would beat a private one.
+        pip takes the best file on any index, so a public namesake could beat a private package,
+        even at the same version.
         """
         known = pip_sources(pip_settings(into.prefix)).extra_index_urls
         if set(known).issuperset(self._uv_sources.extra_index_urls):
-            return []
-        chosen = Uv(self._process, self._process.scratch / "uv").preview(into, spec)
-        others = chosen.keys() - {*spec.wheels, *spec.optional_companions}
-        return [f"{name}=={chosen[name]}" for name in sorted(others) if ":" not in chosen[name]]
+            return [], []
+        return Uv(self._process, self._process.scratch / "uv").choices(into, spec)
 
     def _install(
         self, into: Interpreter, spec: InstallSpec, lines: Sequence[str], *arguments: str
@@ -146,6 +149,8 @@ class Pip(Installer):
 
     def _for_builds(self, into: Interpreter, spec: InstallSpec) -> dict[str, str]:
         """Return what to add to pip's settings, so that isolated builds get the set."""
+        if "no-build-isolation" in pip_settings(into.prefix):  # pip refuses build constraints then.
+            return {}
         if _version_in(into) >= _FIRST_PIP_THAT_ALWAYS_ISOLATES:
             file = self._process.file("for-builds.txt", spec.build_constraints())
             return {"build-constraint": file.as_uri()}
@@ -154,9 +159,14 @@ class Pip(Installer):
         urls = {
             name: url for name, url in {**spec.optional_companions, **spec.wheels}.items() if url
         }
-        lines = (f"{name}=={version_at(url)}" for name, url in urls.items())
-        uri = self._process.file("for-builds.txt", lines).as_uri()
-        return {"constraint": uri, "build-constraint": uri, "find-links": " ".join(urls.values())}
+        lines = [f"{name}=={version_at(url)}" for name, url in urls.items()]
+        return {
+            "constraint": self._process.file("for-all.txt", lines).as_uri(),
+            "build-constraint": self._process.file(
+                "for-builds.txt", [*lines, *spec.for_builds]
+            ).as_uri(),
+            "find-links": " ".join(urls.values()),
+        }
 
     def _run(
         self,
@@ -187,7 +197,7 @@ class Pip(Installer):
             "find-links": _joined((*own.find_links, *uv.find_links)),
             "no-index": "1" if uv.no_index and not own.names_indexes else None,
             "trusted-host": _joined((*own.trusted_hosts, *hosts)),
-            "cert": own.cert or uv.cert,
+            "cert": uv.cert and trusted_by_both(own, uv, self._process.scratch),
             "client-cert": own.client_cert or uv.client_cert,
             "keyring-provider": "subprocess" if uv.uses_keyring and not own.uses_keyring else None,
         }
@@ -203,7 +213,13 @@ def _joined(places: Iterable[str]) -> str:
 def _pip_of(interpreter: Interpreter) -> list[str]:
     if "pip" in interpreter.installed:
         return [interpreter.executable, "-m", "pip"]
-    return [sys.executable, "-m", "pip", "--python", interpreter.executable]
+    if find_spec("pip"):
+        return [sys.executable, "-m", "pip", "--python", interpreter.executable]
+    # pipx and `uv tool` install us without one, but pip can run from the wheel that Python bundles.
+    for wheel in interpreter.seed_wheels:
+        if os.path.basename(wheel).startswith("pip-"):
+            return [interpreter.executable, os.path.join(wheel, "pip")]
+    raise InputError(f"there is no pip for {interpreter.executable}. Leave out --installer pip")
 
 
 def _version_in(interpreter: Interpreter) -> tuple[int, ...]:

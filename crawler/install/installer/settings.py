@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-import sys
-import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+import ssl
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from crawler.install.pip_config import is_true, pip_settings
+from crawler.install.uv_config import login_variable
 from crawler.model.errors import InputError
-
-_PLACES = ("index-url", "extra-index-url", "find-links", "cache-dir", "url")
 
 
 class Sources(NamedTuple):
@@ -84,83 +82,32 @@ def uv_sources(config: Mapping[str, Any]) -> Sources:
     )
 
 
-def standing_constraints() -> list[str]:
-    """Return the paths or URLs of the constraints files that pip or uv would apply unasked."""
-    values = (os.environ.get("UV_CONSTRAINT", ""), pip_settings().get("constraint", ""))
-    return list(dict.fromkeys(" ".join(values).split()))
+def standing_constraints(prefix: str | None = None, kind: str = "constraint") -> list[str]:
+    """Return the paths or URLs of the files that pip or uv would apply unasked.
+
+    `kind` may also be `build-constraint`. `prefix` is an environment, which may have a pip.conf.
+    """
+    of_uv = os.environ.get(f"UV_{kind.upper().replace('-', '_')}", "")
+    return list(dict.fromkeys(f"{of_uv} {pip_settings(prefix).get(kind, '')}".split()))
 
 
-def uv_config() -> dict[str, Any]:
-    """Return uv's configuration files merged into one, with paths made absolute."""
-    merged: dict[str, Any] = {}
-    for path in uv_config_files():
-        merged = _merged(merged, _anchored(_uv_table(path), path.parent))
-    return merged
+def trusted_by_both(pip: Sources, uv: Sources, folder: Path) -> str | None:
+    """Return a bundle of the authorities that either tool trusts, if one was given its own.
 
-
-def uv_config_files(*, or_missing: bool = False) -> Iterator[Path]:
-    """Yield the files that uv reads, strongest first, or all that it would look for."""
-    if config_file := os.environ.get("UV_CONFIG_FILE"):
-        yield Path(config_file).absolute()
-        return
-    if is_true(os.environ.get("UV_NO_CONFIG")):
-        return
-    if sys.platform == "win32":
-        user, system = os.environ.get("APPDATA", ""), [os.environ.get("PROGRAMDATA", "")]
-    else:
-        user = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-        system = [*(os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":"), "/etc"]
-    for candidates in (
-        _project_files(),
-        [Path(user, "uv/uv.toml")],
-        [Path(folder, "uv/uv.toml") for folder in system],
-    ):
-        yield from candidates if or_missing else list(filter(os.path.isfile, candidates))[:1]
-
-
-def login_variable(index_name: str, part: str) -> str:
-    """Return the name of the variable that gives uv an index's USERNAME or PASSWORD."""
-    return f"UV_INDEX_{re.sub(r'[^A-Z0-9]', '_', index_name.upper())}_{part}"
-
-
-def _project_files() -> list[Path]:
-    """Yield uv's project files, upwards from the current folder or its workspace's root."""
-    start = Path(os.environ.get("UV_PROJECT", "")).absolute()
-    folders = [start, *start.parents]
-    projects = [folder for folder in folders if os.path.isfile(folder / "pyproject.toml")]
-    tables = {folder: _uv_table(folder / "pyproject.toml") for folder in projects}
-    for root, table in tables.items():
-        members = table.get("workspace", {}).get("members", ())
-        if any(projects[0] in root.glob(pattern) for pattern in members if pattern != "."):
-            folders = [root, *root.parents]
-    names = (("uv.toml", "pyproject.toml") if tables.get(f) else ("uv.toml",) for f in folders)
-    return [folder / name for folder, own in zip(folders, names, strict=True) for name in own]
-
-
-def _uv_table(path: Path) -> dict[str, Any]:
-    try:
-        document = tomllib.loads(path.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        if path.name == "pyproject.toml":  # uv passes over it too.
-            return {}
-        raise InputError(f"cannot read uv's configuration file {path}: {error}") from None
-    return document.get("tool", {}).get("uv", {}) if path.name == "pyproject.toml" else document
-
-
-def _anchored(value: Any, folder: Path, key: str = "") -> Any:
-    if isinstance(value, dict):
-        return {name: _anchored(one, folder, name) for name, one in value.items()}
-    if isinstance(value, list):
-        return [_anchored(one, folder, key) for one in value]
-    is_path = key in _PLACES and isinstance(value, str) and "://" not in value
-    return str(folder / value) if is_path else value
-
-
-def _merged(stronger: Any, weaker: Any) -> Any:
-    if isinstance(stronger, dict) and isinstance(weaker, dict):
-        return weaker | {name: _merged(one, weaker.get(name)) for name, one in stronger.items()}
-    are_lists = isinstance(stronger, list) and isinstance(weaker, list)
-    return [*stronger, *weaker] if are_lists else stronger
+    Such a file replaces the public authorities, which the other tool's indexes may well need.
+    """
+    if not (pip.cert or uv.cert) or pip.cert == uv.cert:
+        return pip.cert
+    if not (bundle := folder / "authorities.pem").exists():
+        if pip.cert and not os.path.exists(pip.cert):  # uv passes over its own, if that is missing.
+            raise InputError(f"pip is set to trust {pip.cert}, which does not exist")
+        given = (Path(cert) for cert in (pip.cert, uv.cert) if cert)
+        files = (file for one in given for file in (one.glob("*") if one.is_dir() else [one]))
+        system = ssl.create_default_context().get_ca_certs(binary_form=True)
+        certificates = [file.read_bytes() for file in files if file.is_file()]
+        certificates += (ssl.DER_cert_to_PEM_cert(one).encode() for one in system)
+        bundle.write_bytes(b"\n".join(certificates))
+    return str(bundle)
 
 
 def _unnamed(index: str) -> str:

@@ -7,13 +7,15 @@ import os
 import re
 import shlex
 import shutil
+import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-import tomlkit
+from packaging import tags
+from packaging.utils import parse_wheel_filename
 from uv import find_uv_bin
 
 from crawler.environment.interpreter import Interpreter
@@ -21,12 +23,12 @@ from crawler.install.installer.base import Installer, InstallSpec, local_path, u
 from crawler.install.installer.process import InstallerProcess, InstallError
 from crawler.install.installer.settings import (
     Sources,
-    login_variable,
     pip_sources,
-    uv_config,
+    trusted_by_both,
     uv_sources,
 )
 from crawler.install.pip_config import is_true, pip_settings
+from crawler.install.uv_config import REDIRECTING_KEYS, copy_without, uv_config
 from crawler.manifests.requirements_file import read_requirements
 from crawler.model.names import normalize_name
 
@@ -39,14 +41,9 @@ _OVERRULED_VARIABLES = (
 )
 _OVERRULED_KEYS = {
     *("build-constraint-dependencies", "constraint-dependencies", "exclude-dependencies"),
-    *("no-deps", "override-dependencies", "prefix", "python", "python-platform", "python-version"),
-    *("require-hashes", "system", "target", "torch-backend", "verify-hashes"),
+    *("no-deps", "override-dependencies", "python-platform", "python-version", "require-hashes"),
+    *("torch-backend", "verify-hashes", *REDIRECTING_KEYS),
 }
-_KEYS_OF_PROJECTS = {
-    *("build-backend", "conflicts", "default-groups", "dependency-groups", "dev-dependencies"),
-    *("environments", "managed", "package", "required-environments", "sources", "workspace"),
-}
-_KEYS_WITH_URLS = {"index-url", "extra-index-url", "find-links"}
 
 
 def find_uv() -> str:
@@ -77,6 +74,34 @@ class Uv(Installer):
             for name, version, url in added
         }
 
+    def choices(self, into: Interpreter, spec: InstallSpec) -> tuple[list[str], list[str]]:
+        """Return a pin for each other package that an install would take from an index.
+
+        Also return `NAME @ URL` for those that would come from an extra index.
+        """
+        output, ours = (
+            self._resolve(into, spec, "--dry-run"),
+            {*spec.wheels, *spec.optional_companions},
+        )
+        pins = re.findall(r"^ \+ ([\w.-]+==\S+)\s*$", output, re.MULTILINE)
+        if not (pins := [pin for pin in pins if _name_in(pin) not in ours]):
+            return [], []
+
+        def compiled(lines: list[str], file: str, *arguments: str) -> str:
+            path = self._process.scratch / file
+            path.unlink(missing_ok=True)
+            arguments += ("--quiet", "--no-deps", "--no-header", f"--output-file={path}")
+            self._install(into, spec, lines, *arguments, action="compile")
+            return path.read_text("utf-8")
+
+        extra = set(map(_without_login, uv_sources(self._config).extra_index_urls))
+        noted = compiled(pins, "indexes.txt", "--emit-index-annotation")
+        origins = re.findall(r"^([\w.-]+==\S+).*\n(?: .*\n)*? +# from (.+)", noted, re.MULTILINE)
+        private = [pin for pin, index in origins if _without_login(index) in extra]
+        lock = tomllib.loads(compiled(private, "pylock.toml")) if private else {}
+        files = ((one["name"], _best_file(one, into)) for one in lock.get("packages", ()))
+        return pins, [f"{name} @ {url}" for name, url in files if url]
+
     def add(self, into: Interpreter, spec: InstallSpec) -> None:
         if spec.requirements and self._builds_without_isolation():
             self._resolve(into, spec.wheels_alone())
@@ -100,32 +125,35 @@ class Uv(Installer):
                 self._run(["cache", "clean", *packages])
 
     def _resolve(self, into: Interpreter, spec: InstallSpec, *arguments: str) -> str:
-        constraints = [*spec.constraints, *self._standing(spec, "constraint")]
         overrides = self._standing(spec, "override", "UV_OVERRIDE")
         excluded = [*self._standing(spec, "exclude", "UV_EXCLUDE"), *spec.excluded]
         overrides += (f"{_name_in(line)} ; sys_platform == 'none'" for line in excluded)
         if spec.requirements:
             # An override stands in for whatever any package asks of that name.
             overrides += (*url_lines(spec.optional_companions), *spec.wheel_lines())
-        files = {"--constraint": constraints, "--override": overrides}
+        files = {"--constraint": list(spec.constraints), "--override": overrides}
         if spec.cutoff:
             arguments += ("--exclude-newer", spec.cutoff)
         lines = [*spec.wheel_lines(), *spec.requirements]
         return self._install(into, spec, lines, *self._file_options(files), *arguments)
 
     def _install(
-        self, into: Interpreter, spec: InstallSpec, lines: list[str], *arguments: str
+        self,
+        into: Interpreter,
+        spec: InstallSpec,
+        lines: list[str],
+        *arguments: str,
+        action: str = "install",
     ) -> str:
-        for_builds = self._standing(spec, "build-constraint", "UV_BUILD_CONSTRAINT")
-        for_builds += spec.build_constraints()
         options, variables = _lifted(spec.options)
         if spec.requirements and not self._cache:
             # The user's cache has wheels built against another torch, and must get none of ours.
             variables["UV_CACHE_DIR"] = str(self._process.scratch / "cache")
-        command = ["pip", "install", "--python", into.executable, *arguments]
+        command = ["pip", action, "--python", into.executable, *arguments]
         command += (f"--refresh-package={name}" for name in spec.uncached)
-        command += self._file_options({"--build-constraint": for_builds})
-        command += ["-r", str(self._process.file("requirements.txt", [*options, *lines]))]
+        command += self._file_options({"--build-constraint": spec.build_constraints()})
+        wanted = str(self._process.file("requirements.txt", [*options, *lines]))
+        command += ["-r", wanted] if action == "install" else [wanted]
         of_pip = pip_settings(into.prefix)
         if is_true(of_pip.get("no-index")) and not uv_sources(self._config).names_indexes:
             command.append("--no-index")
@@ -138,7 +166,7 @@ class Uv(Installer):
             if lines:  # By URL, since uv parts these options' values at spaces.
                 yield f"{option}={self._process.file(f'{option[2:]}.txt', lines).as_uri()}"
 
-    def _standing(self, spec: InstallSpec, kind: str, variable: str = "") -> list[str]:
+    def _standing(self, spec: InstallSpec, kind: str, variable: str) -> list[str]:
         """Return the user's own lines of this kind, less those about the set."""
         files = os.environ.get(variable, "").split()
         lines = [line.text for name in files for line in read_requirements(name).lines]
@@ -164,8 +192,10 @@ class Uv(Installer):
     ) -> str:
         variables: dict[str, str | None] = dict.fromkeys(_OVERRULED_VARIABLES)
         if not _OVERRULED_KEYS.isdisjoint(self._settings):
-            variables |= self._with_edited_config()
-        variables |= _from_pip(uv_sources(self._config), pip_settings(prefix))
+            variables |= copy_without(_OVERRULED_KEYS, self._config, self._process.scratch)
+        variables |= _from_pip(
+            uv_sources(self._config), pip_settings(prefix), self._process.scratch
+        )
         if self._cache:
             variables |= {"UV_CACHE_DIR": str(self._cache), "TMPDIR": str(self._process.scratch)}
         variables |= given or {}
@@ -174,34 +204,8 @@ class Uv(Installer):
             variables["UV_LINK_MODE"] = "hardlink"
         return self._process.run(self._program, "--color=never", *arguments, variables=variables)
 
-    def _with_edited_config(self) -> dict[str, str | None]:
-        """Copy the configuration without the overruled keys, which no option can undo.
 
-        Whatever could hold a password goes into variables instead.
-        """
-        dropped = _OVERRULED_KEYS | _KEYS_OF_PROJECTS | _KEYS_WITH_URLS
-        config: dict[str, Any] = {k: v for k, v in self._config.items() if k not in dropped}
-        config["pip"] = {k: v for k, v in config.get("pip", {}).items() if k not in dropped}
-        indexes = [dict(index) for index in config["pip"].pop("index", config.get("index", ()))]
-        sources, extra = uv_sources(self._config), self._settings.get("extra-index-url", ())
-        variables: dict[str, str | None] = {
-            "UV_INDEX_URL": os.environ.get("UV_INDEX_URL") or self._settings.get("index-url"),
-            "UV_EXTRA_INDEX_URL": " ".join((os.environ.get("UV_EXTRA_INDEX_URL", ""), *extra)),
-            "UV_FIND_LINKS": ",".join(sources.find_links),
-        }
-        for number, index in enumerate(indexes):
-            if (url := urlsplit(index.get("url", ""))).username:
-                name = index.setdefault("name", f"unnamed-{number}")
-                variables[login_variable(name, "USERNAME")] = unquote(url.username or "")
-                variables[login_variable(name, "PASSWORD")] = unquote(url.password or "")
-                index["url"] = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
-        path = self._process.scratch / "uv.toml"
-        path.write_text(tomlkit.dumps(config | {"index": indexes}), "utf-8")
-        variables["UV_CONFIG_FILE"] = str(path)
-        return {name: (value or "").strip() or None for name, value in variables.items()}
-
-
-def _from_pip(own: Sources, settings: Mapping[str, str]) -> dict[str, str]:
+def _from_pip(own: Sources, settings: Mapping[str, str], scratch: Path) -> dict[str, str]:
     """Return variables that add pip's settings to uv's. Where both name a thing, uv's own wins."""
     pip, added = pip_sources(settings), {}
     if pip.index_url and not own.index_url:
@@ -212,8 +216,8 @@ def _from_pip(own: Sources, settings: Mapping[str, str]) -> dict[str, str]:
         added["UV_FIND_LINKS"] = ",".join((*own.find_links, *links))
     if pip.trusted_hosts:
         added["UV_INSECURE_HOST"] = " ".join((*own.trusted_hosts, *pip.trusted_hosts))
-    if pip.cert and ("cert" in settings or not own.cert):
-        added["SSL_CERT_FILE"] = pip.cert
+    if pip.cert and (bundle := trusted_by_both(pip, own, scratch)):
+        added["SSL_CERT_FILE"] = bundle
     defaults = {
         "SSL_CLIENT_CERT": pip.client_cert,
         "UV_KEYRING_PROVIDER": "subprocess" if pip.uses_keyring else None,
@@ -251,6 +255,31 @@ def _lifted(options: Iterable[str]) -> tuple[list[str], dict[str, str]]:
         else:
             lines.append(line)
     return lines, variables
+
+
+def _without_login(index: str) -> str:
+    url = index.strip() if "://" in index else Path(index.strip()).absolute().as_uri()
+    return re.sub(r"://[^/]*@", "://", url).rstrip("/")
+
+
+def _best_file(package: Mapping[str, Any], into: Interpreter) -> str | None:
+    """Return the URL of the file that suits this Python best, of a package in a pylock.toml."""
+    version = (into.python.major, into.python.minor)
+    own = f"cp{version[0]}{version[1]}"
+    suitable = (
+        *tags.cpython_tags(version, [own + "t" * into.is_free_threaded]),
+        *tags.compatible_tags(version, own),
+    )
+    urls: dict[tags.Tag | None, str] = {}
+    for file in filter(None, (package.get("sdist"), *package.get("wheels", ()))):
+        url = file.get("url") or Path(file["path"]).absolute().as_uri()
+        name, digest = (
+            unquote(urlsplit(url).path).rpartition("/")[2],
+            file.get("hashes", {}).get("sha256"),
+        )
+        kinds = parse_wheel_filename(name)[3] if name.endswith(".whl") else [None]
+        urls |= dict.fromkeys(kinds, f"{url}#sha256={digest}" if digest else url)
+    return next((urls[tag] for tag in (*suitable, None) if tag in urls), None)
 
 
 def _name_in(line: str) -> str:
