@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import answering, bisecting, crawling, installing, noisy_numbers
+from benchmarks import answering, bisecting, crawling, flaky_failures, installing, noisy_numbers
 from tests.support.recordings import FOLDER
 
 BENCHMARKS = {
@@ -16,7 +16,7 @@ BENCHMARKS = {
         *(crawling.find, crawling.find_others, crawling.find_one_series),
         *(answering.million, answering.channels, answering.resolve, answering.page),
         *(installing.cached_run, installing.download, installing.serve),
-        *(bisecting.overlay, noisy_numbers.number),
+        *(bisecting.overlay, noisy_numbers.number, flaky_failures.flaky),
     )
 }
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 # The priors. The bad builds' rate is uniform. Good builds never fail with this probability, and
 # otherwise their rate is Beta(1, _GOOD_PASSES), which has a mean of about 5%.
-_GOOD_NEVER_FAIL = 0.6
+_GOOD_NEVER_FAIL = 0.8
 _GOOD_PASSES = 20
 _NO_CHANGE = 0.05  # That all builds are bad, and that all are good, as a share of the other places.
 
@@ -80,7 +80,7 @@ class Posterior:
     def runs_left(self) -> int:
         """Estimate the runs that finding and confirming the change take, as simulations show."""
         bits = -sum(chance * log2(chance) for chance in self.first_bad if chance > 0)
-        return ceil((2.2 * bits + 7) / self.bad_rate)
+        return ceil((2.3 * bits + 8) / self.bad_rate)
 
 
 def posterior_of(tallies: Sequence[Tally], known_good: Tally, known_bad: Tally) -> Posterior:

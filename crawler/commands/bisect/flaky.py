@@ -24,14 +24,14 @@ from crawler.commands.bisect.search import (
 )
 from crawler.model.text import count
 
-CONFIDENCE = 0.993  # That an answer needs, with the runs that confirm it.
-_NARROWED = 0.8  # That it needs before them, in a search of many builds.
+CONFIDENCE = 0.996  # That an answer needs, with the runs that confirm it.
+_NARROWED = 0.85  # That it needs before them, in a search of many builds.
 _LIKELY = 0.95  # That a build needs to leave the range, and the ends to differ or to be alike.
 MOST_PASSES = 100  # Of the bad end. A failure in 3% of runs shows by then, 19 times in 20.
 _FAILURES = 3  # On the bad end, to learn the rate.
 _FRESH_FAILURES = 2  # On the bad side of an answer.
 _ALIKE_FAILURES = 5  # On the good end, before the ends are called alike.
-_INSTALL_DISCOUNT = 0.5  # A build that is not ready must promise twice the information.
+_INSTALL_DISCOUNT = 0.75  # On the information of a build that is not ready.
 _ATTEMPTS = 4  # To confirm an answer.
 
 
@@ -60,6 +60,9 @@ class FlakyJudge:
             return False
         if not runs.tally(bad).failures:
             return self._reject_passing_bad_end(search, runs)
+        if runs.tally(bad).failures < _FAILURES:
+            text = f"{bad} failed in only {runs.tally(bad)}, which is too seldom to bisect."
+            raise EndsAlikeError(search, f"The ends do not differ enough: {text}")
         if runs.tally(good).failures and runs.posterior.confidence < _LIKELY:
             raise self._alike(search, runs)
         for end in search.ends:
@@ -122,7 +125,7 @@ class FlakyJudge:
         if not bad.failures and bad.passes >= MOST_PASSES:  # Are they the other way round?
             return good_end if good.failures < _FAILURES and good.runs < MOST_PASSES / 4 else None
         if bad.failures < _FAILURES:
-            return bad_end
+            return bad_end if bad.passes < MOST_PASSES * max(1, bad.failures) else None
         if not good.failures:
             return good_end if good.runs < bad.runs / bad.failures else None
         if _are_alike(ends) or posterior.confidence >= _LIKELY:

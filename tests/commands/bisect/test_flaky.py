@@ -12,6 +12,7 @@ from crawler.commands.bisect.search import (
     EndsAlikeError,
     Progress,
     Search,
+    Step,
     WrongEndsError,
     find_change,
 )
@@ -58,7 +59,7 @@ def test_the_posterior_agrees_with_integrating_the_rates_by_hand():
 
     def weight(good, bad):
         sometimes = sum(20 * (1 - q) ** 19 * chance(good, q) for q in grid) / len(grid)
-        return (0.6 * chance(good, 0) + 0.4 * sometimes) * sum(chance(bad, p) for p in grid)
+        return (0.8 * chance(good, 0) + 0.2 * sometimes) * sum(chance(bad, p) for p in grid)
 
     weights = [weight(tallies[:place], tallies[place:]) for place in range(5)]
     expected = [one / sum(weights) for one in weights]
@@ -127,3 +128,9 @@ def test_a_release_as_an_end(answer):
     ends = Search(route.ends, False, {})
     found = find_change_in_stages(route, ends, lambda _: judge, StageProgress())
     assert (found.good, found.bad, found.unconfirmed) == (*answer, None)
+
+
+def test_a_failure_that_never_comes_back_does_not_use_up_the_runs():
+    steps = {"b59": Step("bad", samples=(Sample(None),))}
+    with pytest.raises(EndsAlikeError, match="b59 failed in only 1 of 101 runs"):
+        search_with(from_b20(rate=0), steps=steps)
