@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from crawler.commands.bisect.budget import RunsUsedUpError
-from crawler.commands.bisect.flaky import FlakyJudge
+from crawler.commands.bisect.flaky.judge import FlakyJudge
 from crawler.commands.bisect.good_or_bad import FailureRule
 from crawler.commands.bisect.ready_builds import ReadyBuilds
 from crawler.commands.bisect.samples import Sample

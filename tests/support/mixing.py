@@ -2,7 +2,7 @@
 
 import subprocess
 
-from crawler.commands.bisect.mixing import MixingTestbed
+from crawler.commands.bisect.commit.mixing import MixingTestbed
 from crawler.commands.bisect.state import BisectConfig, State
 from crawler.commands.bisect.testbed import InstallingTestbed
 from crawler.install.request import interpret_install, read_extra_requirements

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from crawler.commands.bisect.budget import RunsUsedUpError
-from crawler.commands.bisect.measuring import (
+from crawler.commands.bisect.measure.judge import (
     CreepError,
     MeasuringJudge,
     NoChangeError,
     TooNoisyError,
 )
+from crawler.commands.bisect.measure.side_by_side import SideBySide
 from crawler.commands.bisect.samples import Sample
 from crawler.commands.bisect.search import Progress, Search, find_change
-from crawler.commands.bisect.side_by_side import SideBySide
 from crawler.commands.bisect.state import MAX_RUNS
 
 BUILDS = [f"{number:02}" for number in range(60)]

@@ -14,9 +14,10 @@ from pathlib import Path
 
 from crawler.commands.bisect.budget import RunsUsedUpError, explain_cap
 from crawler.commands.bisect.builds import Builds, id_of, open_builds
+from crawler.commands.bisect.commit.search import search_commits
 from crawler.commands.bisect.failure_search import FailureSearch
-from crawler.commands.bisect.measured_search import MeasuredSearch
-from crawler.commands.bisect.measuring import NoStepError
+from crawler.commands.bisect.measure.judge import NoStepError
+from crawler.commands.bisect.measure.search import MeasuredSearch
 from crawler.commands.bisect.named_files import digests_of
 from crawler.commands.bisect.report import BisectReport
 from crawler.commands.bisect.samples import Measure
@@ -40,7 +41,6 @@ from crawler.commands.bisect.testbed import (
     check_space_for_measuring,
     scratch_folder,
 )
-from crawler.commands.bisect.to_commit import search_commits
 from crawler.crawl.wheel_facts import download_size
 from crawler.environment.processes import unwinding_on_termination
 from crawler.install.request import ExtraRequirements

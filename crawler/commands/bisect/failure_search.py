@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from crawler.commands.bisect.budget import CappedTestbed
-from crawler.commands.bisect.failure_rates import Tally
-from crawler.commands.bisect.flaky import FlakyJudge
-from crawler.commands.bisect.flaky_runs import FlakyRuns, usual_failure
+from crawler.commands.bisect.flaky.judge import FlakyJudge
+from crawler.commands.bisect.flaky.rates import Tally
+from crawler.commands.bisect.flaky.runs import FlakyRuns, usual_failure
 from crawler.commands.bisect.good_or_bad import ExitCodeJudge, FailureRule
 from crawler.commands.bisect.ready_builds import ReadyBuilds
 from crawler.commands.bisect.search import Judge, Progress, Search, Step, Testbed

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from crawler.catalog.commits import Commits, commits_of
 from crawler.commands.bisect.builds import Builds, build_of, id_of
 from crawler.commands.bisect.chart import chart_of_failures, chart_of_numbers
-from crawler.commands.bisect.commit_report import OFFER, CommitReport
+from crawler.commands.bisect.commit.report import OFFER, CommitReport
 from crawler.commands.bisect.failure_search import Flakiness
-from crawler.commands.bisect.measure_report import MeasureReport
-from crawler.commands.bisect.measured_change import MeasuredChange
+from crawler.commands.bisect.measure.change import MeasuredChange
+from crawler.commands.bisect.measure.report import MeasureReport
 from crawler.commands.bisect.search import Build, Unconfirmed
 from crawler.commands.bisect.stages import Answer
 from crawler.commands.bisect.state import State

@@ -11,7 +11,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO
 
-from crawler.commands.bisect.printed_number import UnusableOutputError, last_number
+from crawler.commands.bisect.measure.printed_number import UnusableOutputError, last_number
 from crawler.commands.bisect.samples import Sample, sample_of
 from crawler.commands.bisect.search import Build, RunOnce, UntestableError
 from crawler.commands.bisect.state import State

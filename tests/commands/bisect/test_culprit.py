@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from crawler.commands.bisect.culprit import CommitRange, find_commit
+from crawler.commands.bisect.commit.culprit import CommitRange, find_commit
+from crawler.commands.bisect.commit.overlay import kind_of
 from crawler.commands.bisect.good_or_bad import ExitCodeJudge, FailureRule
-from crawler.commands.bisect.overlay import kind_of
 from crawler.commands.bisect.samples import Sample
 from crawler.commands.bisect.search import Progress, Step
 from crawler.model.commits import Commit, FileChange

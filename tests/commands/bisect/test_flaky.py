@@ -5,7 +5,7 @@ import random
 import pytest
 
 from crawler.commands.bisect.budget import RunsUsedUpError
-from crawler.commands.bisect.failure_rates import Tally, posterior_of
+from crawler.commands.bisect.flaky.rates import Tally, posterior_of
 from crawler.commands.bisect.good_or_bad import FailureRule
 from crawler.commands.bisect.samples import Sample
 from crawler.commands.bisect.search import (

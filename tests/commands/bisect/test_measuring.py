@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crawler.commands.bisect.estimates import Estimate
+from crawler.commands.bisect.measure.estimates import Estimate
 from crawler.commands.bisect.search import Progress, WrongEndsError
 from crawler.model.errors import CannotTellError
 from tests.support.noisy_numbers import ROWS, Machine, bisect_on, creep, step

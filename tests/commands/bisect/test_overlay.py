@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crawler.commands.bisect.overlay import is_built, kind_of, overlaid
+from crawler.commands.bisect.commit.overlay import is_built, kind_of, overlaid
+from crawler.commands.bisect.commit.working_copy import Content, WorkingCopy, files_in
 from crawler.commands.bisect.search import UntestableError
-from crawler.commands.bisect.working_copy import Content, WorkingCopy, files_in
 from crawler.model.commits import FileChange
 from crawler.repository.source import open_source
 from tests.support.mixing import commit_trees

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crawler.commands.bisect.printed_number import UnusableOutputError, last_number
+from crawler.commands.bisect.measure.printed_number import UnusableOutputError, last_number
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,12 @@ import statistics
 from contextlib import suppress
 from functools import partial
 
-from crawler.commands.bisect import estimates
 from crawler.commands.bisect.budget import RunsUsedUpError
-from crawler.commands.bisect.estimates import Answer, Estimate
-from crawler.commands.bisect.measured_change import MeasuredChange
-from crawler.commands.bisect.number_judge import NumberJudge, sides_of
+from crawler.commands.bisect.measure import estimates
+from crawler.commands.bisect.measure.change import MeasuredChange
+from crawler.commands.bisect.measure.comparing import NumberJudge, sides_of
+from crawler.commands.bisect.measure.estimates import Answer, Estimate
+from crawler.commands.bisect.measure.side_by_side import NoNumberError, SideBySide
 from crawler.commands.bisect.samples import Measure
 from crawler.commands.bisect.search import (
     Build,
@@ -20,7 +21,6 @@ from crawler.commands.bisect.search import (
     Step,
     Unconfirmed,
 )
-from crawler.commands.bisect.side_by_side import NoNumberError, SideBySide
 from crawler.model.errors import CannotTellError, CrawlerError, NotFoundError
 from crawler.model.text import count
 

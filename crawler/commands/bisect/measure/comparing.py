@@ -8,8 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from crawler.commands.bisect import estimates
-from crawler.commands.bisect.estimates import Answer, Estimate, Scale
+from crawler.commands.bisect.measure import estimates
+from crawler.commands.bisect.measure.estimates import Answer, Estimate, Scale
+from crawler.commands.bisect.measure.side_by_side import NoNumberError, SideBySide
 from crawler.commands.bisect.search import (
     Build,
     Progress,
@@ -19,7 +20,6 @@ from crawler.commands.bisect.search import (
     UntestableError,
     Verdict,
 )
-from crawler.commands.bisect.side_by_side import NoNumberError, SideBySide
 from crawler.model.errors import CannotTellError
 from crawler.model.text import count
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Literal
 
+from crawler.commands.bisect.commit.working_copy import Content, Files, OriginalFile, folders_of
 from crawler.commands.bisect.search import UntestableError
-from crawler.commands.bisect.working_copy import Content, Files, OriginalFile, folders_of
 from crawler.model.commits import FileChange
 
 # Laid over a wheel; part of the build; says which library a wheel pins; or none of these.

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from crawler.commands.bisect.budget import RunsUsedUpError, explain_cap
-from crawler.commands.bisect.commit_report import CommitReport
-from crawler.commands.bisect.culprit import CommitRange, CommitResult, find_commit
-from crawler.commands.bisect.mixing import MixingTestbed
+from crawler.commands.bisect.commit.culprit import CommitRange, CommitResult, find_commit
+from crawler.commands.bisect.commit.mixing import MixingTestbed
+from crawler.commands.bisect.commit.report import CommitReport
 from crawler.commands.bisect.search import Build, Judge, Step, Testbed, UntestableError
 from crawler.commands.bisect.stages import Answer
 from crawler.commands.bisect.testbed import InstallingTestbed

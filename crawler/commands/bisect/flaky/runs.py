@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from crawler.commands.bisect.failure_rates import Tally, posterior_of, total
+from crawler.commands.bisect.flaky.rates import Tally, posterior_of, total
 from crawler.commands.bisect.good_or_bad import FailureRule
 from crawler.commands.bisect.samples import Sample
 from crawler.commands.bisect.search import Build, Search, Step, Verdict

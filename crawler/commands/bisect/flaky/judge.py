@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from crawler.commands.bisect.flaky_runs import FlakyRuns
+from crawler.commands.bisect.flaky.runs import FlakyRuns
 from crawler.commands.bisect.good_or_bad import CONFIRMATIONS, FailureRule
 from crawler.commands.bisect.ready_builds import ReadyBuilds
 from crawler.commands.bisect.search import (

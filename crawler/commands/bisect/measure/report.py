@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from crawler.commands.bisect.measured_change import MeasuredChange
+from crawler.commands.bisect.measure.change import MeasuredChange
 from crawler.commands.bisect.state import State
 from crawler.model.text import align, count
 

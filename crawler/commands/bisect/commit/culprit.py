@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
-from crawler.commands.bisect.overlay import is_built, kind_of
+from crawler.commands.bisect.commit.overlay import is_built, kind_of
 from crawler.commands.bisect.search import Build, EndsAlikeError, Judge, Search, Step
 from crawler.model.commits import Commit
 

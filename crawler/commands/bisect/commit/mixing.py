@@ -15,10 +15,16 @@ from functools import cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from crawler.commands.bisect.overlay import blobs_to_lay, overlaid
+from crawler.commands.bisect.commit.overlay import blobs_to_lay, overlaid
+from crawler.commands.bisect.commit.working_copy import (
+    Content,
+    Files,
+    OriginalFile,
+    WorkingCopy,
+    files_in,
+)
 from crawler.commands.bisect.search import Build, RunOnce, UntestableError
 from crawler.commands.bisect.testbed import InstallingTestbed
-from crawler.commands.bisect.working_copy import Content, Files, OriginalFile, WorkingCopy, files_in
 from crawler.environment.installed import Installed
 from crawler.install.installer.process import write_requirements
 from crawler.install.private import PrivateEnvironment

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from crawler.commands.bisect.culprit import CommitRange, CommitResult
+from crawler.commands.bisect.commit.culprit import CommitRange, CommitResult
 from crawler.model.commits import Commit
 from crawler.model.text import align, count
 from crawler.repository.remote import DEFAULT_REPOSITORY

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from crawler.commands.bisect.budget import CappedTestbed
-from crawler.commands.bisect.commit_report import CommitReport
-from crawler.commands.bisect.measured_change import MeasuredChange
-from crawler.commands.bisect.measuring import MeasuringJudge
-from crawler.commands.bisect.number_judge import MixJudge
+from crawler.commands.bisect.commit.report import CommitReport
+from crawler.commands.bisect.measure.change import MeasuredChange
+from crawler.commands.bisect.measure.comparing import MixJudge
+from crawler.commands.bisect.measure.judge import MeasuringJudge
+from crawler.commands.bisect.measure.side_by_side import SideBySide
 from crawler.commands.bisect.samples import Measure
 from crawler.commands.bisect.search import Judge, Progress, Step, Testbed
-from crawler.commands.bisect.side_by_side import SideBySide
 from crawler.commands.bisect.stages import Answer, Route
 from crawler.commands.bisect.state import State
 

@@ -1,0 +1,1 @@
+"""`--flaky`: find where a failure began that shows only in some runs."""
