@@ -38,7 +38,7 @@ from crawler.commands.bisect.stages import (
 from crawler.commands.bisect.state import BisectConfig, State, open_state
 from crawler.commands.bisect.testbed import (
     InstallingTestbed,
-    check_space_for_measuring,
+    check_space_for_ready_builds,
     scratch_folder,
 )
 from crawler.crawl.wheel_facts import download_size
@@ -84,8 +84,8 @@ def bisect_automatically(
         set_of, pinned = builds.set_of, builds.exactly_pinned()
         testbed = InstallingTestbed(settings, state, extra, installer, set_of, pinned, scratch)
         progress = SavingProgress(settings, state, builds, _words_naming_files(config, extra))
-        if config.measure:
-            check_space_for_measuring(scratch, _size_of(settings, builds, config.ends[1]))
+        if config.measure or config.flaky:
+            check_space_for_ready_builds(scratch, _size_of(settings, builds, config.ends[1]))
         progress.forget_stale_verdicts()
         outcome: BisectReport | CrawlerError
         try:

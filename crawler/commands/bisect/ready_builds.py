@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from contextlib import ExitStack
 
 from crawler.commands.bisect.search import Build, RunOnce, Testbed
@@ -19,11 +20,14 @@ class ReadyBuilds:
     def __contains__(self, build: Build) -> bool:
         return build in self._ready
 
-    def runner(self, build: Build) -> RunOnce:
-        """Return the function that runs the command on a build. Raises UntestableError."""
+    def runner(self, build: Build, keep: Collection[Build] = ()) -> RunOnce:
+        """Return the function that runs the command on a build. Raises UntestableError.
+
+        The builds to `keep` are not removed to make room for it.
+        """
         if not (ready := self._ready.pop(build, None)):
             if len(self._ready) == MOST_READY:
-                self.remove(next(iter(self._ready)))
+                self.remove(next(one for one in self._ready if one not in keep))
             stack = ExitStack()
             ready = stack.enter_context(self._testbed.prepare(build)), stack
         self._ready[build] = ready
@@ -34,5 +38,6 @@ class ReadyBuilds:
             ready[1].close()
 
     def close(self) -> None:
-        for build in list(self._ready):
-            self.remove(build)
+        with ExitStack() as removals:  # So that one that is interrupted does not stop the rest.
+            for build in list(self._ready):
+                removals.callback(self.remove, build)

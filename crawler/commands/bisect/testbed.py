@@ -52,12 +52,12 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def check_space_for_measuring(folder: Path, download_size: int | None) -> None:
+def check_space_for_ready_builds(folder: Path, download_size: int | None) -> None:
     """Refuse to start if builds of this size cannot lie side by side. Raises CannotTellError."""
     needed = _ENVIRONMENTS * _UNPACKING * (download_size or 0)
     if needed > (free := shutil.disk_usage(folder).free):
         raise CannotTellError(
-            f"There is not enough space in {folder}: --measure keeps {_ENVIRONMENTS} builds"
+            f"There is not enough space in {folder}: this search keeps {_ENVIRONMENTS} builds"
             f" installed, which takes {describe_size(needed)} or more, and {describe_size(free)} is"
             " free. Free some, or give --work-dir on another disk."
         )

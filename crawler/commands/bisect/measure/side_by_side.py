@@ -5,15 +5,13 @@ from __future__ import annotations
 import random
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import Any
 
 from crawler.commands.bisect.good_or_bad import SKIP_CODE
+from crawler.commands.bisect.ready_builds import ReadyBuilds
 from crawler.commands.bisect.samples import Sample
-from crawler.commands.bisect.search import Build, Progress, RunOnce, Step, Testbed, UntestableError
+from crawler.commands.bisect.search import Build, Progress, Step, Testbed, UntestableError
 
-MAX_READY = 3
 # A build is skipped after so many failures in a row. One that has given a number gets more tries.
 _TRIES, _TRIES_IF_IT_WORKED = 2, 8
 
@@ -28,13 +26,6 @@ class NoNumberError(Exception):
         self.build, self.step = build, step
 
 
-@dataclass
-class _Ready:
-    run_once: RunOnce
-    cleanup: ExitStack
-    is_warm: bool = False  # The first run compiles bytecode and fills caches.
-
-
 class SideBySide:
     """Runs rounds, and records them in `evidence`. A build stays ready until it must make room."""
 
@@ -45,9 +36,10 @@ class SideBySide:
         evidence: dict[str, Any],
         order: random.Random | None = None,
     ) -> None:
-        self._testbed, self._progress, self.evidence = testbed, progress, evidence
+        self._progress, self.evidence = progress, evidence
         self._order = order or random.Random()
-        self._ready: dict[Build, _Ready] = {}
+        self._ready = ReadyBuilds(testbed)
+        self._warm: set[Build] = set()  # A first run compiles bytecode and fills caches.
         self.run_seconds: list[float] = []
         self.install_seconds: list[float] = []
 
@@ -70,7 +62,8 @@ class SideBySide:
     def run_round(self, *builds: Build) -> Round:
         """Run each build once, in random order. Raises NoNumberError."""
         for build in builds:  # First, so that no install comes between the runs.
-            if not self._prepare(build, builds).is_warm:
+            self._prepare(build, builds)
+            if build not in self._warm:
                 self._run(build)
         numbers: Round = {}
         for build in self._order.sample(builds, len(builds)):
@@ -86,9 +79,7 @@ class SideBySide:
 
     def close(self) -> None:
         """Remove every build that is ready. A later round installs afresh."""
-        with ExitStack() as cleanups:
-            while self._ready:
-                cleanups.push(self._ready.popitem()[1].cleanup)
+        self._ready.close()
 
     def _record(self, numbers: Round, build: Build, value: float) -> None:
         if not numbers:
@@ -96,29 +87,25 @@ class SideBySide:
         numbers[build] = value
         self._progress.sampled(build)
 
-    def _prepare(self, build: Build, needed: Sequence[Build]) -> _Ready:
+    def _prepare(self, build: Build, needed: Sequence[Build]) -> None:
         if build not in self._ready:
-            if len(self._ready) == MAX_READY:
-                spare = next(one for one in self._ready if one not in needed)
-                self._ready.pop(spare).cleanup.close()
-            cleanup, start = ExitStack(), time.monotonic()
+            self._warm.discard(build)
+            start = time.monotonic()
             try:
-                run_once = cleanup.enter_context(self._testbed.prepare(build))
+                self._ready.runner(build, keep=needed)
             except UntestableError as error:
                 raise NoNumberError(build, error.step) from None
-            self._ready[build] = _Ready(run_once, cleanup)
             self.install_seconds.append(time.monotonic() - start)
-        return self._ready[build]
 
     def _run(self, build: Build) -> float:
-        ready, failures = self._ready[build], 0
-        while (sample := ready.run_once()).value is None:
+        run_once, is_warm, failures = self._ready.runner(build), build in self._warm, 0
+        while (sample := run_once()).value is None:
             failures += 1
-            tries = _TRIES_IF_IT_WORKED if ready.is_warm or self.values_of(build) else _TRIES
+            tries = _TRIES_IF_IT_WORKED if is_warm or self.values_of(build) else _TRIES
             if failures >= tries or (sample.code == SKIP_CODE and tries == _TRIES):
-                self._ready.pop(build).cleanup.close()
+                self._ready.remove(build)
                 raise NoNumberError(build, Step("skip", str(sample), samples=(sample,)))
-        if ready.is_warm:
+        if is_warm:
             self.run_seconds.append(sample.seconds)
-        ready.is_warm = True
+        self._warm.add(build)
         return sample.value
