@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from crawler import InputError
@@ -179,6 +179,7 @@ def test_pin_files(kind, data):
 
 
 @given(damaged(REQUIREMENTS.encode()))
+@example(b"six ; os_name == '\\x'\n")
 def test_other_requirements(data):
     Path("more.txt").write_text("-r more.txt\nsix\n")
     with suppress(InputError):

@@ -67,7 +67,8 @@ def parse_requirement(line: str) -> ParsedRequirement | None:
         return _from_url(bare[1], bare[2] or "")
     try:
         wanted = packaging.requirements.Requirement(line)
-    except (InvalidRequirement, RecursionError):
+    # An older packaging lets a SyntaxError out of a bad string in a marker.
+    except (InvalidRequirement, RecursionError, SyntaxError):
         return None
     name, marker = normalize_name(wanted.name), str(wanted.marker or "")
     if wanted.url:

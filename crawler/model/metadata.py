@@ -38,7 +38,7 @@ def evaluate_requirements(requires: Iterable[str], environment: Mapping[str, str
         try:
             if pin := _evaluate(line, variables):
                 applicable.append(pin)
-        except (ValueError, KeyError, RecursionError):
+        except (ValueError, KeyError, RecursionError, SyntaxError):
             unreadable.append(line)
     return Evaluated(tuple(dict.fromkeys(applicable)), tuple(unreadable))
 

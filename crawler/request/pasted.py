@@ -154,7 +154,7 @@ def mentions_in(name: str, text: str, nightlies: Collection[str]) -> Mentions:
 
 def mentions_in_argument(argument: str, nightlies: Collection[str]) -> Mentions:
     """Parse a typed pin, even of a package that is not known to have nightlies."""
-    with suppress(InvalidRequirement):
+    with suppress(InvalidRequirement, SyntaxError):
         wanted = packaging.requirements.Requirement(tidy_value(argument))
         requirement = Requirement(normalize_name(wanted.name), str(wanted.specifier))
         nightlies = {*nightlies, requirement.name}

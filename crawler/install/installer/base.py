@@ -211,7 +211,7 @@ def _unmet(into: Interpreter, spec: InstallSpec) -> Iterator[str]:
         elif not is_version_of(version_at(url), installed[name].version):
             yield f"{name} is {installed[name].version}, not {version_at(url)}."
     for line in spec.requirements:
-        with suppress(InvalidRequirement):
+        with suppress(InvalidRequirement, SyntaxError):
             wanted = Requirement(line.partition(" --")[0])
             is_wanted = evaluate_requirements(
                 [str(wanted)], into.markers

@@ -240,7 +240,7 @@ def _needs_of(
     for item in report:
         environments = [{**markers, "extra": e} for e in ("", *item.get("requested_extras", ()))]
         for line in item["metadata"].get("requires_dist", ()):
-            with suppress(InvalidRequirement):
+            with suppress(InvalidRequirement, SyntaxError):
                 wanted = Requirement(line)
                 name, marker, wanted.marker = normalize_name(wanted.name), wanted.marker, None
                 applies = not marker or any(map(marker.evaluate, environments))
