@@ -83,7 +83,7 @@ class EnvironmentCache:
         `hashes` has each wheel's path on the index, and its hash if that is known.
         """
         limit = _limit()
-        if not all(map(_is_intact, self._folders())):  # An edit may have reached the linked files.
+        if not all(map(_is_intact, self._finished())):  # An edit may have reached linked files.
             shutil.rmtree(self.downloads, ignore_errors=True)
         folder = self._environments / os.urandom(4).hex()
         folder.mkdir()
@@ -134,9 +134,14 @@ class EnvironmentCache:
     def _keep_only(self, limit: int, but: Path) -> None:
         others = sorted(set(self._folders()) - {but}, key=_last_used, reverse=True)
         kept = list(filter(_is_intact, others))[: limit - 1]
-        removed = [_remove_unless_leased(folder) for folder in others if folder not in kept]
-        if any(removed):  # Or the libraries of every day that was ever run would pile up there.
+        finished = set(self._finished())
+        removed = {one for one in others if one not in kept and _remove_unless_leased(one)}
+        if removed & finished:  # Or the libraries of every day ever run would pile up there.
             shutil.rmtree(self.downloads, ignore_errors=True)
+
+    def _finished(self) -> list[Path]:
+        """Leave out what a killed run began, as its installer may still be filling `downloads`."""
+        return [folder for folder in self._folders() if (folder / _READY).exists()]
 
     def _folders(self) -> list[Path]:
         """Return only the folders that we made, as the cache may link to one of the user's."""

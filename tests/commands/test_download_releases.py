@@ -65,7 +65,7 @@ def test_every_overwritten_candidate_is_kept(cli, index, has_hash):
     index.files[CANDIDATE].checksum = has_hash
     versions, copies = [overwrite(index, "1")], []
     cli(f"download {RC}")
-    for number in ("2", "3") if has_hash else ("22", "333"):
+    for number in ("2", "3") if has_hash else (str(7**50), str(7**150)):  # Other sizes.
         versions.append(overwrite(index, number))
         done = cli(f"download {RC} --format json")
         [saved] = done.json

@@ -260,18 +260,18 @@ def test_rocms_libraries_are_found_in_the_releases_own_channel(cli, index):
 
 
 def test_diff_compares_releases(cli, released):
-    found = cli(f"diff 2.8.0 2.9.1 --variant cu128 {VISION} {TARGET} --format json").json
+    found = cli(f"diff 2.8.0 2.9.1 --variant cu128 {VISION} --online --format json").json
     assert (found["from"], found["to"]) == ("2.8.0", "2.9.1")
     assert found["versions"][1]["after"] == "0.24.1+cu128"
     assert [(pin["dependency"], pin["before"], pin["after"]) for pin in found["pins"]] == [
         ("triton", "==3.4.0", "==3.5.1"),
         ("torch", "==2.8.0", "==2.9.1"),
     ]
-    line = f"diff 2.8.0 2.10.0rc --variant cu128 {TARGET} --format json --pin"
+    line = "diff 2.8.0 2.10.0rc --variant cu128 --online --format json --pin"
     assert [span["to"] for span in cli(line, "triton").json["history"]] == [
         *("2.8.0", "2.9.0", "2.9.1", "2.10.0rc")
     ]
-    cli(f"diff 2.8.0 2.8.5 --variant cu128 {TARGET}", code=1)
+    cli("diff 2.8.0 2.8.5 --variant cu128 --online", code=1)
 
 
 def test_the_library_resolves_what_the_catalog_has_read(cli, released):
